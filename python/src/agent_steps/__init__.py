@@ -1,0 +1,23 @@
+"""Show a Python agent's steps in agent-steps while they run, and hold its tools for approval."""
+
+from typing import TYPE_CHECKING
+
+from ._approval import approval
+from ._decision import Rejected
+from ._watch import watch
+
+# LiveSpanProcessor is left out so that `import *` works without OpenTelemetry.
+__all__ = ["Rejected", "approval", "watch"]
+
+if TYPE_CHECKING:
+    from ._otel import LiveSpanProcessor as LiveSpanProcessor
+else:
+
+    def __getattr__(name: str) -> object:
+        if name != "LiveSpanProcessor":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        try:
+            from ._otel import LiveSpanProcessor
+        except ImportError as error:
+            raise ImportError("LiveSpanProcessor needs OpenTelemetry: install agent-steps[otel]") from error
+        return LiveSpanProcessor

@@ -1,0 +1,39 @@
+import os
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import pytest
+
+import agent_steps
+from agent_steps import _forwarder, _native, _watch
+from recorder import Recorder
+
+
+@pytest.fixture
+def recorder(monkeypatch: pytest.MonkeyPatch) -> Iterator[Recorder]:
+    recorder = Recorder()
+    monkeypatch.setenv("AGENT_STEPS_URL", recorder.url)
+    monkeypatch.delenv("AGENT_STEPS_TOKEN", raising=False)
+    monkeypatch.delenv("AGENT_STEPS_INGEST_TOKEN", raising=False)
+    yield recorder
+    recorder.stop()
+    # A thread left retrying would log into a later test, or post to whoever gets this port next.
+    for forwarder in list(_forwarder._forwarders):
+        forwarder.close()
+    _native.forwarder.cache_clear()
+    _watch._forwarder.cache_clear()
+
+
+@pytest.fixture
+def run_python(recorder: Recorder) -> Callable[..., subprocess.CompletedProcess[str]]:
+    """Runs a program to its end in a new interpreter."""
+
+    def run(code: str) -> subprocess.CompletedProcess[str]:
+        env = {**os.environ, "PYTHONPATH": str(Path(agent_steps.__file__).parents[1])}
+        result = subprocess.run([sys.executable, "-c", code], env=env, capture_output=True, text=True, timeout=60)
+        assert result.returncode == 0, result.stderr
+        return result
+
+    return run
