@@ -1,0 +1,315 @@
+//! Driving an Agno or AG-UI agent. Each request is a leg, whose events are journaled so that a pause between
+//! two legs survives a restart.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use eventsource_stream::Eventsource;
+use futures::StreamExt;
+use serde_json::{Value, json};
+
+use super::{
+    journal::ROOT,
+    models::error_text,
+    root_cause,
+    run::{Run, Stop},
+    tool_step::decided,
+    tools::request_to,
+};
+use crate::{
+    config::{Protocol, Remote, Runner},
+    live::now,
+    sources::{Target, ag_ui, agno},
+    trace::{Decision, Kind, SpanUpdate, Status, Time, Verdict, chat, text_of},
+};
+
+const EVENTS_AT_ONCE: usize = 256;
+const COALESCE: Duration = Duration::from_millis(15);
+const LARGEST_LEG: usize = 64 << 20;
+
+enum Reader {
+    Agno(agno::Reader),
+    AgUi(ag_ui::Reader),
+}
+
+struct Session<'a> {
+    run: &'a Run,
+    remote: &'a Remote,
+    reader: Reader,
+    /// The latest of each span.
+    spans: BTreeMap<String, SpanUpdate>,
+    /// Agno's event for the top-level run's latest pause, or else its first event.
+    run_event: Value,
+}
+
+pub async fn drive(run: &Run) -> Result<String, Stop> {
+    let Runner::Remote(remote) = &run.config.entry(Some(&run.request.agent)).map_err(Stop::Failed)?.runner else {
+        return Err(Stop::Failed(format!("`{}` is no longer a remote agent in the configuration.", run.request.agent)));
+    };
+    let (target, state) =
+        (Target { turn_id: run.turn_id.clone(), root_id: ROOT.into() }, run.before.state.conversation.clone().into());
+    let reader = match remote.protocol {
+        Protocol::Agno => Reader::Agno(agno::Reader::live(target, &run.request.conversation_id, state)),
+        Protocol::AgUi => Reader::AgUi(ag_ui::Reader::live(target, state)),
+    };
+    let mut session = Session { run, remote, reader, spans: BTreeMap::new(), run_event: Value::Null };
+    let mut decisions = Vec::new();
+    for leg in 1.. {
+        let step = format!("leg{leg}");
+        if let Some(events) = run.recorded::<Vec<(Time, Value)>>(&step) {
+            events.iter().for_each(|(at, event)| session.push(event, *at));
+            session.take_changed();
+        } else {
+            let _working = run.begin_work()?;
+            if run.recorded::<bool>(&format!("{step}.started")).is_some() {
+                return Err(Stop::Failed(super::supervisor::CUT_OFF.into()));
+            }
+            run.record(&format!("{step}.started"), &true, Vec::new()).await;
+            let events = session.stream(leg, &decisions).await?;
+            if !session.paused().is_empty() {
+                run.record(&step, &events, Vec::new()).await;
+            }
+        }
+        let paused = session.paused();
+        if paused.is_empty() {
+            break;
+        }
+        let waits = paused.iter().map(|span| decided(run, &span.id, Some(span.clone())));
+        let made = super::agent_loop::settle(futures::future::join_all(waits).await)?;
+        decisions = paused.into_iter().zip(made).collect();
+    }
+    session.outcome()
+}
+
+impl Session<'_> {
+    fn push(&mut self, event: &Value, at: Time) {
+        match &mut self.reader {
+            Reader::AgUi(reader) => reader.push(event, Some(at)),
+            Reader::Agno(reader) => {
+                reader.push(event, Some(at));
+                if agno::is_top_level(event) && (self.run_event.is_null() || agno::event_name(event) == "RunPaused") {
+                    self.run_event = event.clone();
+                    *self.run.on_cancel.lock() = self.post(&format!("/runs/{}/cancel", text_of(&event["run_id"]))).ok();
+                }
+            }
+        }
+    }
+
+    /// Each changed span, and whether it is new.
+    fn take_changed(&mut self) -> Vec<(SpanUpdate, bool)> {
+        let changed = match &mut self.reader {
+            Reader::Agno(reader) => reader.take_changed(),
+            Reader::AgUi(reader) => reader.take_changed(),
+        };
+        let keep = |mut update: SpanUpdate| {
+            if update.status == Some(Status::Paused) && self.remote.protocol == Protocol::AgUi {
+                update.attributes.get_or_insert_default().insert("editable".into(), false.into());
+            }
+            (update.clone(), self.spans.insert(update.id.clone(), update).is_none())
+        };
+        changed.into_iter().map(keep).collect()
+    }
+
+    fn paused(&self) -> Vec<SpanUpdate> {
+        self.spans.values().filter(|span| span.status == Some(Status::Paused)).cloned().collect()
+    }
+
+    fn is_in_member(&self, span: &SpanUpdate) -> bool {
+        let ancestry = std::iter::successors(Some(span), |span| self.spans.get(span.parent_id.as_ref()?));
+        ancestry.take(16).any(|span| span.kind == Some(Kind::Agent) && span.task.is_some())
+    }
+
+    fn post(&self, path: &str) -> Result<reqwest::RequestBuilder, Stop> {
+        let mut endpoint = self.remote.endpoint.clone();
+        if self.remote.protocol == Protocol::Agno {
+            endpoint.url = format!("{}{path}", endpoint.url.trim_end_matches('/').trim_end_matches("/runs"));
+        }
+        Ok(request_to(&self.run.agents.http().map_err(Stop::Failed)?, &endpoint).header("accept", "text/event-stream"))
+    }
+
+    fn agno_request(&self, decisions: &[(SpanUpdate, Decision)]) -> Result<reqwest::RequestBuilder, Stop> {
+        let request = &self.run.request;
+        let mut form = vec![("session_id", request.conversation_id.clone()), ("stream", "true".into())];
+        form.extend(request.user_id.clone().map(|user| ("user_id", user)));
+        if decisions.is_empty() {
+            form.push(("message", request.user_text()));
+            return Ok(self.post("/runs")?.form(&form));
+        }
+        let is_team = self.run_event["event"] == "TeamRunPaused";
+        let field = if is_team { "requirements" } else { "tools" };
+        let mut answers = self.run_event[field].clone();
+        for answer in answers.as_array_mut().into_iter().flatten().filter_map(Value::as_object_mut) {
+            let tool = if is_team {
+                answer.get_mut("tool_execution").and_then(Value::as_object_mut)
+            } else {
+                Some(&mut *answer)
+            };
+            let Some(tool) = tool else { continue };
+            let Some((_, decision)) =
+                decisions.iter().find(|(span, _)| attribute(span, "tool_call_id") == tool.get("tool_call_id"))
+            else {
+                continue;
+            };
+            let verdict = [json!(decision.decision == Verdict::Approve), json!(decision.reason)];
+            tool.extend(["confirmed".into(), "confirmation_note".into()].into_iter().zip(verdict.clone()));
+            if let Some(mut edited) = decision.input.clone() {
+                self.run
+                    .agents
+                    .live
+                    .rules()
+                    .redactor
+                    .restore(&mut edited, tool.get("tool_args").unwrap_or(&Value::Null));
+                tool.insert("tool_args".into(), edited);
+            }
+            if is_team {
+                answer.extend(["confirmation".into(), "confirmation_note".into()].into_iter().zip(verdict));
+            }
+        }
+        form.push((field, answers.to_string()));
+        Ok(self.post(&format!("/runs/{}/continue", text_of(&self.run_event["run_id"])))?.form(&form))
+    }
+
+    fn ag_ui_request(
+        &self,
+        leg: u32,
+        decisions: &[(SpanUpdate, Decision)],
+        state: &Value,
+    ) -> Result<reqwest::RequestBuilder, Stop> {
+        let (run, mut resume) = (self.run, Vec::new());
+        let spoken = |message: &&Value| {
+            (message["role"] == "user" || message["role"] == "assistant") && !chat::text(message).is_empty()
+        };
+        let history = run.after.lock().history.clone();
+        let mut messages: Vec<Value> =
+            history.iter().filter(spoken).map(|m| json!({"role": m["role"], "content": chat::text(m)})).collect();
+        for (span, decision) in decisions {
+            let (call_id, approved) = (attribute(span, "tool_call_id"), decision.decision == Verdict::Approve);
+            if let Some(id) = attribute(span, "interrupt_id") {
+                resume.push(json!({"interruptId": id, "status": "resolved", "payload": {"approved": approved, "reason": decision.reason}}));
+                continue;
+            }
+            let function = json!({"name": span.name, "arguments": span.input.as_ref().map_or("{}".into(), text_of)});
+            let answer = json!({"accepted": approved, "note": decision.reason}).to_string();
+            let at = messages.iter().position(|message| message["role"] == "tool").unwrap_or(messages.len());
+            messages.insert(
+                at,
+                json!({"role": "assistant", "toolCalls": [{"id": call_id, "type": "function", "function": function}]}),
+            );
+            messages.push(json!({"role": "tool", "toolCallId": call_id, "content": answer}));
+        }
+        messages
+            .iter_mut()
+            .enumerate()
+            .for_each(|(index, message)| message["id"] = format!("{}-{index}", run.request.conversation_id).into());
+        let mut body = json!({
+            "threadId": run.request.conversation_id, "runId": format!("{}-{leg}", run.turn_id), "messages": messages,
+            "state": state, "tools": [], "context": [], "forwardedProps": {},
+        });
+        if !resume.is_empty() {
+            body["resume"] = resume.into();
+        }
+        Ok(self.post("")?.json(&body))
+    }
+
+    async fn stream(&mut self, leg: u32, decisions: &[(SpanUpdate, Decision)]) -> Result<Vec<(Time, Value)>, Stop> {
+        let request = match &self.reader {
+            Reader::Agno(_) => self.agno_request(decisions)?,
+            Reader::AgUi(reader) => self.ag_ui_request(leg, decisions, reader.state.as_ref().unwrap_or(&json!({})))?,
+        };
+        let url = self.remote.endpoint.url.clone();
+        let response = request
+            .send()
+            .await
+            .map_err(|error| Stop::Failed(format!("Cannot reach the agent at {url}: {}.", root_cause(&error))))?;
+        if !response.status().is_success() {
+            return Err(Stop::Failed(format!("The agent at {url} answered {}", error_text(response).await)));
+        }
+        let mut size = 0;
+        let bytes = response.bytes_stream().take_while(move |chunk| {
+            size += chunk.as_ref().map_or(0, |chunk| chunk.len());
+            std::future::ready(size < LARGEST_LEG)
+        });
+        let timed = bytes.eventsource().map(|event| event.map(|event| (now(), event.data)));
+        let mut batches = std::pin::pin!(tokio_stream::StreamExt::chunks_timeout(timed, EVENTS_AT_ONCE, COALESCE));
+        let mut events = Vec::new();
+        while let Some(batch) = batches.next().await {
+            let is_broken = batch.iter().any(Result::is_err);
+            for (at, data) in batch.into_iter().flatten() {
+                if let Ok(event) = serde_json::from_str::<Value>(&data) {
+                    self.push(&event, at);
+                    events.push((at, event));
+                }
+            }
+            self.show_changed().await;
+            if is_broken {
+                break;
+            }
+        }
+        Ok(events)
+    }
+
+    async fn show_changed(&mut self) {
+        let (mut updates, mut texts) = (Vec::new(), Vec::new());
+        for (mut update, is_new) in self.take_changed() {
+            let is_finished = update.status.is_some_and(Status::is_finished);
+            if let Some((kind @ (Kind::Message | Kind::Reasoning), Value::String(text))) =
+                update.kind.zip(update.output.clone())
+            {
+                let in_member = self.is_in_member(&update);
+                if is_finished {
+                    self.run.stream(&update.id, kind, &text, in_member, true).await;
+                } else {
+                    texts.push((update.id.clone(), kind, text, in_member));
+                    update.output = None;
+                    if !is_new {
+                        continue;
+                    }
+                }
+            }
+            // The run itself ends the root and shows pauses, once it is ready for what follows them.
+            if update.id == ROOT {
+                (update.status, update.ended_at, update.agent, update.error, update.output) =
+                    (None, None, None, None, None);
+            }
+            // The decision has already said what became of the call.
+            update.note = update.note.filter(|_| update.kind != Some(Kind::Tool));
+            updates.extend((update.status != Some(Status::Paused)).then_some(update));
+        }
+        if !updates.is_empty() {
+            self.run.show(updates).await;
+        }
+        for (id, kind, text, in_member) in texts {
+            self.run.stream(&id, kind, &text, in_member, false).await;
+        }
+    }
+
+    fn outcome(&self) -> Result<String, Stop> {
+        let root = self.spans.get(ROOT).cloned().unwrap_or_default();
+        match root.status {
+            Some(Status::Ok) => {}
+            Some(Status::Cancelled) => return Err(Stop::Cancelled),
+            Some(Status::Error) => {
+                return Err(Stop::Failed(root.error.unwrap_or_else(|| "The agent reported an error.".into())));
+            }
+            _ if self.spans.is_empty() => {
+                return Err(Stop::Failed(format!("{} sent no events that could be read.", self.remote.endpoint.url)));
+            }
+            _ => return Err(Stop::Failed("The agent's stream ended before its run did.".into())),
+        }
+        let messages = self.spans.values().filter(|span| span.kind == Some(Kind::Message) && !self.is_in_member(span));
+        let last = messages.max_by_key(|span| span.started_at).and_then(|span| span.output.clone());
+        let answer =
+            root.output.filter(Value::is_string).or(last).map(|text| text_of(&text).into_owned()).unwrap_or_default();
+        let state = match &self.reader {
+            Reader::Agno(reader) => reader.state(&self.run.request.conversation_id),
+            Reader::AgUi(reader) => reader.state.clone().unwrap_or_default(),
+        };
+        let mut after = self.run.after.lock();
+        after.state.conversation = super::journal::object(state).unwrap_or_default();
+        after.history.push(json!({"role": "assistant", "content": answer}));
+        Ok(answer)
+    }
+}
+
+fn attribute<'a>(span: &'a SpanUpdate, name: &str) -> Option<&'a Value> {
+    span.attributes.as_ref()?.get(name)
+}

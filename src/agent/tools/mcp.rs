@@ -1,0 +1,103 @@
+//! Tools of MCP servers, over stdio and streamable HTTP. A connection is kept until it breaks or is configured away.
+
+use std::{sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+use rmcp::{
+    RoleClient, ServiceExt,
+    model::{CallToolRequestParams, Tool},
+    service::RunningService,
+    transport::{
+        StreamableHttpClientTransport, TokioChildProcess, streamable_http_client::StreamableHttpClientTransportConfig,
+    },
+};
+use serde_json::Value;
+
+use super::{Outcome, command};
+use crate::{
+    agent::{Agents, root_cause},
+    config::{Backend, Config},
+    trace::{Image, text_of},
+};
+
+/// A server may have to install itself first.
+pub const START_TIME: Duration = Duration::from_secs(30);
+
+pub type Client = Arc<RunningService<RoleClient, ()>>;
+
+#[derive(Default)]
+pub struct McpClients(Mutex<Vec<(Backend, Client)>>);
+
+impl McpClients {
+    pub(super) async fn tools(
+        &self,
+        agents: &Agents,
+        config: &Config,
+        backend: &Backend,
+    ) -> Result<(Client, Vec<Tool>), String> {
+        self.0.lock().retain(|(kept, _)| config.tools.values().any(|tool| tool.backend == *kept));
+        let kept = self.0.lock().iter().find(|(kept, _)| kept == backend).map(|(_, client)| client.clone());
+        if let Some(client) = kept
+            && let Ok(tools) = client.list_all_tools().await
+        {
+            return Ok((client, tools));
+        }
+        let client = Arc::new(connect(agents, backend).await?);
+        let tools = client.list_all_tools().await.map_err(|error| format!("Listing them failed: {error}."))?;
+        let mut clients = self.0.lock();
+        clients.retain(|(kept, _)| kept != backend);
+        clients.push((backend.clone(), client.clone()));
+        Ok((client, tools))
+    }
+
+    pub fn close(&self) {
+        self.0.lock().clear();
+    }
+}
+
+async fn connect(agents: &Agents, backend: &Backend) -> Result<RunningService<RoleClient, ()>, String> {
+    match backend {
+        Backend::McpCommand(command) => {
+            let child = TokioChildProcess::new(command::process(command))
+                .map_err(|error| format!("Cannot start `{}`: {error}.", command.program))?;
+            ().serve(child)
+                .await
+                .map_err(|error| format!("`{}` did not start as an MCP server: {error}.", command.program))
+        }
+        Backend::McpHttp(endpoint) => {
+            let headers = endpoint.headers.iter().filter_map(|(name, value)| name.parse().ok().zip(value.parse().ok()));
+            let settings =
+                StreamableHttpClientTransportConfig::with_uri(endpoint.url.as_str()).custom_headers(headers.collect());
+            let transport = StreamableHttpClientTransport::with_client(agents.http()?, settings);
+            ().serve(transport)
+                .await
+                .map_err(|error| format!("Cannot connect to {}: {}.", endpoint.url, root_cause(&error)))
+        }
+        _ => Err("This tool is not an MCP server.".into()),
+    }
+}
+
+pub(super) async fn call(client: &Client, name: &str, arguments: &Value) -> Result<Outcome, String> {
+    let request =
+        CallToolRequestParams::new(name.to_owned()).with_arguments(arguments.as_object().cloned().unwrap_or_default());
+    let result = client.call_tool(request).await.map_err(|error| format!("The MCP server failed: {error}."))?;
+    let result = serde_json::to_value(result).map_err(|error| error.to_string())?;
+    let (mut texts, mut images) = (Vec::new(), Vec::new());
+    for block in result["content"].as_array().into_iter().flatten() {
+        match (block["type"].as_str(), block["mimeType"].as_str().zip(block["data"].as_str())) {
+            (Some("image"), Some((mime_type, data))) => {
+                images.push(Image { mime_type: mime_type.into(), data: data.into() })
+            }
+            _ => texts.push(text_of(block.get("text").or(block["resource"].get("text")).unwrap_or(block))),
+        }
+    }
+    if texts.is_empty() {
+        texts.extend(result.get("structuredContent").map(text_of));
+    }
+    if result["isError"] == true {
+        return Err(crate::trace::shorten(&texts.join("\n"), 4_000));
+    }
+    let mut outcome = Outcome::of_output(texts.join("\n").as_bytes());
+    outcome.images.extend(images);
+    Ok(outcome)
+}

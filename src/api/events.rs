@@ -1,0 +1,103 @@
+//! Live updates as server-sent events.
+
+use std::{convert::Infallible, time::Duration};
+
+use axum::{
+    body::Body,
+    extract::{Query, State},
+    http::{HeaderMap, StatusCode},
+    response::{IntoResponse, Response},
+};
+use serde::Deserialize;
+
+use super::{ApiError, App, error::Result};
+use crate::{
+    live::Item,
+    trace::{Event, Kind, Status},
+};
+
+const HEARTBEAT: Duration = Duration::from_secs(10);
+
+#[derive(Deserialize)]
+pub struct Options {
+    conversation: Option<String>,
+    turn: Option<String>,
+    /// Separated by commas. Empty leaves only the turns.
+    kinds: Option<String>,
+    #[serde(default)]
+    content_only: bool,
+    members: Option<bool>,
+    /// For a browser, which cannot set the header on a new connection.
+    last_event_id: Option<String>,
+}
+
+struct Filter {
+    turn: Option<String>,
+    kinds: Option<Vec<Kind>>,
+    content_only: bool,
+    members: bool,
+}
+
+impl Filter {
+    fn admits(&self, item: &Item) -> bool {
+        let has_kind = |kind: Kind| self.kinds.as_ref().is_none_or(|kinds| kinds.contains(&kind));
+        let (turn_id, is_wanted) = match &item.event {
+            Event::Reset => return true,
+            Event::Turn(turn) => (&turn.id, !self.content_only || turn.status != Status::Running),
+            Event::Span(span) => (&span.turn_id, !self.content_only && has_kind(span.kind)),
+            Event::Delta(delta) => {
+                (&delta.turn_id, has_kind(delta.kind) && (!self.content_only || delta.kind == Kind::Message))
+            }
+        };
+        is_wanted && (self.members || !item.audience.in_member) && self.turn.as_ref().is_none_or(|id| id == turn_id)
+    }
+}
+
+pub async fn events(State(app): State<App>, Query(options): Query<Options>, headers: HeaderMap) -> Result<Response> {
+    let kind = |name: &str| {
+        Kind::deserialize(serde_json::Value::from(name.trim()))
+            .map_err(|error| ApiError::invalid(format!("`kinds`: {error}")))
+    };
+    let kinds =
+        options.kinds.map(|names| names.split(',').filter(|name| !name.is_empty()).map(kind).collect()).transpose()?;
+    let filter = Filter {
+        turn: options.turn,
+        kinds,
+        content_only: options.content_only,
+        members: options.members.unwrap_or(!options.content_only),
+    };
+    let last_id =
+        headers.get("last-event-id").map(|id| id.to_str().unwrap_or("?")).or(options.last_event_id.as_deref());
+    let subscription =
+        app.live.subscribe(options.conversation.filter(|id| !id.is_empty()), last_id.filter(|id| !id.is_empty()));
+    let crowded = || {
+        ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "2,000 event streams are open, which is the limit; close some")
+    };
+    let mut subscription = subscription.ok_or_else(crowded)?;
+
+    let frames = async_stream::stream! {
+        yield Ok::<_, Infallible>(": connected\n\n".to_owned());
+        let mut beat_at = tokio::time::Instant::now() + HEARTBEAT;
+        loop {
+            let mut text = String::new();
+            match tokio::time::timeout_at(beat_at, subscription.next()).await {
+                Ok(Some(items)) => items.iter().filter(|item| filter.admits(item)).for_each(|item| {
+                    text.extend(subscription.id_of(item).map(|id| format!("id: {id}\n")));
+                    text.extend(["event: ", item.name(), "\ndata: ", item.json(), "\n\n"]);
+                }),
+                Ok(None) => break,
+                Err(_) => text.push_str(": heartbeat\n\n"),
+            }
+            if !text.is_empty() {
+                beat_at = tokio::time::Instant::now() + HEARTBEAT;
+                yield Ok(text);
+            }
+        }
+    };
+    let headers = [
+        ("content-type", "text/event-stream"),
+        ("cache-control", "no-cache, no-transform"),
+        ("x-accel-buffering", "no"),
+    ];
+    Ok((headers, Body::from_stream(frames)).into_response())
+}

@@ -1,0 +1,116 @@
+//! Talks to a running server if there is one, and otherwise to the same router in this process.
+
+use std::time::Duration;
+
+use axum::{
+    Router,
+    body::{Body, Bytes},
+    http::{Method, Request},
+};
+use futures::{StreamExt, TryStreamExt, stream::BoxStream};
+use serde::{Serialize, de::DeserializeOwned};
+use tower::ServiceExt;
+
+use super::{
+    Result,
+    flags::{Common, token},
+    open_app,
+    serve::{DEFAULT_PORT, running_url},
+};
+use crate::{
+    agent::{http_client, root_cause},
+    api::{Access, App},
+    store::Location,
+    trace::shorten,
+};
+
+pub type Chunks = BoxStream<'static, std::result::Result<Bytes, String>>;
+
+pub enum Client {
+    Remote { http: reqwest::Client, url: String },
+    InProcess { app: App, router: Router },
+}
+
+impl Client {
+    pub async fn connect(common: &Common) -> Result<Self> {
+        let remote = |url: &str| Ok(Self::Remote { http: http_client()?, url: url.trim_end_matches('/').into() });
+        let location = common.location()?;
+        let on_directory = if let Location::Directory(directory) = &location { running_url(directory) } else { None };
+        let names_a_store = common.data_dir.is_some() || common.database_url.is_some();
+        let by_port = format!("http://{}:{}", common.host, common.port.unwrap_or(DEFAULT_PORT));
+        match (&common.url, on_directory) {
+            (Some(url), _) => return remote(url),
+            _ if common.port.is_some() && !names_a_store => return remote(&by_port),
+            (None, Some(url)) => return remote(&url),
+            (None, None) => {}
+        }
+        // A server on the usual port may have been started with a data directory of its own.
+        if !names_a_store
+            && let Ok(health) =
+                http_client()?.get(format!("{by_port}/healthz")).timeout(Duration::from_secs(1)).send().await
+            && health.text().await.is_ok_and(|text| text.starts_with("agent-steps"))
+        {
+            return remote(&by_port);
+        }
+        let app = open_app(common, &location, Access::default()).await?;
+        Ok(Self::InProcess { router: app.router(), app })
+    }
+
+    /// The body of a successful answer, as it arrives.
+    pub async fn open(&self, method: Method, path: &str, body: Vec<u8>) -> Result<Chunks> {
+        let (status, chunks): (_, Chunks) = match self {
+            Self::Remote { http, url } => {
+                let request = token("AGENT_STEPS_TOKEN").or(token("AGENT_STEPS_INGEST_TOKEN")).into_iter();
+                let request = request
+                    .fold(http.request(method, format!("{url}{path}")), |request, token| request.bearer_auth(token));
+                let response = request
+                    .body(body)
+                    .send()
+                    .await
+                    .map_err(|error| format!("cannot reach agent-steps at {url}: {}", root_cause(&error)))?;
+                (response.status(), response.bytes_stream().map_err(|error| root_cause(&error)).boxed())
+            }
+            Self::InProcess { router, .. } => {
+                let response =
+                    router.clone().oneshot(Request::builder().method(method).uri(path).body(Body::from(body))?).await?;
+                (response.status(), response.into_body().into_data_stream().map_err(|error| root_cause(&error)).boxed())
+            }
+        };
+        if status.is_success() {
+            return Ok(chunks);
+        }
+        let text = collect(chunks).await?;
+        let said = serde_json::from_str::<serde_json::Value>(&text)
+            .ok()
+            .and_then(|json| json["error"].as_str().map(String::from));
+        let advice = if status == 401 { " (set AGENT_STEPS_TOKEN)" } else { "" };
+        Err(format!(
+            "{}{advice}",
+            said.unwrap_or_else(|| format!("the server answered {status}: {}", shorten(&text, 200)))
+        )
+        .into())
+    }
+
+    pub async fn get(&self, path: &str) -> Result<String> {
+        collect(self.open(Method::GET, path, Vec::new()).await?).await
+    }
+
+    pub async fn get_json<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
+        Ok(serde_json::from_str(&self.get(path).await?)?)
+    }
+
+    pub async fn post(&self, path: &str, body: &impl Serialize) -> Result<String> {
+        collect(self.open(Method::POST, path, serde_json::to_vec(body)?).await?).await
+    }
+
+    pub async fn close(&self) {
+        if let Self::InProcess { app, .. } = self {
+            app.agents.drain().await;
+            app.live.store.close().await;
+        }
+    }
+}
+
+pub async fn collect(chunks: Chunks) -> Result<String> {
+    Ok(String::from_utf8(chunks.map_ok(Vec::from).try_concat().await?)?)
+}

@@ -1,0 +1,258 @@
+//! The command line. Each flag has an `AGENT_STEPS_*` variable.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum, builder::FalseyValueParser};
+
+use crate::{config::Model, store::Location, trace::TurnFilter};
+
+#[derive(Parser)]
+#[command(
+    version,
+    about = "See what an AI agent does while it does it, and step in. With no command, serves the dashboard."
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+    #[command(flatten)]
+    pub common: Common,
+    #[command(flatten)]
+    pub serve: Serve,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Serve the dashboard, the API and OTLP on one port
+    Serve(Serve),
+    /// Write a working agent-steps.toml with an example tool
+    Init,
+    /// Talk to an agent and watch its steps
+    Chat(Chat),
+    /// List turns, newest first
+    Traces {
+        #[command(flatten)]
+        filters: Filters,
+        /// Print the API's JSON
+        #[arg(long, env = "AGENT_STEPS_JSON", value_parser = FalseyValueParser::new())]
+        json: bool,
+    },
+    /// Show one turn as a tree
+    Show {
+        turn: String,
+        /// Print the API's JSON
+        #[arg(long, env = "AGENT_STEPS_JSON", value_parser = FalseyValueParser::new())]
+        json: bool,
+        /// Show every span, framework plumbing too
+        #[arg(long, env = "AGENT_STEPS_RAW", value_parser = FalseyValueParser::new())]
+        raw: bool,
+    },
+    /// Import OTLP, Agno, AG-UI, aiXplain or exported files; `-` is standard input
+    Import {
+        #[arg(required = true)]
+        files: Vec<PathBuf>,
+        /// File the turns under this project
+        #[arg(long, env = "AGENT_STEPS_PROJECT")]
+        project: Option<String>,
+        /// Print one line of JSON for each file
+        #[arg(long, env = "AGENT_STEPS_JSON", value_parser = FalseyValueParser::new())]
+        json: bool,
+    },
+    /// Export turns
+    Export {
+        #[command(flatten)]
+        filters: Filters,
+        #[arg(long, env = "AGENT_STEPS_FORMAT", default_value = "jsonl", value_parser = ["jsonl", "csv", "otlp"], ignore_case = true)]
+        format: String,
+        /// Write to this file instead of standard output
+        #[arg(long, short, env = "AGENT_STEPS_OUTPUT")]
+        output: Option<PathBuf>,
+    },
+    /// Copy the SQLite store, even while it is in use, into a new data directory
+    Backup { directory: PathBuf },
+    /// Run saved turn tests; exits 1 if one fails
+    Test(Test),
+    /// Let a coding assistant search and read turns, over MCP on stdio
+    Mcp,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum LogFormat {
+    Text,
+    Json,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Options of every command")]
+pub struct Common {
+    /// Address to listen on; beyond loopback it needs AGENT_STEPS_TOKEN
+    #[arg(long, global = true, env = "AGENT_STEPS_HOST", default_value = "127.0.0.1")]
+    pub host: String,
+    /// Port to listen on, or that the server listens on [default: 4318]
+    #[arg(long, global = true, env = "AGENT_STEPS_PORT")]
+    pub port: Option<u16>,
+    /// The server that other commands talk to [default: the one on the data directory, if it is running]
+    #[arg(long, global = true, env = "AGENT_STEPS_URL")]
+    pub url: Option<String>,
+    /// Where the SQLite store is kept [default: the platform's data directory]
+    #[arg(long, global = true, env = "AGENT_STEPS_DATA_DIR")]
+    pub data_dir: Option<PathBuf>,
+    /// Use PostgreSQL instead: postgres://…
+    #[arg(long, global = true, env = "AGENT_STEPS_DATABASE_URL", hide_env_values = true)]
+    pub database_url: Option<String>,
+    /// The configuration [default: agent-steps.toml, if it exists]
+    #[arg(long, global = true, env = "AGENT_STEPS_CONFIG")]
+    pub config: Option<PathBuf>,
+    /// Use this model in place of the demo model: openai:NAME or anthropic:NAME
+    #[arg(long, global = true, env = "AGENT_STEPS_MODEL")]
+    pub model: Option<Model>,
+    /// Log model and tool calls: 1 in short, 2 in full
+    #[arg(long, global = true, env = "AGENT_STEPS_DEBUG", default_value = "0", num_args = 0..=1, default_missing_value = "1", value_parser = debug_level)]
+    pub debug: u8,
+    #[arg(long, global = true, env = "AGENT_STEPS_LOG_FORMAT", default_value = "text")]
+    pub log_format: LogFormat,
+}
+
+fn debug_level(text: &str) -> Result<u8, &'static str> {
+    match text.to_lowercase().as_str() {
+        "" | "0" | "false" => Ok(0),
+        "1" | "true" => Ok(1),
+        "2" => Ok(2),
+        _ => Err("the levels are 0, 1 and 2"),
+    }
+}
+
+fn positive(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|number: &f64| number.is_finite() && *number > 0.0).ok_or("it must be a number above 0")
+}
+
+/// Tokens come from the environment alone, where `ps` does not show them.
+pub fn token(variable: &str) -> Option<String> {
+    std::env::var(variable).ok().map(|token| token.trim().to_owned()).filter(|token| !token.is_empty())
+}
+
+impl Common {
+    pub fn location(&self) -> Result<Location, String> {
+        match self.database_url.as_deref().filter(|url| !url.is_empty()) {
+            Some(url) if url.starts_with("postgres://") || url.starts_with("postgresql://") => {
+                Ok(Location::Postgres(url.into()))
+            }
+            Some(_) => Err("--database-url must start with postgres://; for SQLite, use --data-dir".into()),
+            None => {
+                let platform = || Some(directories::BaseDirs::new()?.data_dir().join("agent-steps"));
+                let directory =
+                    self.data_dir.clone().or_else(platform).ok_or("there is no home directory; give --data-dir")?;
+                Ok(Location::Directory(directory))
+            }
+        }
+    }
+}
+
+#[derive(Args)]
+pub struct Serve {
+    /// Another name that this server is reached by, as behind a proxy
+    #[arg(long, env = "AGENT_STEPS_ALLOW_HOST", value_delimiter = ',', value_name = "NAME")]
+    pub allow_host: Vec<String>,
+    /// Delete turns older than this
+    #[arg(long, env = "AGENT_STEPS_KEEP_DAYS", value_parser = positive, value_name = "DAYS")]
+    pub keep_days: Option<f64>,
+    /// Delete the oldest turns when the store is larger than this
+    #[arg(long, env = "AGENT_STEPS_KEEP_MEGABYTES", value_parser = positive, value_name = "MB")]
+    pub keep_megabytes: Option<f64>,
+}
+
+#[derive(Args)]
+pub struct Chat {
+    /// Send this and exit; without it, each line of input is a message
+    pub message: Option<String>,
+    #[arg(long, env = "AGENT_STEPS_AGENT")]
+    pub agent: Option<String>,
+    /// Go on with this conversation
+    #[arg(long, env = "AGENT_STEPS_CONVERSATION")]
+    pub conversation: Option<String>,
+    #[arg(long, env = "AGENT_STEPS_USER")]
+    pub user: Option<String>,
+    /// Pause before every tool call
+    #[arg(long, env = "AGENT_STEPS_STEP", value_parser = FalseyValueParser::new())]
+    pub step: bool,
+    /// Print only the answer
+    #[arg(long, env = "AGENT_STEPS_CONTENT_ONLY", value_parser = FalseyValueParser::new())]
+    pub content_only: bool,
+    /// Print each turn as a line of JSON once it ends or pauses
+    #[arg(long, env = "AGENT_STEPS_JSON", value_parser = FalseyValueParser::new())]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct Test {
+    /// Test files, or folders of them
+    #[arg(required = true)]
+    pub paths: Vec<PathBuf>,
+    /// Really run the tools, without asking for approval, instead of answering from the recording
+    #[arg(long, env = "AGENT_STEPS_REAL_TOOLS", value_parser = FalseyValueParser::new())]
+    pub real_tools: bool,
+    /// Also write the results as JUnit XML
+    #[arg(long, env = "AGENT_STEPS_JUNIT", value_name = "FILE")]
+    pub junit: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Filters {
+    /// Words to search for
+    words: Vec<String>,
+    #[arg(long, env = "AGENT_STEPS_TURN")]
+    turn: Option<String>,
+    #[arg(long, env = "AGENT_STEPS_PROJECT")]
+    project: Option<String>,
+    #[arg(long, env = "AGENT_STEPS_ENVIRONMENT")]
+    environment: Option<String>,
+    #[arg(long, env = "AGENT_STEPS_CONVERSATION")]
+    conversation: Option<String>,
+    #[arg(long, env = "AGENT_STEPS_USER")]
+    user: Option<String>,
+    #[arg(long, env = "AGENT_STEPS_AGENT")]
+    agent: Option<String>,
+    /// Turns that called this model
+    #[arg(long, env = "AGENT_STEPS_USED_MODEL")]
+    used_model: Option<String>,
+    #[arg(long, env = "AGENT_STEPS_TOOL")]
+    tool: Option<String>,
+    /// running, paused, ok, error, cancelled or incomplete
+    #[arg(long, env = "AGENT_STEPS_STATUS")]
+    status: Option<String>,
+    /// An RFC 3339 time
+    #[arg(long, env = "AGENT_STEPS_FROM")]
+    from: Option<String>,
+    #[arg(long, env = "AGENT_STEPS_TO")]
+    to: Option<String>,
+    /// time, duration or cost
+    #[arg(long, env = "AGENT_STEPS_SORT")]
+    sort: Option<String>,
+    #[arg(long, env = "AGENT_STEPS_LIMIT")]
+    limit: Option<String>,
+    /// The `next_cursor` of the page before
+    #[arg(long, env = "AGENT_STEPS_CURSOR")]
+    cursor: Option<String>,
+}
+
+impl Filters {
+    pub fn parse(self) -> Result<TurnFilter, String> {
+        let pairs = [
+            ("q", Some(self.words.join(" "))),
+            ("turn", self.turn),
+            ("project", self.project),
+            ("environment", self.environment),
+            ("conversation", self.conversation),
+            ("user", self.user),
+            ("agent", self.agent),
+            ("model", self.used_model),
+            ("tool", self.tool),
+            ("status", self.status),
+            ("from", self.from),
+            ("to", self.to),
+            ("sort", self.sort),
+            ("limit", self.limit),
+            ("cursor", self.cursor),
+        ];
+        TurnFilter::parse(&serde_urlencoded::to_string(pairs).map_err(|error| error.to_string())?)
+    }
+}

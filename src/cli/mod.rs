@@ -1,0 +1,78 @@
+//! The commands. All but `serve`, `init`, `backup` and `test` are clients of the API.
+
+mod chat;
+mod client;
+mod flags;
+mod init;
+mod mcp;
+mod read;
+mod serve;
+mod terminal;
+mod test;
+mod transfer;
+
+use std::{process::ExitCode, sync::Arc};
+
+use clap::Parser;
+use flags::{Cli, Command, Common, LogFormat};
+use tracing_subscriber::{Layer, filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
+
+use crate::{
+    agent::{Agents, Settings},
+    api::{Access, App},
+    live::Live,
+    store::{Location, Store},
+};
+
+type Result<T = ExitCode> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
+
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    start_logging(cli.common.log_format);
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().max_blocking_threads(16).build();
+    let outcome = runtime.map_err(Into::into).and_then(|runtime| {
+        let outcome = runtime.block_on(run(cli));
+        // A thread that waits for input would otherwise keep the process alive.
+        runtime.shutdown_timeout(std::time::Duration::from_millis(200));
+        outcome
+    });
+    outcome.unwrap_or_else(|error| {
+        // `agent-steps traces | head` is no failure.
+        if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe) {
+            return ExitCode::SUCCESS;
+        }
+        eprintln!("error: {}", terminal::plain(&error.to_string()));
+        ExitCode::FAILURE
+    })
+}
+
+async fn run(Cli { common, command, serve }: Cli) -> Result {
+    match command.unwrap_or(Command::Serve(serve)) {
+        Command::Serve(flags) => serve::serve(&common, flags).await,
+        Command::Init => init::init(&common),
+        Command::Chat(flags) => chat::chat(&common, flags).await,
+        Command::Traces { filters, json } => read::traces(&common, filters, json).await,
+        Command::Show { turn, json, raw } => read::show(&common, &turn, json, raw).await,
+        Command::Import { files, project, json } => transfer::import(&common, &files, project, json).await,
+        Command::Export { filters, format, output } => transfer::export(&common, filters, &format, output).await,
+        Command::Backup { directory } => transfer::backup(&common, &directory).await,
+        Command::Test(flags) => test::test(&common, flags).await,
+        Command::Mcp => mcp::serve(&common).await,
+    }
+}
+
+/// Only our own events: libraries log payloads, which nothing has redacted.
+fn start_logging(format: LogFormat) {
+    let layer = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
+    let layer = if format == LogFormat::Json { layer.json().flatten_event(true).boxed() } else { layer.boxed() };
+    tracing_subscriber::registry()
+        .with(layer)
+        .with(Targets::new().with_target("agent_steps", tracing::Level::INFO))
+        .init();
+}
+
+async fn open_app(common: &Common, location: &Location, access: Access) -> Result<App> {
+    let settings = Settings::load(common.config.clone(), common.model.clone(), common.debug)?;
+    let live: Arc<Live> = Live::start(Store::open(location).await?);
+    Ok(App::new(live.clone(), Agents::new(live, settings), access))
+}

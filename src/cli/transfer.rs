@@ -1,0 +1,122 @@
+//! `agent-steps import`, `export` and `backup`.
+
+use std::{
+    fs::File,
+    io::{BufRead, BufReader, BufWriter, Read, Write},
+    path::{Path, PathBuf},
+    process::ExitCode,
+    time::Duration,
+};
+
+use axum::http::Method;
+use futures::TryStreamExt;
+use indicatif::{ProgressBar, ProgressStyle};
+
+use super::{
+    Result,
+    client::{Client, collect},
+    flags::{Common, Filters},
+    terminal::plain,
+};
+use crate::{
+    store::{self, Location},
+    trace::commands::{ImportProgress, Imported},
+};
+
+/// An export of any size is sent in parts of about this many bytes.
+const PART: u64 = 4 << 20;
+const EXPORT_START: &[u8] = b"{\"agent_steps\":";
+
+pub async fn import(common: &Common, files: &[PathBuf], project: Option<String>, json: bool) -> Result {
+    let (client, mut code) = (Client::connect(common).await?, ExitCode::SUCCESS);
+    let query = serde_urlencoded::to_string([("project", project), ("job", Some(uuid::Uuid::new_v4().to_string()))])?;
+    for path in files {
+        let bar = ProgressBar::new(path.metadata().map_or(0, |metadata| metadata.len()))
+            .with_message(path.display().to_string());
+        bar.set_style(ProgressStyle::with_template("{msg} {wide_bar} {percent}%")?);
+        let outcome = import_file(&client, path, &format!("/api/v1/import?{query}"), &bar).await;
+        bar.finish_and_clear();
+        match outcome {
+            Ok(imported) => {
+                let line = if json {
+                    serde_json::to_string(&imported)?
+                } else {
+                    format!("{}: {}", path.display(), imported.summary())
+                };
+                writeln!(std::io::stdout(), "{line}")?;
+                imported
+                    .problems
+                    .iter()
+                    .for_each(|problem| eprintln!("warning: {}: {}", path.display(), plain(problem)));
+            }
+            Err(error) => {
+                eprintln!("error: {}: {}", path.display(), plain(&error.to_string()));
+                code = ExitCode::FAILURE;
+            }
+        }
+    }
+    client.close().await;
+    Ok(code)
+}
+
+async fn import_file(client: &Client, path: &Path, route: &str, bar: &ProgressBar) -> Result<Imported> {
+    let source: Box<dyn Read> = if path == "-" { Box::new(std::io::stdin()) } else { Box::new(File::open(path)?) };
+    let mut reader = BufReader::new(source);
+    let part_size = if reader.fill_buf()?.starts_with(EXPORT_START) { PART } else { u64::MAX };
+    let mut total: Option<Imported> = None;
+    loop {
+        let mut part = Vec::new();
+        reader.by_ref().take(part_size).read_to_end(&mut part)?;
+        reader.read_until(b'\n', &mut part)?;
+        if let Some(total) = total.take_if(|_| part.trim_ascii().is_empty()) {
+            return Ok(total);
+        }
+        let (start, size) = (bar.position(), part.len());
+        let send = async { collect(client.open(Method::POST, route, part).await?).await };
+        let follow = async {
+            loop {
+                tokio::time::sleep(Duration::from_millis(200)).await;
+                if let Ok(ImportProgress { done, total: total @ 1.. }) = client.get_json(route).await {
+                    bar.set_position(start + (size * done / total) as u64);
+                }
+            }
+        };
+        let answer = tokio::select! {
+            answer = send => answer,
+            answer = follow, if !bar.is_hidden() => answer,
+        };
+        bar.set_position(start + size as u64);
+        match (&mut total, answer) {
+            (Some(total), Ok(answer)) => total.add(&serde_json::from_str(&answer)?),
+            (Some(total), Err(error)) => {
+                return Err(format!("{error} (imported before that: {})", total.summary()).into());
+            }
+            (None, answer) => total = Some(serde_json::from_str(&answer?)?),
+        }
+    }
+}
+
+pub async fn export(common: &Common, filters: Filters, format: &str, output: Option<PathBuf>) -> Result {
+    let route = format!("/api/v1/export?format={}&{}", format.to_lowercase(), filters.parse()?.to_query());
+    let mut chunks = Client::connect(common).await?.open(Method::GET, &route, Vec::new()).await?;
+    let mut out: BufWriter<Box<dyn Write>> = BufWriter::new(match &output {
+        Some(path) => {
+            Box::new(File::create(path).map_err(|error| format!("cannot write {}: {error}", path.display()))?)
+        }
+        None => Box::new(std::io::stdout()),
+    });
+    while let Some(chunk) = chunks.try_next().await.map_err(|cause| format!("the export is not complete: {cause}"))? {
+        out.write_all(&chunk)?;
+    }
+    out.flush()?;
+    Ok(ExitCode::SUCCESS)
+}
+
+pub async fn backup(common: &Common, target: &Path) -> Result {
+    let Location::Directory(directory) = common.location()? else {
+        return Err("back up PostgreSQL with pg_dump, or use `agent-steps export`".into());
+    };
+    store::backup(&directory, target).await?;
+    println!("Backed up to {0}. To restore, serve with --data-dir {0}", target.display());
+    Ok(ExitCode::SUCCESS)
+}

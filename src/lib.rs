@@ -1,0 +1,32 @@
+//! agent-steps shows what an AI agent does while it does it. This library serves the binary and the browser
+//! bundle, and is not a public interface. `docs/architecture.md` is the map.
+#![recursion_limit = "256"]
+
+// The browser uses only part of it.
+#[cfg_attr(not(feature = "ssr"), allow(dead_code, unused_imports))]
+mod trace;
+mod ui;
+
+#[cfg(feature = "ssr")]
+mod agent;
+#[cfg(feature = "ssr")]
+mod api;
+#[cfg(feature = "ssr")]
+mod cli;
+#[cfg(feature = "ssr")]
+mod config;
+#[cfg(feature = "ssr")]
+mod live;
+#[cfg(feature = "ssr")]
+mod sources;
+#[cfg(feature = "ssr")]
+mod store;
+
+#[cfg(feature = "ssr")]
+pub use cli::main;
+
+#[cfg(feature = "hydrate")]
+#[wasm_bindgen::prelude::wasm_bindgen]
+pub fn hydrate() {
+    leptos::mount::hydrate_body(ui::App);
+}

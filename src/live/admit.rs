@@ -1,0 +1,67 @@
+//! The limits on one span, and its redaction.
+
+use serde_json::Value;
+
+use super::{Receipt, Redactor};
+use crate::trace::{SpanUpdate, shorten};
+
+const LONGEST_ID: usize = 256;
+const LARGEST_PAYLOAD: usize = 48 << 20;
+/// JSON nested deeper is kept as text, which leaves room for the objects that it is stored and served in.
+const DEEPEST_JSON: usize = 100;
+
+pub(super) fn admit_all(mut updates: Vec<SpanUpdate>, redactor: &Redactor, receipt: &mut Receipt) -> Vec<SpanUpdate> {
+    updates.retain_mut(|update| admit(update, redactor).map_err(|reason| receipt.reject(reason)).is_ok());
+    updates
+}
+
+fn admit(update: &mut SpanUpdate, redactor: &Redactor) -> Result<(), String> {
+    let parent_id = update.parent_id.as_ref().filter(|id| !id.is_empty());
+    for (field, id) in [("turn_id", Some(&update.turn_id)), ("id", Some(&update.id)), ("parent_id", parent_id)] {
+        if id.is_some_and(|id| id.is_empty() || id.len() > LONGEST_ID || id.contains(char::is_control)) {
+            return Err(format!("a span's `{field}` must be 1 to {LONGEST_ID} bytes with no control characters"));
+        }
+    }
+
+    let mut size = update.images.iter().flatten().map(|image| image.data.len()).sum::<usize>();
+    let mut values = vec![update.input.as_mut(), update.output.as_mut()];
+    if let Some(decision) = update.decision.as_deref_mut() {
+        values.extend([decision.input.as_mut(), decision.original_input.as_mut()]);
+        redactor.optional_text(&mut decision.reason);
+    }
+    for value in values.into_iter().flatten() {
+        redactor.value(value);
+        size += measure(value, 0);
+    }
+    for (key, value) in update.attributes.iter_mut().flatten() {
+        redactor.field(key, value);
+        size += measure(value, 0);
+    }
+    for text in [&mut update.name, &mut update.note, &mut update.error, &mut update.thought, &mut update.task] {
+        redactor.optional_text(text);
+        size += text.as_ref().map_or(0, String::len);
+    }
+    if size > LARGEST_PAYLOAD {
+        return Err(format!("the span {} holds more than {} MiB", shorten(&update.id, 40), LARGEST_PAYLOAD >> 20));
+    }
+    Ok(())
+}
+
+/// Roughly the value's size in bytes. Flattens what lies too deep on the way.
+fn measure(value: &mut Value, depth: usize) -> usize {
+    if depth >= DEEPEST_JSON && (value.is_array() || value.is_object()) {
+        *value = value.to_string().into();
+    }
+    match value {
+        Value::String(text) => text.len(),
+        Value::Array(items) => items.iter_mut().map(|item| 1 + measure(item, depth + 1)).sum(),
+        Value::Object(fields) => fields.iter_mut().map(|(key, field)| key.len() + measure(field, depth + 1)).sum(),
+        Value::Number(number) => number.as_str().len(),
+        Value::Bool(_) | Value::Null => 4,
+    }
+}
+
+/// Keeps a value that is stored outside a span readable.
+pub fn flatten_deep(value: &mut Value) {
+    measure(value, 0);
+}

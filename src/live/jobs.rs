@@ -1,0 +1,94 @@
+//! What the writer is asked to do, and what it answers.
+
+use tokio::sync::oneshot;
+
+use super::LiveError;
+use crate::{
+    store::{JournalEntry, RunChange},
+    trace::{Origin, SpanUpdate, Status, Time},
+};
+
+const REASONS_KEPT: usize = 5;
+
+/// A change to one turn, all of which commits or none.
+#[derive(Clone, Debug, Default)]
+pub struct Control {
+    pub turn_id: String,
+    /// Creates the turn, which must not exist yet. Otherwise it must exist.
+    pub create: Option<Origin>,
+    pub only_if: Option<Condition>,
+    pub updates: Vec<SpanUpdate>,
+    /// Ends every span that the updates leave unfinished, with this status and error.
+    pub end_unfinished: Option<(Status, Option<String>)>,
+    /// For a turn that is restored after its sender went silent.
+    pub silent_since: Option<Time>,
+    pub journal: Vec<JournalEntry>,
+    pub run: Option<RunChange>,
+}
+
+impl Control {
+    pub fn of(turn_id: &str) -> Self {
+        Self { turn_id: turn_id.into(), ..Self::default() }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Condition {
+    /// This span is waiting for a decision.
+    Paused(String),
+    /// No span is waiting for a decision.
+    NotPaused,
+}
+
+pub(super) enum Job {
+    Ingest {
+        origin: Origin,
+        updates: Vec<SpanUpdate>,
+        heartbeats: Vec<String>,
+    },
+    Control(Box<Control>),
+    /// Marks each turn silent, unless it has been heard since the time given.
+    Silence(Vec<(String, Time)>),
+}
+
+impl Job {
+    pub fn turn_ids(&self) -> Vec<&str> {
+        match self {
+            Self::Ingest { updates, heartbeats, .. } => {
+                updates.iter().map(|update| &update.turn_id).chain(heartbeats).map(String::as_str).collect()
+            }
+            Self::Control(control) => vec![&control.turn_id],
+            Self::Silence(turns) => turns.iter().map(|(id, _)| id.as_str()).collect(),
+        }
+    }
+
+    pub fn weight(&self) -> usize {
+        if let Self::Ingest { updates, .. } = self { updates.len() } else { 1 }
+    }
+}
+
+pub(super) struct Queued {
+    pub job: Job,
+    pub receipt: Receipt,
+    pub reply: oneshot::Sender<Result<Receipt, LiveError>>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Receipt {
+    pub accepted: usize,
+    /// Of those accepted, the spans that the store did not have.
+    pub added: usize,
+    pub rejected: usize,
+    /// The first few distinct reasons for rejections.
+    pub reasons: Vec<String>,
+    pub(super) refused: bool,
+}
+
+impl Receipt {
+    pub fn reject(&mut self, reason: String) {
+        self.rejected += 1;
+        if self.reasons.len() < REASONS_KEPT && !self.reasons.contains(&reason) {
+            self.reasons.push(reason);
+        }
+    }
+}

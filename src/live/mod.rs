@@ -1,0 +1,211 @@
+//! The one way into the store: check, redact, price, commit, and only then answer and publish.
+//!
+//! Invariants: what was acknowledged is committed. Every queue is bounded. A slow reader never slows the writer.
+
+mod admit;
+mod feed;
+mod indexer;
+mod jobs;
+mod metrics;
+mod prices;
+mod queries;
+mod redact;
+mod replicas;
+mod retention;
+mod watchdog;
+mod writer;
+
+use std::sync::Arc;
+
+pub use admit::flatten_deep;
+pub use feed::{Audience, Item, Subscription};
+pub use jobs::{Condition, Control, Receipt};
+pub use metrics::Metrics;
+use parking_lot::RwLock;
+pub use prices::{Price, Prices};
+pub use redact::Redactor;
+pub use retention::Retention;
+use tokio::sync::{Notify, mpsc, oneshot};
+use tokio_util::sync::CancellationToken;
+
+use self::{
+    feed::Feed,
+    jobs::{Job, Queued},
+};
+use crate::{
+    store::{Store, StoreError},
+    trace::{Delta, Event, Kind, Origin, SpanUpdate, Time},
+};
+
+/// Requests waiting for the writer.
+const QUEUE_LENGTH: usize = 1_024;
+
+pub fn now() -> Time {
+    jiff::Timestamp::now().into()
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum LiveError {
+    #[error("the server is taking in more than it can store; try again in a second")]
+    Overloaded,
+    #[error("the store is not available ({0}); nothing was changed, so try again")]
+    Store(Arc<StoreError>),
+}
+
+impl From<StoreError> for LiveError {
+    fn from(error: StoreError) -> Self {
+        Self::Store(Arc::new(error))
+    }
+}
+
+/// What the configuration changes about the way in.
+#[derive(Default)]
+pub struct Rules {
+    pub prices: Prices,
+    pub redactor: Redactor,
+}
+
+pub struct Live {
+    pub store: Store,
+    pub metrics: Metrics,
+    /// Names this process among the replicas.
+    pub replica: String,
+    /// Cancelled when the server stops: streams end, and background jobs return.
+    pub closing: CancellationToken,
+    /// Notified when something about a run has changed, here or on another replica.
+    pub run_news: Notify,
+    feed: Feed,
+    queue: mpsc::Sender<Queued>,
+    rules: RwLock<Arc<Rules>>,
+    indexer: indexer::Indexer,
+}
+
+impl Live {
+    pub fn start(store: Store) -> Arc<Self> {
+        let (queue, jobs) = mpsc::channel(QUEUE_LENGTH);
+        let replica = uuid::Uuid::new_v4().simple().to_string()[..12].to_owned();
+        let live = Arc::new(Self {
+            store,
+            metrics: Metrics::default(),
+            feed: Feed::new(replica.clone()),
+            replica,
+            closing: CancellationToken::new(),
+            run_news: Notify::new(),
+            queue,
+            rules: RwLock::default(),
+            indexer: indexer::Indexer::default(),
+        });
+        tokio::spawn(writer::run(live.clone(), jobs));
+        live
+    }
+
+    /// Stale detection, indexing, retention, and listening to other replicas.
+    pub async fn start_background_jobs(self: &Arc<Self>, retention: Retention) -> Result<(), StoreError> {
+        if let Some(notices) = self.store.listen(&self.replica).await? {
+            self.spawn(replicas::follow(self.clone(), notices));
+        }
+        self.spawn(watchdog::watch(self.clone()));
+        self.spawn(indexer::keep_up(self.clone()));
+        self.spawn(retention::enforce(self.clone(), retention));
+        Ok(())
+    }
+
+    fn spawn(&self, job: impl Future<Output = ()> + Send + 'static) {
+        tokio::spawn(self.closing.clone().run_until_cancelled_owned(job));
+    }
+
+    pub fn rules(&self) -> Arc<Rules> {
+        self.rules.read().clone()
+    }
+
+    pub fn set_rules(&self, rules: Rules) {
+        *self.rules.write() = Arc::new(rules);
+    }
+
+    /// Takes spans and heartbeats from outside. A bad span is refused alone, and named in the receipt.
+    pub async fn ingest(
+        &self,
+        origin: Origin,
+        updates: Vec<SpanUpdate>,
+        heartbeats: Vec<String>,
+    ) -> Result<Receipt, LiveError> {
+        let slot = self.queue.try_reserve().map_err(|_| LiveError::Overloaded)?;
+        let mut receipt = Receipt::default();
+        let updates = admit::admit_all(updates, &self.rules().redactor, &mut receipt);
+        let (reply, outcome) = oneshot::channel();
+        slot.send(Queued { job: Job::Ingest { origin, updates, heartbeats }, receipt, reply });
+        let receipt = outcome.await.map_err(|_| LiveError::Overloaded)??;
+        self.metrics.count_spans(receipt.accepted, receipt.rejected);
+        Ok(receipt)
+    }
+
+    /// A change by the server itself. Returns false, with nothing changed, if its condition does not hold.
+    pub async fn control(&self, control: Control) -> Result<bool, LiveError> {
+        Ok(!self.submit(control).await?.refused)
+    }
+
+    pub async fn submit(&self, mut control: Control) -> Result<Receipt, LiveError> {
+        if control.end_unfinished.is_some() {
+            control.updates.splice(0..0, self.feed.drafts_as_outputs(&control.turn_id));
+        }
+        let mut receipt = Receipt::default();
+        control.updates = admit::admit_all(control.updates, &self.rules().redactor, &mut receipt);
+        let (reply, outcome) = oneshot::channel();
+        let queued = Queued { job: Job::Control(Box::new(control)), receipt, reply };
+        self.queue.send(queued).await.map_err(|_| LiveError::Overloaded)?;
+        outcome.await.map_err(|_| LiveError::Overloaded)?
+    }
+
+    /// Publishes what is new in the text that a running span has produced so far.
+    pub async fn stream_text(
+        &self,
+        audience: &Audience,
+        turn_id: &str,
+        span_id: &str,
+        kind: Kind,
+        text: &str,
+        whole: bool,
+    ) {
+        let redactor = &self.rules().redactor;
+        let safe = if whole { redactor.text(text).into_owned() } else { redactor.unfinished_text(text) };
+        let whole_text = Delta { turn_id: turn_id.into(), span_id: span_id.into(), kind, offset: 0, text: safe };
+        if let Some(delta) = self.feed.news_in(whole_text) {
+            self.publish(vec![(audience.clone(), Event::Delta(Arc::new(delta)))]).await;
+        }
+    }
+
+    /// For events that no commit carries.
+    async fn publish(&self, events: Vec<(Audience, Event)>) {
+        replicas::tell(self, &events).await;
+        self.feed.publish(events);
+    }
+
+    pub async fn announce_run_news(&self) {
+        self.run_news.notify_waiters();
+        replicas::tell(self, &[]).await;
+    }
+
+    /// `None` when there are too many subscribers already.
+    pub fn subscribe(
+        self: &Arc<Self>,
+        conversation_id: Option<String>,
+        last_event_id: Option<&str>,
+    ) -> Option<Subscription> {
+        Subscription::open(self.clone(), conversation_id, last_event_id)
+    }
+
+    /// Returns the number of turns deleted, or `None` while one of them is still being run.
+    pub async fn delete_conversation(&self, id: &str) -> Result<Option<usize>, StoreError> {
+        let deleted = self.store.delete_conversation(id).await?;
+        if deleted.is_some_and(|turns| turns > 0) {
+            self.feed.forget(id);
+            self.publish(vec![(Audience { conversation_id: Some(id.into()), in_member: false }, Event::Reset)]).await;
+            self.store.reclaim().await?;
+        }
+        Ok(deleted)
+    }
+
+    pub fn render_metrics(&self) -> String {
+        self.metrics.render(QUEUE_LENGTH - self.queue.capacity(), self.feed.subscribers())
+    }
+}

@@ -1,0 +1,140 @@
+//! Answers that take several reads of the store.
+
+use super::{Live, now};
+use crate::{
+    store::{StoreError, StoredTurn},
+    trace::{
+        Kind, SpanDetail, Time, Turn, TurnDetail, TurnFilter, TurnPage, chat,
+        insights::{Insights, Tally},
+        outline::{Item, Outline},
+        stats::Stats,
+        text_of,
+    },
+};
+
+type Result<T> = std::result::Result<T, StoreError>;
+
+impl Live {
+    pub async fn turns(&self, filter: &TurnFilter) -> Result<TurnPage> {
+        if filter.needs_index() {
+            self.catch_up_for_query().await;
+        }
+        self.store.turns(filter).await
+    }
+
+    /// An index that cannot be written, as on a full disk, still answers for what it has.
+    async fn catch_up_for_query(&self) {
+        const PATIENCE: std::time::Duration = std::time::Duration::from_secs(3);
+        tokio::time::timeout(PATIENCE, self.catch_up()).await.ok();
+    }
+
+    /// The turn with its message and answer in full.
+    async fn whole_turn(&self, StoredTurn { key, state }: &StoredTurn) -> Result<Turn> {
+        let mut turn = state.turn();
+        if std::mem::take(&mut turn.shortened) {
+            let (message, answer) = state.text_spans();
+            for (slot, at, is_input) in [(&mut turn.user_message, message, true), (&mut turn.final_text, answer, false)]
+            {
+                let Some(at) = at.filter(|_| slot.is_some()) else { continue };
+                let payload = self.store.payloads(*key, &[at]).await?.pop().unwrap_or_default();
+                *slot = match (state.stored(at).0.kind, is_input) {
+                    (Kind::Llm, true) => payload.input.as_ref().and_then(chat::last_user_text),
+                    (Kind::Llm, false) => payload.output.as_ref().and_then(chat::reply_text),
+                    (_, true) => payload.input.map(|value| text_of(&value).into_owned()),
+                    (_, false) => payload.output.map(|value| text_of(&value).into_owned()),
+                };
+            }
+        }
+        Ok(turn)
+    }
+
+    pub async fn turn(&self, id: &str) -> Result<Option<TurnDetail>> {
+        let Some(stored) = self.store.turn(id).await? else { return Ok(None) };
+        let (turn, mut spans, state) = (self.whole_turn(&stored).await?, stored.state.shown_spans(), &stored.state);
+        if spans.iter().any(|span| span.kind == Kind::Iteration) {
+            let outline = Outline::of(&turn, &spans);
+            for (at, span) in spans.iter_mut().enumerate() {
+                if let Some(iteration) =
+                    outline.iteration(Item::Span(at)).filter(|it| it.exit_reason != span.exit_reason)
+                {
+                    std::sync::Arc::make_mut(span).exit_reason.clone_from(&iteration.exit_reason);
+                }
+            }
+        }
+        let mut stats = Stats::of(&turn, &spans);
+        let root = self.store.payloads(stored.key, state.root().as_slice()).await?.pop();
+        stats.params = root.and_then(|mut root| root.attributes.remove("params"));
+
+        let has_tasks =
+            |span: &&std::sync::Arc<crate::trace::Span>| span.output_preview.as_ref().is_some_and(|plan| plan.json);
+        let plan = spans
+            .iter()
+            .rev()
+            .filter(|span| span.kind == Kind::Plan)
+            .find(has_tasks)
+            .and_then(|span| state.position(&span.id));
+        let plan = self.store.payloads(stored.key, plan.as_slice()).await?.pop();
+        let plan = plan.and_then(|plan| serde_json::from_value(plan.output?).ok());
+        Ok(Some(TurnDetail { turn, spans, stats, plan, forks: self.store.forks(id).await? }))
+    }
+
+    pub async fn span(&self, turn_id: &str, span_id: &str) -> Result<Option<SpanDetail>> {
+        let Some((mut span, mut payload)) = self.store.span(turn_id, span_id).await? else { return Ok(None) };
+        // How an unfinished span stands depends on the rest of its turn.
+        if !span.status.is_finished()
+            && let Some(StoredTurn { state, .. }) = self.store.turn(turn_id).await?
+            && let Some(at) = state.position(span_id)
+        {
+            span = state.shown(at).as_ref().clone();
+            payload.error = payload.error.or_else(|| span.error_preview.clone());
+        }
+        Ok(Some(SpanDetail { span, payload }))
+    }
+
+    /// A turn and all its spans in full, in start order. `as_stored` leaves out what is derived from silence
+    /// and pauses.
+    pub async fn whole(&self, id: &str, as_stored: bool) -> Result<Option<(Turn, Vec<SpanDetail>)>> {
+        let Some(stored) = self.store.turn(id).await? else { return Ok(None) };
+        let (state, positions) = (&stored.state, Vec::from_iter(0..stored.state.span_count()));
+        let payloads = self.store.payloads(stored.key, &positions).await?;
+        let span = |at| if as_stored { state.stored(at).0.clone() } else { state.shown(at).as_ref().clone() };
+        let mut spans: Vec<_> =
+            payloads.into_iter().zip(0..).map(|(payload, at)| SpanDetail { span: span(at), payload }).collect();
+        spans.sort_by(|a, b| a.span.order().cmp(&b.span.order()));
+        Ok(Some((self.whole_turn(&stored).await?, spans)))
+    }
+
+    pub async fn conversation_stats(&self, id: &str) -> Result<Option<Stats>> {
+        let mut filter = TurnFilter { conversation: Some(id.into()), ..TurnFilter::default() };
+        let mut total: Option<Stats> = None;
+        loop {
+            let page = self.store.turns(&filter).await?;
+            for turn in page.turns {
+                match (&mut total, self.turn(&turn.id).await?) {
+                    (Some(total), Some(detail)) => total.add_earlier(detail.stats),
+                    (None, Some(detail)) => total = Some(detail.stats),
+                    (_, None) => {}
+                }
+            }
+            filter.cursor = page.next_cursor;
+            if filter.cursor.is_none() {
+                return Ok(total);
+            }
+        }
+    }
+
+    pub async fn insights(&self, filter: &TurnFilter, utc_offset_minutes: i64) -> Result<Insights> {
+        self.catch_up_for_query().await;
+        let (oldest, newest) = self.store.time_range().await?.unwrap_or((now(), now()));
+        let end = if filter.from.is_some() { newest.max(now()) } else { newest };
+        let to = filter.to.unwrap_or(Time::from_micros(end.micros() + 1));
+        let mut tally = Tally::new(filter.from.unwrap_or(oldest), to, utc_offset_minutes);
+        self.store.tally(&TurnFilter { sort: None, limit: None, cursor: None, ..filter.clone() }, &mut tally).await?;
+        Ok(tally.finish())
+    }
+
+    pub async fn labels(&self) -> Result<crate::store::Labels> {
+        self.catch_up_for_query().await;
+        self.store.labels().await
+    }
+}

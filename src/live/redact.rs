@@ -1,0 +1,189 @@
+//! Masks credentials and configured patterns.
+
+use std::{borrow::Cow, sync::LazyLock};
+
+use regex::{Captures, Regex};
+use serde_json::Value;
+
+const MASK: &str = "[redacted]";
+
+/// A string under a key that ends in one of these is a credential.
+const SECRET_KEYS: &str = "authorization|api[_-]?key|secret|secret[_-]?(?:access[_-]?)?key|private[_-]?key|password|passwd\
+    |cookie|(?:access|refresh|auth|api|id|session|bearer|security)[_-]?token";
+
+/// Each alternative has one group: what gives the credential away, which is kept. The rest is masked.
+static CREDENTIALS: LazyLock<Regex> = LazyLock::new(|| {
+    let alternatives = [
+        r"((?-u:\b)(?:sk-|sk_live_|sk_test_|rk_live_|gsk_|xai-|hf_|gh[pousr]_|github_pat_|xox[abprs]-|AIza))[A-Za-z0-9_-]{16,}",
+        r"((?-u:\b)(?:AKIA|ASIA))[A-Z0-9]{16}[A-Z0-9]*",
+        r"((?-u:\b)eyJ)[A-Za-z0-9_-]{10,}\.eyJ[A-Za-z0-9_.-]+",
+        r"((?i-u:authorization)[\x22'\\]*: ?[\x22'\\]*(?:(?i-u:bearer|basic|token) )?)[A-Za-z0-9._~+/=-]{8,}",
+        r"((?i-u:bearer) )(?:[A-Za-z0-9._~+/=-]{16,}|[A-Za-z]*[0-9_][A-Za-z0-9._~+/=-]{5,})",
+        r"(-----BEGIN [A-Z ]*PRIVATE KEY-----)[^-]+",
+        &format!(r"([?&](?i-u:[a-z_-]*(?:{SECRET_KEYS})|key|token|sig|signature)=)[^&#\s\x22'\\)]+"),
+        &format!(r"((?i-u:{SECRET_KEYS})\\*[\x22'] ?: ?\\*[\x22'])[^\x22'\\]+"),
+        &format!(r"((?i-u:{SECRET_KEYS})=[\x22']?|(?i-u:api[_-]?key): )[A-Za-z0-9._~+/=-]{{8,}}"),
+        r"(://[^/:@\s\x22]+:)[^/@\s\x22]+@",
+    ];
+    Regex::new(&alternatives.join("|")).expect("the built-in patterns are valid")
+});
+
+static SECRET_KEY: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(&format!("(?i-u)(?:{SECRET_KEYS}|^token)$")).expect("the built-in pattern is valid"));
+
+/// A configured pattern may span words, so this much of a growing text is held back when there are any.
+const HELD_BACK_CHARS: usize = 64;
+const SHORTEST_SECRET: usize = 8;
+
+pub struct Redactor {
+    patterns: Vec<Regex>,
+    /// The values of this process's own secret variables.
+    secrets: Vec<String>,
+}
+
+impl Default for Redactor {
+    fn default() -> Self {
+        Self::new(Vec::new())
+    }
+}
+
+impl Redactor {
+    pub fn new(patterns: Vec<Regex>) -> Self {
+        let is_secret = |name: &str| ["_KEY", "_TOKEN", "_SECRET", "PASSWORD"].iter().any(|end| name.ends_with(end));
+        let variables = std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_secret));
+        let secrets = variables.filter_map(|(_, value)| value.into_string().ok());
+        Self { patterns, secrets: secrets.filter(|value| value.len() >= SHORTEST_SECRET).collect() }
+    }
+
+    pub fn text<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        let mut text = Cow::Borrowed(text);
+        if text.len() >= SHORTEST_SECRET && CREDENTIALS.is_match(&text) {
+            let mask = |found: &Captures| {
+                let kept = found.iter().skip(1).flatten().next().map_or("", |group| group.as_str());
+                format!("{kept}{MASK}{}", if kept.starts_with("://") { "@" } else { "" })
+            };
+            text = CREDENTIALS.replace_all(&text, mask).into_owned().into();
+        }
+        for secret in &self.secrets {
+            if text.contains(secret) {
+                text = text.replace(secret, MASK).into();
+            }
+        }
+        for pattern in &self.patterns {
+            if let Cow::Owned(masked) = pattern.replace_all(&text, MASK) {
+                text = masked.into();
+            }
+        }
+        text
+    }
+
+    /// The part of a growing text that no later piece can turn into a secret.
+    pub fn unfinished_text(&self, text: &str) -> String {
+        let (now, continued) = (self.text(text), format!("{text}{}@", "0".repeat(32)));
+        let mut safe: String =
+            now.chars().zip(self.text(&continued).chars()).take_while(|(a, b)| a == b).map(|(c, _)| c).collect();
+        for secret in &self.secrets {
+            let begun = (4..secret.len()).rev().find(|&n| secret.get(..n).is_some_and(|start| safe.ends_with(start)));
+            safe.truncate(safe.len() - begun.unwrap_or(0));
+        }
+        if !self.patterns.is_empty() {
+            safe.truncate(safe.char_indices().nth_back(HELD_BACK_CHARS).map_or(0, |(at, _)| at));
+        }
+        safe
+    }
+
+    pub(super) fn optional_text(&self, text: &mut Option<String>) {
+        text.iter_mut().for_each(|text| self.string(text));
+    }
+
+    fn string(&self, text: &mut String) {
+        if let Cow::Owned(masked) = self.text(text) {
+            *text = masked;
+        }
+    }
+
+    pub fn value(&self, value: &mut Value) {
+        match value {
+            Value::String(text) => self.string(text),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.value(item)),
+            Value::Object(fields) => fields.iter_mut().for_each(|(key, field)| self.field(key, field)),
+            Value::Number(number) if self.patterns.iter().any(|pattern| pattern.is_match(number.as_str())) => {
+                // A card number may come as a number. Counts and amounts are too short to be one.
+                if number.as_str().len() >= 12 && !number.as_str().contains('.') {
+                    *value = MASK.into();
+                }
+            }
+            Value::Number(_) | Value::Bool(_) | Value::Null => {}
+        }
+    }
+
+    pub fn field(&self, key: &str, value: &mut Value) {
+        match value {
+            Value::String(text) if !text.is_empty() && SECRET_KEY.is_match(key) => *text = MASK.into(),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.field(key, item)),
+            other => self.value(other),
+        }
+    }
+
+    /// Puts back what a person could not see: each part of `edited` that is `original` as it was shown.
+    pub fn restore(&self, edited: &mut Value, original: &Value) {
+        match (edited, original) {
+            (Value::Object(edited), Value::Object(original)) => {
+                let pairs = edited.iter_mut().filter_map(|(key, value)| Some((value, original.get(key)?)));
+                pairs.for_each(|(edited, original)| self.restore(edited, original));
+            }
+            (Value::Array(edited), Value::Array(original)) => {
+                edited.iter_mut().zip(original).for_each(|(edited, original)| self.restore(edited, original));
+            }
+            (edited, original)
+                if *edited == MASK || original.as_str().is_some_and(|text| *edited == *self.text(text)) =>
+            {
+                edited.clone_from(original);
+            }
+            _ => {}
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    const SECRET: &str = "Zq81mXv0Lr52Tt9aBc34De56";
+
+    #[test]
+    fn a_credential_is_masked_however_it_is_written_and_however_it_is_cut_into_pieces() {
+        for form in
+            ["sk-%", "Bearer %", "/a?x=1&api_key=%&y=2", "db://me:%@host", r#"{\"password\": \"%\"}"#, "API_KEY=%"]
+        {
+            let text = format!("use {} now", form.replace('%', SECRET));
+            assert!(Redactor::default().text(&text).contains(MASK), "{text}");
+            for end in 0..=text.len() {
+                assert!(!Redactor::default().unfinished_text(&text[..end]).contains(&SECRET[..2]), "{}", &text[..end]);
+            }
+        }
+    }
+
+    #[test]
+    fn prose_counts_and_schemas_are_left_alone() {
+        let plain = json!({
+            "text": "The bearer of this task-oriented-and-rather-long-name forgot the password: reset it.",
+            "input_tokens": 12, "max_tokens": "100", "properties": {"password": {"type": "string"}},
+        });
+        let mut redacted = plain.clone();
+        Redactor::default().value(&mut redacted);
+        assert_eq!(redacted, plain);
+    }
+
+    #[test]
+    fn an_edit_keeps_the_secrets_it_did_not_touch() {
+        let original = json!({"api_key": SECRET, "note": format!("sk-{SECRET}"), "amount": 1});
+        let mut edited = original.clone();
+        Redactor::default().value(&mut edited);
+        edited["amount"] = 2.into();
+        Redactor::default().restore(&mut edited, &original);
+        assert_eq!(edited, json!({"api_key": SECRET, "note": format!("sk-{SECRET}"), "amount": 2}));
+    }
+}

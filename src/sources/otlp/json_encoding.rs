@@ -1,0 +1,138 @@
+//! OTLP/JSON. Each span is parsed by itself, so that one cannot spoil the request.
+
+use serde::Deserialize;
+use serde_json::{Value, value::RawValue};
+
+use super::{Collector, Raw};
+use crate::sources::{
+    Reading,
+    json::{self, Loose},
+};
+
+#[derive(Deserialize)]
+struct Request<'a> {
+    #[serde(borrow, rename = "resourceSpans", alias = "resource_spans", alias = "resourceLogs", alias = "batches")]
+    resources: Option<Vec<ResourceItems<'a>>>,
+}
+
+#[derive(Deserialize)]
+struct ResourceItems<'a> {
+    resource: Option<Value>,
+    #[serde(borrow, rename = "scopeSpans", alias = "scope_spans", alias = "scopeLogs")]
+    scopes: Option<Vec<ScopeItems<'a>>>,
+}
+
+#[derive(Deserialize)]
+struct ScopeItems<'a> {
+    scope: Option<Value>,
+    #[serde(borrow)]
+    spans: Option<Vec<&'a RawValue>>,
+    #[serde(borrow, rename = "logRecords")]
+    logs: Option<Vec<&'a RawValue>>,
+}
+
+fn value(any: &Value) -> Value {
+    let Some((kind, inner)) = any.as_object().and_then(|fields| fields.iter().find(|(_, inner)| !inner.is_null()))
+    else {
+        return Value::Null;
+    };
+    match kind.as_str() {
+        "intValue" | "doubleValue" | "int_value" | "double_value" => {
+            inner.as_str().and_then(|digits| digits.parse().ok()).map_or_else(|| inner.clone(), Value::Number)
+        }
+        "arrayValue" | "array_value" => inner["values"].items().iter().map(value).collect(),
+        "kvlistValue" | "kvlist_value" => object(&inner["values"]),
+        _ => inner.clone(),
+    }
+}
+
+fn object(pairs: &Value) -> Value {
+    pairs.items().iter().filter_map(|pair| Some((pair["key"].as_str()?, value(&pair["value"])))).collect()
+}
+
+fn raw(item: &Value) -> Raw {
+    let id = |names: &[&str]| item.field(names).as_str().unwrap_or_default().to_ascii_lowercase();
+    let code = &item["status"]["code"];
+    let mut attributes = object(&item["attributes"]);
+    if let Some(body) = item.get("body") {
+        attributes["body"] = value(body);
+    }
+    Raw {
+        trace_id: id(&["traceId", "trace_id"]),
+        span_id: id(&["spanId", "span_id"]),
+        parent_id: id(&["parentSpanId", "parent_span_id"]),
+        name: item.field(&["name", "eventName"]).text().unwrap_or_default(),
+        start_ns: item.field(&["startTimeUnixNano", "timeUnixNano", "start_time_unix_nano"]).count().unwrap_or(0),
+        // An end that cannot be read is still an end.
+        end_ns: item
+            .field(&["endTimeUnixNano", "end_time_unix_nano"])
+            .present()
+            .map_or(0, |end| end.count().unwrap_or(1)),
+        failed: code.count() == Some(2) || *code == "STATUS_CODE_ERROR",
+        status_message: item["status"]["message"].text().unwrap_or_default(),
+        attributes,
+        events: item["events"].items().iter().map(raw).collect(),
+        scope: String::new(),
+    }
+}
+
+pub(super) fn read(text: &str, collector: &mut Collector) -> Result<(), String> {
+    let request: Request = serde_json::from_str(text.trim_start_matches('\u{feff}'))
+        .map_err(|error| format!("the body is not an OTLP/JSON request: {error}"))?;
+    for ResourceItems { resource, scopes } in request.resources.into_iter().flatten() {
+        collector.resource = object(&resource.unwrap_or_default()["attributes"]);
+        for ScopeItems { scope, spans, logs } in scopes.into_iter().flatten() {
+            let scope = scope.unwrap_or_default()["name"].text().unwrap_or_default();
+            let spans = spans.into_iter().flatten().map(|span| (span, true));
+            for (item, is_span) in spans.chain(logs.into_iter().flatten().map(|log| (log, false))) {
+                match json::parse::<Value>(item.get()) {
+                    Ok(span) if is_span => collector.span(Raw { scope: scope.clone(), ..raw(&span) }),
+                    Ok(log) => collector.logs.add(raw(&log)),
+                    Err(error) => collector.reading.skip(format!("a record could not be parsed: {error}")),
+                }
+            }
+        }
+    }
+    Ok(())
+}
+
+pub fn is_request(record: &Value) -> bool {
+    ["resourceSpans", "resource_spans", "resourceLogs"].iter().any(|key| record.get(key).is_some())
+        || record["batches"][0].get("scopeSpans").is_some()
+}
+
+pub fn is_cut_request(text: &str) -> bool {
+    text.trim_start().strip_prefix('{').is_some_and(|rest| rest.trim_start().starts_with("\"resourceSpans\""))
+}
+
+/// `requests` are the whole ones in `text`. With none, the text is one request that is cut off.
+pub fn read_json_file(requests: &[&str], text: &str, reading: &mut Reading) {
+    let mut collector = Collector { reading: std::mem::take(reading), ..Collector::default() };
+    let mended = requests.is_empty().then(|| closed_after_last_span(text)).flatten();
+    for request in requests.iter().copied().chain(mended.as_deref()) {
+        if let Err(problem) = read(request, &mut collector) {
+            collector.reading.skip(problem);
+        }
+    }
+    *reading = collector.finish();
+}
+
+fn closed_after_last_span(text: &str) -> Option<String> {
+    /// Spans lie in the request, a list, a resource, a list, a scope and a list.
+    const SPAN_DEPTH: usize = 6;
+    let (mut open, mut last) = (Vec::new(), None);
+    let (mut in_string, mut escaped) = (false, false);
+    for (at, byte) in text.bytes().enumerate() {
+        match byte {
+            _ if escaped => escaped = false,
+            b'\\' => escaped = true,
+            b'"' => in_string = !in_string,
+            _ if in_string => {}
+            b'{' => open.push('}'),
+            b'[' => open.push(']'),
+            b'}' | b']' if open.pop().is_some() && open.len() <= SPAN_DEPTH => last = Some((at, open.clone())),
+            _ => {}
+        }
+    }
+    last.map(|(end, open)| text[..=end].chars().chain(open.into_iter().rev()).collect())
+}

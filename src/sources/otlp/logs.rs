@@ -1,0 +1,66 @@
+//! GenAI messages that travel as events, in log records or on the span itself.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use super::{Raw, messages};
+use crate::{
+    sources::json::{self, Loose},
+    trace::{Kind, SpanUpdate},
+};
+
+#[derive(Default)]
+pub(super) struct Exchange {
+    sent: Vec<Value>,
+    replies: Vec<Value>,
+}
+
+impl Exchange {
+    pub fn add(&mut self, event: &Raw) {
+        let name = event.get(&["event.name"]).as_str().unwrap_or(&event.name);
+        let body = json::unpacked(event.get(&["body", "gen_ai.event.content"]).present().unwrap_or(&event.attributes));
+        match name.strip_prefix("gen_ai.").and_then(|rest| rest.strip_suffix(".message")) {
+            Some(role) => self.sent.extend(messages::one(&body, role)),
+            None if name == "gen_ai.choice" => {
+                self.replies.extend(messages::one(&json::unpacked(body.get("message").unwrap_or(&body)), "assistant"));
+            }
+            None => {
+                self.sent.extend(messages::instructions(event.get(&["gen_ai.system_instructions"])));
+                self.sent.extend(messages::list(event.get(&["gen_ai.input.messages", "gen_ai.prompt"]), "user"));
+                self.replies
+                    .extend(messages::list(event.get(&["gen_ai.output.messages", "gen_ai.completion"]), "assistant"));
+            }
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.sent.is_empty() && self.replies.is_empty()
+    }
+
+    /// Fills in what the update lacks.
+    pub fn attach(self, update: &mut SpanUpdate) {
+        update.input = update.input.take().or_else(|| (!self.sent.is_empty()).then(|| json!({"messages": self.sent})));
+        update.output = update.output.take().or_else(|| messages::reply(self.replies));
+    }
+}
+
+/// The messages of one request, by trace and span. Other logs are accepted and dropped.
+#[derive(Default)]
+pub(super) struct Logs(BTreeMap<(String, String), Exchange>);
+
+impl Logs {
+    pub fn add(&mut self, log: Raw) {
+        if log.has_valid_ids() {
+            self.0.entry((log.trace_id.clone(), log.span_id.clone())).or_default().add(&log);
+        }
+    }
+
+    pub fn into_updates(self) -> impl Iterator<Item = SpanUpdate> {
+        self.0.into_iter().filter(|(_, exchange)| !exchange.is_empty()).map(|((trace_id, span_id), exchange)| {
+            let mut update = SpanUpdate { kind: Some(Kind::Llm), ..SpanUpdate::new(trace_id, span_id) };
+            exchange.attach(&mut update);
+            update
+        })
+    }
+}

@@ -1,0 +1,264 @@
+//! One way to run a statement on either database.
+
+use futures::TryStreamExt;
+use sqlx::{
+    AssertSqlSafe, Decode, PgPool, Postgres, Row as _, Sqlite, SqlitePool, Type, pool::PoolConnection, postgres::PgRow,
+    sqlite::SqliteRow,
+};
+
+use super::Result;
+use crate::trace::Time;
+
+/// Rows in one statement. Small enough that prepared statements are used again.
+const ROWS_AT_ONCE: usize = 128;
+
+#[derive(Clone)]
+pub enum Db {
+    /// The writer pool has one connection, and its fair queue is the write lock.
+    Sqlite {
+        readers: SqlitePool,
+        writer: SqlitePool,
+    },
+    Postgres(PgPool),
+}
+
+#[derive(Clone, Debug)]
+pub enum Arg {
+    Int(Option<i64>),
+    Text(Option<String>),
+    Bytes(Option<Vec<u8>>),
+}
+
+macro_rules! into_arg {
+    ($($type:ty => |$value:ident| $arg:expr;)*) => {$(
+        impl From<$type> for Arg {
+            fn from($value: $type) -> Self { $arg }
+        }
+    )*};
+}
+
+into_arg! {
+    i64 => |n| Arg::Int(Some(n));
+    Time => |time| Arg::Int(Some(time.micros()));
+    Option<Time> => |time| Arg::Int(time.map(Time::micros));
+    // PostgreSQL refuses NUL in text, and no stored id or label has one.
+    &str => |text| Arg::Text(Some(text.replace('\0', "\u{fffd}")));
+    &String => |text| text.as_str().into();
+    &Option<String> => |text| text.as_ref().map_or(Arg::Text(None), Into::into);
+    Vec<u8> => |bytes| Arg::Bytes(Some(bytes));
+    Option<Vec<u8>> => |bytes| Arg::Bytes(bytes);
+}
+
+/// A statement with `?` for its arguments. Its text is only ever made of literals.
+#[derive(Default)]
+pub struct Sql {
+    text: String,
+    args: Vec<Arg>,
+}
+
+macro_rules! sql {
+    ($text:expr $(, $arg:expr)* $(,)?) => {
+        $crate::store::db::Sql::default().then($text, vec![$($arg.into()),*])
+    };
+}
+pub(super) use sql;
+
+impl Sql {
+    pub fn then(mut self, text: &'static str, args: Vec<Arg>) -> Self {
+        self.text.push_str(text);
+        self.text.push(' ');
+        self.args.extend(args);
+        self
+    }
+
+    pub fn and(mut self, other: Sql) -> Self {
+        self.text.push_str(&other.text);
+        self.args.extend(other.args);
+        self
+    }
+
+    pub fn list(mut self, args: impl IntoIterator<Item = Arg>) -> Self {
+        let before = self.args.len();
+        self.args.extend(args);
+        self.text.push('(');
+        self.text.push_str("?,".repeat(self.args.len() - before).trim_end_matches(','));
+        self.text.push_str(") ");
+        self
+    }
+
+    fn numbered(&self) -> String {
+        let mut pieces = self.text.split('?');
+        let first = pieces.next().unwrap_or_default().to_owned();
+        pieces.zip(1..).fold(first, |text, (piece, number)| text + &format!("${number}{piece}"))
+    }
+}
+
+pub enum Row {
+    Sqlite(SqliteRow),
+    Postgres(PgRow),
+}
+
+impl Row {
+    pub fn get<'r, T>(&'r self, column: usize) -> Result<T>
+    where
+        T: Decode<'r, Sqlite> + Type<Sqlite> + Decode<'r, Postgres> + Type<Postgres>,
+    {
+        Ok(match self {
+            Self::Sqlite(row) => row.try_get_unchecked(column)?,
+            Self::Postgres(row) => row.try_get(column)?,
+        })
+    }
+}
+
+enum Pooled {
+    Sqlite(PoolConnection<Sqlite>),
+    Postgres(PoolConnection<Postgres>),
+}
+
+pub struct Connection {
+    pooled: Pooled,
+    in_transaction: bool,
+}
+
+macro_rules! bound {
+    ($text:expr, $args:expr) => {
+        $args.into_iter().fold(sqlx::query(AssertSqlSafe($text)), |query, arg| match arg {
+            Arg::Int(value) => query.bind(value),
+            Arg::Text(value) => query.bind(value),
+            Arg::Bytes(value) => query.bind(value),
+        })
+    };
+}
+
+impl Db {
+    pub fn is_postgres(&self) -> bool {
+        matches!(self, Self::Postgres(_))
+    }
+
+    pub async fn reader(&self) -> Result<Connection> {
+        let pooled = match self {
+            Self::Sqlite { readers, .. } => Pooled::Sqlite(readers.acquire().await?),
+            Self::Postgres(pool) => Pooled::Postgres(pool.acquire().await?),
+        };
+        Ok(Connection { pooled, in_transaction: false })
+    }
+
+    /// A connection that may write, outside any transaction.
+    pub async fn writer(&self) -> Result<Connection> {
+        match self {
+            Self::Sqlite { writer, .. } => {
+                Ok(Connection { pooled: Pooled::Sqlite(writer.acquire().await?), in_transaction: false })
+            }
+            Self::Postgres(_) => self.reader().await,
+        }
+    }
+
+    /// A transaction that holds the write lock.
+    pub async fn begin(&self) -> Result<Connection> {
+        let mut connection = self.writer().await?;
+        connection.in_transaction = true;
+        if self.is_postgres() {
+            connection.run(sql!("BEGIN")).await?;
+            connection.run(sql!("SELECT 1 FROM totals FOR UPDATE")).await?;
+        } else {
+            connection.run(sql!("BEGIN IMMEDIATE")).await?;
+        }
+        Ok(connection)
+    }
+
+    pub async fn rows(&self, sql: Sql) -> Result<Vec<Row>> {
+        self.reader().await?.rows(sql).await
+    }
+
+    /// One statement under the write lock.
+    pub async fn write(&self, sql: Sql) -> Result<Vec<Row>> {
+        let mut transaction = self.begin().await?;
+        let rows = transaction.rows(sql).await?;
+        transaction.commit().await?;
+        Ok(rows)
+    }
+}
+
+impl Connection {
+    pub fn is_postgres(&self) -> bool {
+        matches!(self.pooled, Pooled::Postgres(_))
+    }
+
+    pub async fn each(&mut self, sql: Sql, mut take: impl FnMut(Row) -> Result<()> + Send) -> Result<()> {
+        match &mut self.pooled {
+            Pooled::Sqlite(connection) => {
+                let mut rows = bound!(sql.text, sql.args).fetch(&mut **connection);
+                while let Some(row) = rows.try_next().await? {
+                    take(Row::Sqlite(row))?;
+                }
+            }
+            Pooled::Postgres(connection) => {
+                let text = sql.numbered();
+                let mut rows = bound!(text, sql.args).fetch(&mut **connection);
+                while let Some(row) = rows.try_next().await? {
+                    take(Row::Postgres(row))?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub async fn rows(&mut self, sql: Sql) -> Result<Vec<Row>> {
+        let mut rows = Vec::new();
+        let keep = |row| {
+            rows.push(row);
+            Ok(())
+        };
+        self.each(sql, keep).await?;
+        Ok(rows)
+    }
+
+    pub async fn run(&mut self, sql: Sql) -> Result<()> {
+        self.each(sql, |_| Ok(())).await
+    }
+
+    pub async fn number(&mut self, sql: Sql) -> Result<Option<i64>> {
+        self.rows(sql).await?.first().map_or(Ok(None), |row| row.get(0))
+    }
+
+    /// Runs `start (…) end` over any number of values.
+    pub async fn rows_in(&mut self, start: &'static str, values: Vec<Arg>, end: &'static str) -> Result<Vec<Row>> {
+        let mut rows = Vec::new();
+        for some in values.chunks(ROWS_AT_ONCE) {
+            // Padding to a power of two keeps the number of distinct statements small.
+            let padded = some.iter().cycle().take(some.len().next_power_of_two()).cloned();
+            rows.extend(self.rows(sql!(start).list(padded).then(end, vec![])).await?);
+        }
+        Ok(rows)
+    }
+
+    /// Runs `start (…), (…) end` over any number of rows.
+    pub async fn insert(&mut self, start: &'static str, rows: Vec<Vec<Arg>>, end: &'static str) -> Result<()> {
+        let mut rows = rows.into_iter();
+        while let Some(bits) = rows.len().min(ROWS_AT_ONCE).checked_ilog2() {
+            let mut sql = sql!(start);
+            for (index, row) in rows.by_ref().take(1 << bits).enumerate() {
+                sql = sql.then(if index > 0 { "," } else { "" }, vec![]).list(row);
+            }
+            self.run(sql.then(end, vec![])).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn commit(mut self) -> Result<()> {
+        self.run(sql!("COMMIT")).await?;
+        self.in_transaction = false;
+        Ok(())
+    }
+}
+
+/// Closing is the one rollback that works after any failure, a full disk included.
+impl Drop for Connection {
+    fn drop(&mut self) {
+        match &mut self.pooled {
+            _ if !self.in_transaction => {}
+            Pooled::Sqlite(connection) => connection.close_on_drop(),
+            Pooled::Postgres(connection) => connection.close_on_drop(),
+        }
+    }
+}

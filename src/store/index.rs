@@ -1,0 +1,140 @@
+//! The search index and the digests, built behind the commits from a queue that survives a crash.
+
+use std::collections::HashMap;
+
+use super::{
+    Key, Result, Store,
+    codec::Record,
+    db::{Arg, Connection, sql},
+    read, search,
+};
+use crate::trace::{Head, Marks, Payload, Span, Time, TurnState, insights::Digest};
+
+const TURNS_AT_ONCE: i64 = 512;
+/// A pass ends early once it holds this much, so that large turns cannot fill memory.
+const BYTES_AT_ONCE: usize = 8 << 20;
+/// PostgreSQL refuses a `tsvector` of a megabyte.
+const WORDS_PER_ROW: usize = 8_000;
+
+/// One entry in a digest's `facets`, which the filters look for.
+pub(super) fn facet(kind: char, name: &str) -> String {
+    format!("\u{1f}{kind}{name}\u{1f}")
+}
+
+fn facets(digest: &Digest) -> String {
+    let parts = [('a', &digest.agents), ('m', &digest.models), ('t', &digest.tools)];
+    let named = parts.into_iter().flat_map(|(kind, parts)| parts.iter().map(move |part| facet(kind, &part.name)));
+    let causes: std::collections::BTreeSet<_> = digest.causes.iter().map(|cause| facet('e', cause)).collect();
+    named.chain(causes).chain(digest.repeated.iter().map(|_| facet('l', ""))).collect()
+}
+
+struct Indexed {
+    key: Key,
+    since: i64,
+    revision: i64,
+    words: String,
+    digest: Option<Vec<Arg>>,
+}
+
+impl Store {
+    /// Indexes some of the turns queued by `queued_by`, and returns how many.
+    pub async fn index_some(&self, queued_by: Time, now: Time) -> Result<usize> {
+        let mut db = self.db.reader().await?;
+        let queue = "SELECT u.turn_key, u.since, t.body FROM unindexed u JOIN turns t ON t.key = u.turn_key
+            WHERE u.queued_at <= ? ORDER BY u.turn_key LIMIT ?";
+        let (mut done, mut bytes) = (Vec::new(), 0);
+        for row in db.rows(sql!(queue, queued_by, TURNS_AT_ONCE)).await? {
+            let indexed = index_turn(&mut db, Key(row.get(0)?), row.get(1)?, read::turn_body(&row, 2)?.0).await?;
+            bytes += indexed.words.len();
+            done.push(indexed);
+            if bytes > BYTES_AT_ONCE {
+                break;
+            }
+        }
+        drop(db);
+        let count = done.len();
+        if count > 0 {
+            self.save_indexed(done, now).await?;
+        }
+        Ok(count)
+    }
+
+    async fn save_indexed(&self, done: Vec<Indexed>, now: Time) -> Result<()> {
+        let mut db = self.db.begin().await?;
+        let keys = done.iter().map(|turn| turn.key.into()).collect();
+        let rows =
+            db.rows_in("DELETE FROM unindexed WHERE turn_key IN", keys, "RETURNING turn_key, since, revision").await?;
+        let queued = rows.iter().map(|row| Ok((Key(row.get(0)?), (row.get(1)?, row.get(2)?))));
+        let queued: HashMap<Key, (i64, i64)> = queued.collect::<Result<_>>()?;
+
+        let (mut documents, mut digests, mut requeued) = (Vec::new(), Vec::new(), Vec::new());
+        for turn in done {
+            // Meanwhile the turn may have been deleted, changed, or indexed by another process.
+            let Some(&(mut since, revision)) = queued.get(&turn.key) else { continue };
+            if since == turn.since {
+                since = turn.revision;
+                digests.extend(turn.digest);
+                let row = |words: &str| vec![turn.key.row(turn.revision as usize).into(), words.into()];
+                if db.is_postgres() {
+                    let words: Vec<_> = turn.words.split_ascii_whitespace().collect();
+                    documents.extend(words.chunks(WORDS_PER_ROW).map(|words| row(&words.join(" "))));
+                } else if !turn.words.is_empty() {
+                    documents.push(row(&turn.words));
+                }
+            }
+            if since < revision {
+                requeued.push(vec![turn.key.into(), since.into(), revision.into(), now.into()]);
+            }
+        }
+        if db.is_postgres() {
+            let select = "INSERT INTO search SELECT key, array_to_tsvector(string_to_array(words, ' ')) FROM (VALUES";
+            db.insert(select, documents, ") AS new (key, words)").await?;
+        } else {
+            db.insert("INSERT INTO search (rowid, words) VALUES", documents, "").await?;
+        }
+        let replace = "ON CONFLICT (turn_key) DO UPDATE SET started_at = excluded.started_at, facets = excluded.facets,
+            body = excluded.body";
+        db.insert("INSERT INTO digests (turn_key, started_at, facets, body) VALUES", digests, replace).await?;
+        db.insert("INSERT INTO unindexed (turn_key, since, revision, queued_at) VALUES", requeued, "").await?;
+        db.commit().await
+    }
+}
+
+async fn index_turn(db: &mut Connection, key: Key, since: i64, head: Head) -> Result<Indexed> {
+    let query =
+        sql!("SELECT body FROM spans WHERE key >= ? AND key < ? ORDER BY key", key.rows().start, key.rows().end);
+    let (mut spans, mut text) = (Vec::new(), String::new());
+    for row in db.rows(query).await? {
+        let record = Record::open(row.get(0)?)?;
+        let (marks, span): (Marks, Span) = record.light()?;
+        if i64::from(span.revision) > since {
+            search::push_text(&span, &record.heavy::<Searched>(db).await?.into(), &mut text);
+        }
+        if text.len() > BYTES_AT_ONCE {
+            text = search::document(&text);
+        }
+        spans.push((span, marks));
+    }
+    let revision = head.revision.into();
+    let state = TurnState::new(head, spans);
+    let turn = state.turn();
+    let digest = Digest::of(&turn, &state.shown_spans());
+    let row = vec![key.into(), turn.started_at.into(), (&facets(&digest)).into(), postcard::to_stdvec(&digest)?.into()];
+    Ok(Indexed { key, since, revision, words: search::document(&text), digest: state.is_listed().then_some(row) })
+}
+
+/// A payload without the attributes and images, which are not searched and are slow to parse.
+#[derive(serde::Deserialize)]
+pub(super) struct Searched {
+    input: Option<serde_json::Value>,
+    output: Option<serde_json::Value>,
+    error: Option<String>,
+    thought: Option<String>,
+    task: Option<String>,
+}
+
+impl From<Searched> for Payload {
+    fn from(Searched { input, output, error, thought, task }: Searched) -> Self {
+        Self { input, output, error, thought, task, ..Self::default() }
+    }
+}

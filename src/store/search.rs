@@ -1,0 +1,131 @@
+//! Text as searchable words. Both databases index these words as they are, so they find the same turns.
+
+use std::collections::HashSet;
+
+use serde_json::Value;
+
+use crate::trace::{Kind, Payload, Span, chat};
+
+const LONGEST_WORD: usize = 64;
+/// ASCII with no space for this long is base64 or the like.
+const LONGEST_RUN: usize = 2_000;
+/// A shorter word would match too much as a prefix.
+const SHORTEST_PREFIX: usize = 3;
+const MOST_TERMS: usize = 32;
+const SNIPPET_CHARS: (usize, usize) = (40, 120);
+
+/// Scripts written without spaces, and emoji. They are indexed by single characters and by pairs.
+fn is_unspaced(c: char) -> bool {
+    matches!(u32::from(c),
+        0x0E00..=0x0EFF | 0x1000..=0x109F | 0x1780..=0x17FF | 0x2600..=0x27BF | 0x3040..=0x30FF | 0x3400..=0x9FFF
+        | 0xAC00..=0xD7AF | 0xF900..=0xFAFF | 0x1F300..=0x1FAFF | 0x20000..=0x323AF)
+}
+
+/// `text` must be in lower case.
+fn split<'a>(text: &'a str, take: &mut impl FnMut(&'a str)) {
+    for run in text.split_ascii_whitespace().filter(|run| run.len() < LONGEST_RUN || !is_encoded(run)) {
+        for word in run.split(|c: char| !c.is_alphanumeric() || is_unspaced(c)) {
+            if (1..=LONGEST_WORD).contains(&word.len()) {
+                take(word);
+            }
+        }
+        if !run.is_ascii() {
+            let mut previous = None;
+            for (at, c) in run.char_indices() {
+                let end = at + c.len_utf8();
+                if is_unspaced(c) {
+                    take(&run[at..end]);
+                    previous.into_iter().for_each(|start| take(&run[start..end]));
+                }
+                previous = is_unspaced(c).then_some(at);
+            }
+        }
+    }
+}
+
+fn is_encoded(run: &str) -> bool {
+    run.bytes().filter(|byte| !byte.is_ascii_alphanumeric()).count() < run.len() / 20
+}
+
+fn push_values(value: &Value, text: &mut String) {
+    match value {
+        Value::String(string) => text.extend([string, "\n"]),
+        Value::Number(number) => text.extend([number.as_str(), "\n"]),
+        Value::Array(items) => items.iter().for_each(|item| push_values(item, text)),
+        Value::Object(fields) => fields.values().for_each(|field| push_values(field, text)),
+        Value::Bool(_) | Value::Null => {}
+    }
+}
+
+/// Adds what can be searched in a span. A model call's history is left to the turns that it came from.
+pub fn push_text(span: &Span, payload: &Payload, text: &mut String) {
+    let push_message = |message: &Value, text: &mut String| match message {
+        Value::Object(fields) => {
+            fields.iter().filter(|(key, _)| *key != "role").for_each(|(_, v)| push_values(v, text))
+        }
+        other => push_values(other, text),
+    };
+    for (value, is_input) in [(&payload.input, true), (&payload.output, false)] {
+        match value {
+            Some(value) if span.kind == Kind::Llm && !chat::listed(value).is_empty() => {
+                let messages = if is_input { chat::newest(value) } else { chat::listed(value) };
+                messages.iter().for_each(|message| push_message(message, text));
+            }
+            Some(value) => push_values(value, text),
+            None => {}
+        }
+    }
+    for prose in [&payload.error, &payload.thought, &payload.task].into_iter().flatten() {
+        text.extend([prose, "\n"]);
+    }
+    if span.kind.is_tool_call() {
+        text.extend([&span.name, "\n"]);
+    }
+}
+
+/// Each distinct word once, separated by spaces.
+pub fn document(text: &str) -> String {
+    let (text, mut document) = (text.to_lowercase(), String::new());
+    let mut seen = HashSet::with_capacity(text.len().min(1 << 20) / 8);
+    split(&text, &mut |word| {
+        if seen.insert(word) {
+            document.extend([word, " "]);
+        }
+    });
+    document
+}
+
+/// The terms of a search, in the database's own query syntax. They hold only letters, digits and emoji.
+pub fn terms(query: &str, postgres: bool) -> Vec<String> {
+    let term = |word: &str| {
+        let is_prefix = word.chars().count() >= SHORTEST_PREFIX && !word.bytes().all(|byte| byte.is_ascii_digit());
+        match (postgres, is_prefix) {
+            (true, true) => format!("'{word}':*"),
+            (true, false) => format!("'{word}'"),
+            (false, true) => format!("\"{word}\"*"),
+            (false, false) => format!("\"{word}\""),
+        }
+    };
+    document(query).split_ascii_whitespace().take(MOST_TERMS).map(term).collect()
+}
+
+/// Finds the text around a search's longest word.
+pub struct Highlighter(regex::Regex);
+
+impl Highlighter {
+    pub fn new(query: &str) -> Option<Self> {
+        let words = document(query);
+        let longest = words.split_ascii_whitespace().rev().max_by_key(|word| word.len())?;
+        regex::Regex::new(&format!("(?i){}", regex::escape(longest))).ok().map(Self)
+    }
+
+    pub fn snippet(&self, text: &str) -> Option<String> {
+        let at = self.0.find(text)?.start();
+        let line_start = text[..at].rfind('\n').map_or(0, |newline| newline + 1);
+        let start =
+            text[line_start..at].char_indices().nth_back(SNIPPET_CHARS.0).map_or(line_start, |(i, _)| line_start + i);
+        let line = text[start..].lines().next().unwrap_or_default();
+        let ellipsis = if start > line_start { "…" } else { "" };
+        Some(format!("{ellipsis}{}", crate::trace::shorten(line, SNIPPET_CHARS.0 + SNIPPET_CHARS.1)))
+    }
+}

@@ -1,0 +1,44 @@
+//! Turns and their spans: how updates merge, and all that is derived from a whole turn.
+//!
+//! Invariant: the same updates give the same turn on the server and in the browser. So nothing here reads a
+//! clock, does I/O or imports another of our modules; times arrive as arguments.
+
+pub mod audit;
+pub mod chat;
+pub mod commands;
+pub mod compare;
+pub mod diff;
+mod event;
+mod filter;
+pub mod format;
+pub mod insights;
+mod ledger;
+pub mod links;
+mod merge;
+pub mod outline;
+mod preview;
+mod span;
+pub mod stats;
+mod time;
+mod turn;
+mod turn_state;
+mod update;
+
+pub use event::{Arrival, Delta, Event};
+pub use filter::{Sort, TurnFilter};
+pub use merge::{Cost, Marks, Pricer};
+pub use preview::{Preview, shorten, text_of};
+pub use span::{Decision, Image, Kind, Payload, Span, SpanDetail, Status, Usage, Verdict};
+pub use time::Time;
+pub use turn::{Head, Origin, PlanTask, TaskStatus, Turn, TurnDetail, TurnPage};
+pub use turn_state::TurnState;
+pub use update::SpanUpdate;
+
+pub type Object = serde_json::Map<String, serde_json::Value>;
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,5 @@
+use leptos::prelude::*;
+#[component]
+pub fn App() -> impl IntoView {
+    "agent-steps"
+}
