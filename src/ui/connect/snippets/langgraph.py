@@ -1,0 +1,20 @@
+# pip install "./python[otel]" langchain langchain-openai openinference-instrumentation-langchain
+from agent_steps import LiveSpanProcessor
+from langchain.agents import create_agent
+from openinference.instrumentation.langchain import LangChainInstrumentor
+from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.trace import TracerProvider
+
+provider = TracerProvider(resource=Resource.create({"service.name": "my-agent"}))
+provider.add_span_processor(LiveSpanProcessor("http://127.0.0.1:4318"))
+LangChainInstrumentor().instrument(tracer_provider=provider)
+
+
+def lookup_order(order_id: str) -> str:
+    """Look up an order."""
+    return f"Order {order_id} has shipped."
+
+
+graph = create_agent("openai:gpt-4o-mini", tools=[lookup_order], name="support")
+state = graph.invoke({"messages": [("user", "Where is order 123?")]}, {"configurable": {"thread_id": "chat-1"}})
+print(state["messages"][-1].content)
