@@ -1,4 +1,4 @@
-# pip install "./python[otel]" langchain langchain-openai openinference-instrumentation-langchain
+# pip install "./python[otel]" langchain langchain-openai openinference-instrumentation-langchain "opentelemetry-instrumentation>=0.60b0"
 from agent_steps import LiveSpanProcessor
 from langchain.agents import create_agent
 from openinference.instrumentation.langchain import LangChainInstrumentor
@@ -16,5 +16,4 @@ def lookup_order(order_id: str) -> str:
 
 
 graph = create_agent("openai:gpt-4o-mini", tools=[lookup_order], name="support")
-state = graph.invoke({"messages": [("user", "Where is order 123?")]}, {"configurable": {"thread_id": "chat-1"}})
-print(state["messages"][-1].content)
+print(graph.invoke({"messages": "Where is order 123?"}, {"configurable": {"thread_id": "chat-1"}})["messages"][-1].text)

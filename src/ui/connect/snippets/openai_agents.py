@@ -1,4 +1,4 @@
-# pip install "./python[otel]" openai-agents openinference-instrumentation-openai-agents
+# pip install "./python[otel]" openai-agents openinference-instrumentation-openai-agents "opentelemetry-instrumentation>=0.60b0"
 from agent_steps import LiveSpanProcessor
 from agents import Agent, Runner, function_tool, set_default_openai_api
 from openinference.instrumentation.openai_agents import OpenAIAgentsInstrumentor
