@@ -46,8 +46,9 @@ def build_app(model_url):
 
     common = {"db": InMemoryDb(), "telemetry": False}
     tools = [lookup_order, refund_order, watch_order]
-    support = Agent(id="support", name="support", model=model(), tools=tools, **common)
-    helpdesk = Team(id="helpdesk", name="helpdesk", model=model(), members=[support], **common)
+    # Two instances: once an agent has worked in a team, Agno stops saving that instance's own sessions.
+    support, member = (Agent(id="support", name="support", model=model(), tools=tools, **common) for _ in range(2))
+    helpdesk = Team(id="helpdesk", name="helpdesk", model=model(), members=[member], **common)
     interfaces = [AGUI(agent=support), AGUI(team=helpdesk, prefix="/team")]
     return AgentOS(id="shop", agents=[support], teams=[helpdesk], interfaces=interfaces, **common).get_app()
 

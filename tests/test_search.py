@@ -1,0 +1,93 @@
+"""Finding turns by words, on both databases."""
+
+import pytest
+
+from support import wait_until
+from support.traces import native
+
+TURNS = {
+    "english": [native("english", "root", "handler", input="Where is my Parcel?", output="It left the warehouse.")],
+    "chinese": [native("chinese", "root", "handler", input="我的订单什么时候发货", output="明天发货ABC123")],
+    "others": [native("others", "root", "handler", input="Où est le CAFÉ? Привет мир 배송 조회 मेरा ऑर्डर 🚚")],
+    "tool": [
+        native("tool", "root", "handler", input="Look it up"),
+        native("tool", "lookup", "tool", input={"deep": [{"sku": "ZX-4471"}]}, output={"total": 90210}),
+        native("tool", "refund", "tool", status="error", error="The gateway refused the parcel"),
+    ],
+}
+ODD = [
+    *["'", '"', '"unclosed', "*", "a*", "(", ")", "-", "^", "%", "_", "\\", "&", "|", "!", ":", "a:b", "<->", "\0"],
+    *["AND", "OR NOT", "NEAR(a b)", "x" * 3000, "word " * 500, "\u200b", "\u0301", "İ", "ß", "\U0010ffff"],
+]
+
+
+@pytest.fixture
+def server(database, server):
+    server.post_spans(*(span for spans in TURNS.values() for span in spans))
+    for words in ["warehouse", "订单", "привет", "gateway"]:
+        wait_until(lambda words=words: server.turns(q=words), f"{words} to be indexed")
+    return server
+
+
+def found(server, words):
+    return {turn["id"] for turn in server.turns(q=words)}
+
+
+def test_words_are_found_in_inputs_outputs_and_errors_in_any_script(server):
+    expected = {
+        "parcel": {"english", "tool"},
+        "PARCEL warehouse": {"english"},
+        "wareh": {"english"},
+        "parcel unicorn": set(),
+        "zx-4471": {"tool"},
+        "90210": {"tool"},
+        "9021": set(),
+        "refused": {"tool"},
+        "订单": {"chinese"},
+        "货": {"chinese"},
+        "什么时候": {"chinese"},
+        "单订": set(),
+        "abc123": {"chinese"},
+        "café": {"others"},
+        "ПРИВЕТ": {"others"},
+        "배송": {"others"},
+        "ऑर्डर": {"others"},
+        "🚚": {"others"},
+        '"parcel" (warehouse)*': {"english"},
+    }
+    assert {words: found(server, words) for words in expected} == expected
+
+
+def test_the_match_is_shown_even_from_deep_in_a_step(server):
+    assert server.turns(q="gateway")[0]["match"] == "The gateway refused the parcel"
+    assert "ZX-4471" in server.turns(q="4471")[0]["match"]
+    assert "订单" in server.turns(q="订单")[0]["match"]
+
+
+def test_no_input_is_a_syntax_error(server):
+    statuses = {words: server.http.get("/api/v1/turns", params={"q": words}).status_code for words in ODD}
+    assert statuses == dict.fromkeys(ODD, 200)
+    for name in ["project", "conversation", "tool"]:
+        assert server.turns(**{name: "a\0'%"}) == []
+    assert len(found(server, "  ")) == len(TURNS)
+
+
+def test_text_that_arrives_later_is_found_too(server):
+    server.post_spans(native("english", "late", "tool", output="signed by the neighbour"))
+    assert wait_until(lambda: found(server, "neighbour warehouse")) == {"english"}
+
+
+def test_a_deleted_conversation_is_gone_from_everywhere(server):
+    for turn, conversation in [("a", "private/1"), ("b", "private/1"), ("c", "kept")]:
+        server.post_spans(native(turn, "root", "handler", input="a confidential matter", conversation_id=conversation))
+    wait_until(lambda: found(server, "confidential") == {"a", "b", "c"})
+    assert server.http.delete("/api/v1/conversations/private%2F1").json() == {"deleted_turns": 2}
+
+    # A new turn may take a deleted one's place in the store, and must not inherit its words.
+    server.post_spans(native("d", "root", "handler", input="fresh"))
+    wait_until(lambda: found(server, "fresh"))
+    assert found(server, "confidential") == {"c"}
+    assert server.http.get("/api/v1/turns/a").status_code == 404
+    assert server.http.get("/api/v1/export").text.count('"private/1"') == 0
+    assert server.get("/api/v1/stats")["turns"] == server.get("/api/v1/insights")["total"]["turns"] == len(TURNS) + 2
+    assert server.http.delete("/api/v1/conversations/private%2F1").status_code == 404
