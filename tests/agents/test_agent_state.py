@@ -1,0 +1,66 @@
+"""Bot, user and conversation state."""
+
+import json
+
+from support import Call, Reply, call
+from support.agents import details, only, steps
+
+SCOPES = ("bot", "user", "conversation")
+
+
+def seen(server, model, conversation, **fields):
+    """The state that the model is shown in a new turn."""
+    model.script("Seen.")
+    server.send("Look", conversation, **fields)
+    return json.loads(model.requests[-1].messages[0]["content"].rpartition("changes: ")[2])
+
+
+def test_each_scope_reaches_as_far_as_its_name(serve, model):
+    model.script(Reply(calls=[Call("set_state", {"scope": scope, "key": "k", "value": 1}) for scope in SCOPES]), "Ok.")
+    server = serve('state = true\n[agents.other]\nmodel = "openai:gpt-4o"\nstate = true')
+    cards = details(server, server.send("Set", user_id="u1"), "state")
+    assert [(card["name"], card["input"], card["output"]) for card in cards] == [(s, {}, {"k": 1}) for s in SCOPES]
+
+    def scopes_set(conversation, **fields):
+        return [scope for scope, values in seen(server, model, conversation, **fields).items() if values]
+
+    assert scopes_set("c1") == ["bot", "user", "conversation"]
+    assert scopes_set("c2", user_id="u1") == ["bot", "user"]
+    assert scopes_set("c3", user_id="u2") == ["bot"]
+    assert scopes_set("c4", user_id="u1", agent="other") == []
+
+
+def test_null_removes_a_key_and_no_change_makes_no_card(serve, model):
+    for value in (1, 1, None):
+        model.script(call("set_state", scope="bot", key="k", value=value), "Ok.")
+    server = serve("state = true")
+    server.send("Set")
+    assert steps(server.send("Same"), "state") == []
+    assert only(server, server.send("Remove"), "state")["output"] == {}
+    assert seen(server, model, "c2")["bot"] == {}
+
+
+def test_a_tool_reads_and_writes_state(serve, model, tools):
+    tools.answers["count"] = lambda given: {
+        "result": "Counted.",
+        "state": {"user": {"visits": given["state"]["user"].get("visits", 0) + 1}},
+    }
+    model.script(call("count", id="1"), call("count", id="2"), "Ok.")
+    server = serve(tools.table("count", "state = true"), uses=["count"])
+    assert only(server, server.send("Go"), "state")["output"] == {"visits": 2}
+    state = {"bot": {}, "user": {"visits": 1}, "conversation": {}}
+    assert tools.runs[1] == ("count", {"arguments": {"id": "2"}, "state": state})
+    assert model.requests[1].messages[-1]["content"] == "Counted."
+
+
+def test_conversations_running_at_once_keep_each_others_keys(serve, model, tools):
+    tools.answers["lookup"] = {"result": "", "state": {"bot": {"slow": 1}}}
+    model.script(call("lookup", id="1"), call("set_state", scope="bot", key="quick", value=1), "Ok.", "Ok.")
+    hold = tools.hold("lookup")
+    server = serve("state = true")
+    slow = server.send("Slow", wait=False)
+    hold.wait()
+    server.send("Quick", "c2")
+    hold.release()
+    server.wait_for_turn(slow["id"])
+    assert seen(server, model, "c3")["bot"] == {"slow": 1, "quick": 1}

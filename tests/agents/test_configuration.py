@@ -1,0 +1,128 @@
+"""agent-steps.toml: errors that help, edits that apply at once, and `init`."""
+
+import json
+
+import pytest
+
+from support import Hold, call, say, wait_until
+from support.agents import only, steps
+
+AGENT = '[agents.a]\nmodel = "demo"\n'
+TOOL = '[tools.lookup]\ncommand = ["cat"]\n'
+BROKEN = {
+    "syntax": (AGENT + "instructions = oops\n", 3, "quoted"),
+    "table": ("[agent.a]\n", 1, "did you mean `agents`"),
+    "key": (AGENT + 'instrutions = "x"\n', 3, "did you mean `instructions`"),
+    "type": (AGENT + 'tools = "lookup"\n', 3, "expected a sequence"),
+    "tool": (AGENT + 'tools = ["lokup"]\n' + TOOL, 3, "did you mean `lookup`"),
+    "model": ('[agents.a]\nmodel = "gpt-4o"\n', 2, "write openai:NAME"),
+    "no model": ("[agents.a]\n", 1, "needs a `model`"),
+    "limit": (AGENT + "max_iterations = 0\n", 3, "more than 0"),
+    "not a number": (AGENT + "max_seconds = nan\n", 3, "more than 0"),
+    "knowledge": (AGENT + 'knowledge = "missing"\n', 3, "does not exist"),
+    "default": ('default_agent = "b"\n' + AGENT, 1, "did you mean `a`"),
+    "member": (AGENT + '[teams.t]\nmodel = "demo"\nmembers = ["b"]\n', 5, "did you mean `a`"),
+    "no members": ('[teams.t]\nmodel = "demo"\n', 1, "needs `members`"),
+    "trigger": (AGENT + '[triggers.t]\nevent = "e"\nagent = "b"\n', 5, "did you mean `a`"),
+    "no backend": ("[tools.t]\n", 1, "exactly one of"),
+    "two backends": (TOOL + 'http = "http://127.0.0.1/"\n', 1, "exactly one of"),
+    "url": ('[tools.t]\nhttp = "localhost:80"\n', 2, "http://"),
+    "schema": (TOOL + 'parameters = { type = "objekt" }\n', 3, "not a JSON Schema"),
+    "secret": (TOOL + 'env = { KEY = "${NOT_THERE}" }\n', 3, "NOT_THERE is not set"),
+    "tool name": ('[tools."look up"]\ncommand = ["cat"]\n', 1, "letters, digits"),
+    "built-in name": ('[tools.think]\ncommand = ["cat"]\n', 1, "built-in"),
+    "price": ("[prices.m]\ninput = -1\noutput = 1\n", 1, "0 or more"),
+}
+
+
+@pytest.mark.parametrize(("text", "line", "cause"), BROKEN.values(), ids=BROKEN)
+def test_a_broken_file_gets_its_line_and_cause(cli, tmp_path, text, line, cause):
+    (tmp_path / "agent-steps.toml").write_text(text)
+    result = cli("chat", "Hi")
+    assert result.returncode == 1
+    assert f"agent-steps.toml, line {line}: " in result.stderr
+    assert cause in result.stderr
+
+
+def test_a_named_file_must_exist(cli):
+    result = cli("serve", "--port", "0", "--config", "missing.toml")
+    assert result.returncode == 1
+    assert "cannot read missing.toml" in result.stderr
+
+
+def test_an_edit_applies_to_the_next_turn_and_not_the_running_one(serve, model):
+    hold = Hold(after=0)
+    first = call("lookup", id="1")
+    first.hold = hold
+    model.script(first)
+    model.respond(lambda request: request.messages[0]["content"])
+    server = serve()
+    turn = server.send("Go", wait=False)
+    hold.wait()
+    server.config_path.write_text(server.config.replace("Be brief.", "Be bold."))
+
+    assert server.send("Go", "c2")["final_text"] == "Be bold."
+    hold.release()
+    assert server.wait_for_turn(turn["id"])["final_text"] == "Be brief."
+
+
+def test_a_broken_edit_is_reported_while_the_last_good_one_serves(serve, model):
+    model.respond(lambda request: request.messages[0]["content"])
+    server = serve()
+    server.config_path.write_text(server.config.replace("instructions", "instrutions"))
+    wait_until(lambda: "line 3: unknown field `instrutions`; did you mean `instructions`" in server.log, "the report")
+    assert server.send("Go")["final_text"] == "Be brief."
+
+    server.config_path.write_text(server.config.replace("Be brief.", "Be bold."))
+    assert server.send("Go")["final_text"] == "Be bold."
+
+
+def test_the_roster_lists_the_agents_and_what_is_wrong_with_the_file(start_server):
+    server = start_server(f'default_agent = "t"\n{AGENT}[teams.t]\nmodel = "demo"\nmembers = ["a"]\n')
+    server.config_path.write_text("[agent.a]")
+    roster = server.get("/api/v1/agents")
+    assert [(agent["name"], agent["kind"]) for agent in roster["agents"]] == [("t", "team"), ("a", "agent")]
+    assert "did you mean `agents`" in roster["config_error"]
+
+    server.config_path.write_text(AGENT)
+    assert server.get("/api/v1/agents")["config_error"] is None
+
+
+def test_a_file_that_appears_replaces_the_demo_agents(start_server, model):
+    model.script(say("Mine."))
+    server = start_server()
+    server.config_path.write_text('[agents.mine]\nmodel = "openai:gpt-4o"\n')
+    assert server.send("Hi")["agents"] == ["mine"]
+
+
+def test_a_secret_from_the_environment_reaches_the_tool_and_no_export(serve, model, tools):
+    model.script(call("private", id="1"), "Done.")
+    table = tools.table("private", 'headers = { X-Shop = "Key ${SHOP}" }')
+    server = serve(table, uses=["private"], env={"SHOP": "open-sesame"})
+    server.send("Go")
+    assert tools.headers["x-shop"] == "Key open-sesame"
+    assert "open-sesame" not in server.http.get("/api/v1/export").text
+
+
+def test_init_writes_an_agent_that_works_offline(cli, start_server, tmp_path):
+    assert cli("init").returncode == 0
+    server = start_server(args=["--config", str(tmp_path / "agent-steps.toml")])
+    turn = server.send("What is the status of order 123?")
+    assert only(server, turn, "tool")["output"] == {"order_id": "123", "status": "shipped"}
+    assert "shipped" in turn["final_text"]
+
+
+def test_the_model_flag_puts_inits_agent_on_a_real_model(cli, model):
+    model.script(call("order_status", order_id="9"), "No such order.")
+    cli("init")
+    turn = json.loads(cli("chat", "--json", "--model", "openai:gpt-4o", "Hi", env=model.env).stdout)
+    assert "There is no order 9." in steps(turn, "tool")[0]["error_preview"]
+
+
+def test_init_overwrites_nothing(cli, tmp_path):
+    (tmp_path / "order_status.py").write_text("mine")
+    result = cli("init")
+    assert result.returncode == 1
+    assert "already exists" in result.stderr
+    assert (tmp_path / "order_status.py").read_text() == "mine"
+    assert not (tmp_path / "agent-steps.toml").exists()
