@@ -57,6 +57,7 @@ class Server:
         self.env = dict(env or {})
         self.args = list(args)
         self.database = database
+        self.launcher: list[str] = []  # A command that ends by executing the server's.
         self.port = 0
         self.http = httpx.Client(timeout=60, trust_env=False)
         self.anonymous = httpx.Client(timeout=60, trust_env=False)
@@ -91,7 +92,8 @@ class Server:
             command += ["--config", self.config_path]
         if self.database:
             command += ["--database-url", self.database]
-        self._process = Process([*command, *self.args], self.directory, clean_env(self.directory, self.env), self._log)
+        command = [*self.launcher, *command, *self.args]
+        self._process = Process(command, self.directory, clean_env(self.directory, self.env), self._log)
         self.port = int(self._process.wait_ready(lambda: ADDRESS.search(self.process.output))[1])
         self.http.base_url = self.anonymous.base_url = httpx.URL(self.url)
         self.http.headers = httpx.Headers(self._authorization())
