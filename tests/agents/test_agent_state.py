@@ -53,6 +53,13 @@ def test_a_tool_reads_and_writes_state(serve, model, tools):
     assert model.requests[1].messages[-1]["content"] == "Counted."
 
 
+def test_a_credential_in_the_state_is_stored_masked(serve, model):
+    model.script(call("set_state", scope="user", key="password", value="open-sesame"), "Ok.")
+    server = serve("state = true")
+    server.send("Set")
+    assert seen(server, model, "c1")["user"] == {"password": "[redacted]"}
+
+
 def test_conversations_running_at_once_keep_each_others_keys(serve, model, tools):
     tools.answers["lookup"] = {"result": "", "state": {"bot": {"slow": 1}}}
     model.script(call("lookup", id="1"), call("set_state", scope="bot", key="quick", value=1), "Ok.", "Ok.")

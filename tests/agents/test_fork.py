@@ -114,6 +114,14 @@ def test_an_approved_call_is_not_asked_about_or_run_again_in_a_fork_of_a_fork(se
     )
 
 
+def test_a_fork_from_a_direct_message_does_not_run_its_tool_again(serve, model, tools):
+    tools.answers["lookup"] = {"result": "Found", "direct_message": "One moment."}
+    model.script(call("lookup", id="1"), "Done.", "Forked.")
+    server = serve()
+    forked = fork(server, steps(server.send("Go"), "message")[0])
+    assert (forked["final_text"], len(tools.runs)) == ("Forked.", 1)
+
+
 def test_reused_steps_do_not_count_toward_the_cost_limit(serve, model):
     model.script(Reply(calls=[Call("lookup", {"id": "1"})], input_tokens=1_000_000), say("Forked."))
     server = serve("max_cost_usd = 1")

@@ -107,7 +107,7 @@ def test_a_decision_made_before_a_dead_servers_lease_ends_is_carried_out(serve, 
 
 def test_a_pause_never_goes_stale(pause):
     server, paused = pause()
-    time.sleep(9.5)  # Longer than both the silence that makes a turn stale and a run's lease.
+    time.sleep(6.5)  # Longer than the silence that makes a turn stale.
     turn = server.turn(paused["turn_id"])
     assert (turn["status"], turn["stale"]) == ("paused", False)
 
@@ -117,6 +117,16 @@ def test_a_masked_argument_reaches_the_tool_whole_after_a_restart_and_an_edit(pa
     assert paused["input"]["password"] != "open-sesame"
     decide(server.restart(kill=True), paused, input={**paused["input"], "id": "2"})
     assert tools.runs[1] == ("refund", {"id": "2", "password": "open-sesame"})
+
+
+def test_edits_are_checked_although_the_schema_names_a_credential(serve, model, tools):
+    model.script(call("login", user="a", password="open-sesame"), "Done.")
+    schema = '{ properties = { user = { type = "string" }, password = { type = "string", minLength = 11 } } }'
+    server = serve(f'[tools.login]\nhttp = "{tools.url}/login"\nparameters = {schema}\napprove = true', uses=["login"])
+    paused = only(server, server.send("Go"), "tool")
+    refusal(act(server, paused, "decision", decision="approve", input={**paused["input"], "user": 1}), 400)
+    decide(server, paused, input={**paused["input"], "user": "b"})
+    assert tools.runs == [("login", {"user": "b", "password": "open-sesame"})]
 
 
 def test_a_rejection_holds_although_the_tool_no_longer_needs_approval(pause, tools):

@@ -104,6 +104,13 @@ def test_an_edited_call_and_its_fork_pass_without_pausing(serve, model, tools, k
     assert (model.requests[-1].messages[-1]["content"].splitlines()[0], len(tools.runs)) == ("No funds", 1)
 
 
+def test_a_price_is_saved_as_a_plain_number(serve, model, tools):
+    tools.answers["lookup"] = Raw(b'{"total": 84.50}')
+    model.script(*TURN)
+    server = serve()
+    assert "total = 84.5" in server.http.get(f"/api/v1/turns/{server.send('Go')['id']}/test").text
+
+
 def test_a_triggers_turn_can_be_kept(serve, model, keep):
     model.script("Told.")
     server = serve('[triggers.t]\nevent = "e"\nagent = "helper"')

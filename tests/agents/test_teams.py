@@ -142,6 +142,21 @@ def test_an_unusable_reply_is_a_failed_step_that_is_retried(serve_team, team, ro
     assert progress(turn) == [("done", 1), ("done", 1)]
 
 
+def test_a_team_without_inspectors_reviews_nothing(serve_team, team):
+    server = serve_team()
+    server.config_path.write_text(server.config.replace('["Has contacts.", "Is relevant."]', "[]"))
+    assert progress(server.send("Go")) == [("done", 1), ("done", 1)]
+    assert "inspector" not in team.counts()
+
+
+def test_the_next_plan_is_told_the_conversation_so_far(serve_team, team):
+    server = serve_team()
+    server.send("First")
+    server.send("Second")
+    earlier = json.loads(team.calls["mentalist"][1][1]["content"])["conversation"]
+    assert column(earlier, "content") == ["First", "From the response_generator."]
+
+
 def test_three_unusable_plans_fail_the_team(serve_team, team):
     team.first["mentalist"] = ["No."] * 100
     assert (serve_team().send("Go")["status"], team.counts()) == ("error", {"mentalist": 3})
