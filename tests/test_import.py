@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 
 import pytest
 
@@ -83,6 +84,13 @@ def test_an_unknown_file_gets_the_list_of_formats(server, content):
 def test_a_log_reads_the_same_however_it_was_saved(server, save):
     load(server, save(sample("agno/os_agent.sse")))
     assert_turns(server, EXPECTED["agno/os_agent.sse"])
+
+
+@pytest.mark.parametrize("name", ["aixplain/team.json", "agno/agent_tool.jsonl"])
+def test_nan_as_python_writes_it_is_read_as_null(server, name):
+    content = re.sub(rb'"(runTime|tool_name)"', rb'"score": NaN, "limit": -Infinity, "\1"', sample(name))
+    assert load(server, content)["problems"] == []
+    assert_turns(server, EXPECTED[name])
 
 
 def test_an_aixplain_team_keeps_its_plan_thoughts_tasks_and_stats(server):
