@@ -68,3 +68,14 @@ def test_silence_does_not_count_while_the_server_is_down_or_suspended(start_serv
     wait_until(lambda: down.turn("t1")["stale"] or suspended.turn("t1")["stale"], "a turn to go stale")
     assert time.monotonic() - back_at >= SILENCE
     assert down.wait_for_turn("t1")["stale"] and suspended.wait_for_turn("t1")["stale"]
+
+
+def test_a_plain_otlp_turn_without_its_root_is_incomplete_after_a_minute_until_the_root_comes(server):
+    turn_id, sent_at = "a" * 32, time.monotonic()
+    stream = server.events()
+    server.post("/v1/traces", otlp_request(turn_id, {}, parentSpanId="00000000000000ff"))
+    turn = stream.until(lambda event: event.name == "turn" and event.data["status"] != "running", timeout=90)[-1].data
+    assert time.monotonic() - sent_at >= 60
+    assert (turn["status"], turn["stale"], turn["error_count"], turn["duration_ms"]) == ("incomplete", False, 0, 1000)
+    server.post("/v1/traces", otlp_request(turn_id, {}, spanId="00000000000000ff"))
+    assert server.turn(turn_id)["status"] == "ok"
