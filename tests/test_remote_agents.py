@@ -1,9 +1,12 @@
 """Chatting with a real Agno server, over its own protocol and over AG-UI."""
 
+from contextlib import closing
+
 import httpx
 import pytest
 
 from support import wait_until
+from support.agent_os import AgentOS
 from support.process import free_port
 from support.traces import detail, of_kind, pick
 
@@ -148,6 +151,31 @@ def test_an_edit_that_cannot_reach_the_tool_is_refused_and_the_call_stays_paused
 def test_an_agent_that_is_missing_or_down_says_so(server):
     assert "404" in server.send("Hi", "c1", agent="missing")["error"]
     assert "Cannot reach" in server.send("Hi", "c2", agent="down")["error"]
+
+
+def test_step_mode_is_refused_rather_than_let_the_agents_tools_run_unasked(server):
+    message = {"text": ORDER, "agent": "agno", "step_mode": True}
+    response = server.http.post("/api/v1/conversations/stepped/messages", json=message)
+    assert response.status_code == 400 and "step" in response.json()["error"].lower()
+
+
+def test_stopping_a_paused_run_frees_the_conversation(server, conversation):
+    turn = server.post(pause(server, "agno", conversation).partition("/spans/")[0] + "/cancel")
+    assert refund(server, server.wait_for_turn(turn["id"], "cancelled"))["status"] == "cancelled"
+    assert server.send("Hello", conversation)["status"] == "ok"
+
+
+def test_a_keyed_server_gets_its_header_and_its_death_fails_the_turn(start_server, tmp_path):
+    env = {"OS_SECURITY_KEY": "k" * 20}
+    with closing(AgentOS(tmp_path, env)) as agent_os:
+        header = 'headers = { Authorization = "Bearer ${OS_SECURITY_KEY}" }'
+        server = start_server(f'[agents.keyed]\nagno = "{agent_os.agent_url}"\n{header}', env=env)
+        events = server.events()
+        turn = server.send("Be slow", wait=False)
+        events.until(lambda event: event.name == "delta")
+    turn = server.wait_for_turn(turn["id"])
+    assert pick(turn, "status", "error") == ("error", "The agent's stream ended before its run did.")
+    assert all(span["ended_at"] for span in turn["spans"])
 
 
 def test_a_remote_turn_cannot_be_forked(server, conversation):

@@ -16,6 +16,7 @@ from ._arguments import Arguments
 from ._client import Client
 from ._decision import Rejected, poll, register
 from ._json import plain, timestamp
+from ._masks import unmask
 from ._native import forwarder
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -115,7 +116,7 @@ class _Call:
             raise Rejected(decision.reason)
         if decision.edited is not None:
             try:
-                self._arguments.edit(decision.edited)
+                self._arguments.edit(unmask(decision.edited, decision.shown, self._arguments.shown()))
             except Exception as error:
                 reason = f"The edited arguments do not fit {self._name}: {error}"
                 self._end("error", error=reason)

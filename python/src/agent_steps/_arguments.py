@@ -7,7 +7,6 @@ from types import SimpleNamespace
 from typing import Any, get_type_hints
 
 from ._json import plain
-from ._masks import unmask
 from ._types import Schema, revive, schema
 
 # Frameworks pass these themselves. They are not the model's choice, and often hold credentials.
@@ -52,8 +51,8 @@ class Arguments:
                 if self._required(name):
                     raise ValueError(f"the argument {name!r} is missing")
                 del self.bound.arguments[name]
-            elif (after := unmask(edited[name], before)) != before:
-                self.bound.arguments[name] = revive(after, self._hints[name])
+            elif edited[name] != before:
+                self.bound.arguments[name] = revive(edited[name], self._hints[name])
         self.bound.apply_defaults()
 
     def _required(self, name: str) -> bool:

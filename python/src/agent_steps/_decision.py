@@ -28,6 +28,8 @@ class Decision:
     approved: bool
     edited: dict[str, Any] | None
     reason: str
+    # The arguments as the panel had them, with credentials masked.
+    shown: Any
 
 
 def register(client: Client, span: dict[str, Any], abandoned: threading.Event) -> None:
@@ -71,7 +73,8 @@ def _parse(answer: bytes) -> Decision:
         body = json.loads(answer)
         verdict, edited = body["decision"], body.get("input")
         if verdict in ("approve", "reject") and isinstance(edited, dict | None):
-            return Decision(verdict == "approve", edited, str(body.get("reason") or "The call was rejected."))
+            reason = str(body.get("reason") or "The call was rejected.")
+            return Decision(verdict == "approve", edited, reason, body.get("original_input"))
     except (ValueError, KeyError, TypeError):
         pass
     raise Rejected(f"The server's answer is not a decision: {answer[:200]!r}")

@@ -4,59 +4,61 @@ import re
 from typing import Any
 
 MASK = "[redacted]"
-# A mask with the text that touches it.
-CONTEXT = re.compile(r"(\S*)" + re.escape(MASK) + r"([\s&\"',;@]?)")
+# What stands just before a mask, such as `key=` or `sk-`, tells it from the others in a text.
+LABEL = re.compile(r"(?:[\w-]+\W*)?$")
+LONGEST_LABEL = 100
 
 
-def unmask(edited: Any, original: Any) -> Any:
-    """`edited`, with each mask replaced by what it hides. Raises ValueError rather than pass a mask to the tool."""
-    if isinstance(edited, dict):
-        before = original if isinstance(original, dict) else {}
-        return {key: unmask(value, before.get(key)) for key, value in edited.items()}
-    if isinstance(edited, list):
-        return _unmask_list(edited, original if isinstance(original, list) else [])
-    if not isinstance(edited, str) or MASK not in edited:
-        return edited
-    if _shows(edited, original):
+def unmask(edited: Any, shown: Any, original: Any) -> Any:
+    """`edited`, with each mask replaced by what it hid when `original` was `shown`.
+
+    Raises ValueError rather than guess, or pass a mask to the tool.
+    """
+    if edited == shown:
         return original
-    if not isinstance(original, str):
-        raise _unclear()
-    return edited if MASK in original else CONTEXT.sub(lambda mask: _in_text(mask, original), edited)
+    if isinstance(edited, dict):
+        if not (isinstance(shown, dict) and isinstance(original, dict)):
+            shown = original = {}
+        return {key: unmask(value, shown.get(key), original.get(key)) for key, value in edited.items()}
+    if isinstance(edited, list):
+        if not (isinstance(shown, list) and isinstance(original, list)):
+            shown = original = []
+        return _unmask_list(edited, list(zip(shown, original, strict=True)))
+    if isinstance(edited, str) and MASK in edited:
+        return _unmask_text(edited, _hidden(shown, original))
+    return edited
 
 
-def _unmask_list(edited: list[Any], original: list[Any]) -> list[Any]:
+def _unmask_list(edited: list[Any], before: list[tuple[Any, Any]]) -> list[Any]:
     # Items may have been moved or removed, so position counts only where the content does not tell.
     items = []
     for index, item in enumerate(edited):
-        same = [before for before in original if _shows(item, before)]
-        in_place = original[index] if len(edited) == len(original) else None
-        items.append(same[0] if len(same) == 1 else unmask(item, in_place))
+        same = [pair for pair in before if pair[0] == item]
+        in_place = before[index] if len(edited) == len(before) else (None, None)
+        items.append(unmask(item, *(same[0] if len(same) == 1 else in_place)))
     return items
 
 
-def _shows(shown: Any, original: Any) -> bool:
-    """Whether masking `original` could have given `shown`."""
-    if isinstance(shown, dict) and isinstance(original, dict):
-        return shown.keys() == original.keys() and all(_shows(shown[key], original[key]) for key in shown)
-    if isinstance(shown, list) and isinstance(original, list):
-        return len(shown) == len(original) and all(map(_shows, shown, original))
-    if shown == MASK:
-        return original is not None
-    if isinstance(shown, str) and isinstance(original, str):
-        return re.fullmatch(".+".join(map(re.escape, shown.split(MASK))), original, re.DOTALL) is not None
-    return bool(shown == original)
+def _hidden(shown: Any, original: Any) -> set[tuple[str, str]]:
+    """The label and the value of each mask in a text."""
+    if not (isinstance(shown, str) and isinstance(original, str)):
+        return set()
+    pieces = shown.split(MASK)
+    found = re.fullmatch("(.+?)".join(map(re.escape, pieces)), original, re.DOTALL)
+    return set(zip(map(_label, pieces), found.groups(), strict=False)) if found else set()
 
 
-def _in_text(mask: re.Match[str], original: str) -> str:
-    """A mask in edited text is found by the name just before it, such as `key=` or `sk-`."""
-    before, after = mask.groups()
-    name = re.search(r"[\w-]+\W*$", before)
-    end = re.escape(after) if after.strip() else r"[\s&]|$"
-    found = set(re.findall(rf"(?<![\w-]){re.escape(name[0])}(\S+?)(?={end})", original)) if name else set()
-    if len(found) != 1 or MASK in before:
-        raise _unclear()
-    return f"{before}{found.pop()}{after}"
+def _unmask_text(edited: str, hidden: set[tuple[str, str]]) -> str:
+    *pieces, last = edited.split(MASK)
+    text = ""
+    for piece in pieces:
+        values = [value for label, value in hidden if label == _label(piece)]
+        if len(values) != 1:
+            raise ValueError(f"it is unclear what {MASK} stands for; leave that value as it was, or type it in full")
+        text += piece + values[0]
+    return text + last
 
 
-def _unclear() -> ValueError:
-    return ValueError(f"it is unclear what {MASK} stands for; leave that value as it was, or type it in full")
+def _label(text: str) -> str:
+    found = LABEL.search(text[-LONGEST_LABEL:])
+    return found[0] if found else ""
