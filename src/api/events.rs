@@ -21,7 +21,8 @@ const HEARTBEAT: Duration = Duration::from_secs(10);
 #[derive(Deserialize)]
 pub struct Options {
     conversation: Option<String>,
-    turn: Option<String>,
+    /// Spans and deltas of this turn only.
+    spans_of: Option<String>,
     /// Separated by commas. Empty leaves only the turns.
     kinds: Option<String>,
     #[serde(default)]
@@ -32,7 +33,7 @@ pub struct Options {
 }
 
 struct Filter {
-    turn: Option<String>,
+    spans_of: Option<String>,
     kinds: Option<Vec<Kind>>,
     content_only: bool,
     members: bool,
@@ -43,13 +44,13 @@ impl Filter {
         let has_kind = |kind: Kind| self.kinds.as_ref().is_none_or(|kinds| kinds.contains(&kind));
         let (turn_id, is_wanted) = match &item.event {
             Event::Reset => return true,
-            Event::Turn(turn) => (&turn.id, !self.content_only || turn.status != Status::Running),
+            Event::Turn(turn) => return !self.content_only || turn.status != Status::Running,
             Event::Span(span) => (&span.turn_id, !self.content_only && has_kind(span.kind)),
             Event::Delta(delta) => {
                 (&delta.turn_id, has_kind(delta.kind) && (!self.content_only || delta.kind == Kind::Message))
             }
         };
-        is_wanted && (self.members || !item.audience.in_member) && self.turn.as_ref().is_none_or(|id| id == turn_id)
+        is_wanted && (self.members || !item.audience.in_member) && self.spans_of.as_ref().is_none_or(|id| id == turn_id)
     }
 }
 
@@ -61,7 +62,7 @@ pub async fn events(State(app): State<App>, Query(options): Query<Options>, head
     let kinds =
         options.kinds.map(|names| names.split(',').filter(|name| !name.is_empty()).map(kind).collect()).transpose()?;
     let filter = Filter {
-        turn: options.turn,
+        spans_of: options.spans_of,
         kinds,
         content_only: options.content_only,
         members: options.members.unwrap_or(!options.content_only),

@@ -104,6 +104,17 @@ impl Live {
         Ok(Some((self.whole_turn(&stored).await?, spans)))
     }
 
+    /// The ids of the spans that hold this text, in any letter case.
+    pub async fn find_in_turn(&self, id: &str, wanted: &str) -> Result<Vec<String>> {
+        let (spans, wanted) = (self.whole(id, false).await?.unwrap_or_default().1, wanted.trim().to_lowercase());
+        let holds = |SpanDetail { span, payload }: &SpanDetail| {
+            let mut text = format!("{}\n", span.name);
+            crate::store::push_searched_text(span, payload, &mut text);
+            text.to_lowercase().contains(&wanted)
+        };
+        Ok(spans.into_iter().filter(holds).map(|detail| detail.span.id).collect())
+    }
+
     pub async fn conversation_stats(&self, id: &str) -> Result<Option<Stats>> {
         let mut filter = TurnFilter { conversation: Some(id.into()), ..TurnFilter::default() };
         let mut total: Option<Stats> = None;
@@ -133,7 +144,7 @@ impl Live {
         Ok(tally.finish())
     }
 
-    pub async fn labels(&self) -> Result<crate::store::Labels> {
+    pub async fn labels(&self) -> Result<crate::trace::Labels> {
         self.catch_up_for_query().await;
         self.store.labels().await
     }

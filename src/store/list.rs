@@ -1,9 +1,5 @@
 //! Finding turns: filters, search, paging, and the digests behind Insights.
 
-use std::collections::BTreeSet;
-
-use serde::Serialize;
-
 use super::{
     Key, Result, Store, StoreError,
     codec::Record,
@@ -13,7 +9,7 @@ use super::{
     search::{self, Highlighter},
 };
 use crate::trace::{
-    Marks, Sort, Span, Time, Turn, TurnFilter, TurnPage,
+    Labels, Marks, Sort, Span, Time, Turn, TurnFilter, TurnPage,
     insights::{Digest, Tally},
 };
 
@@ -22,17 +18,6 @@ const LARGEST_PAGE: u32 = 1_000;
 /// A match is shown if it lies in this many of a turn's first spans.
 const SNIPPET_SPANS: i64 = 2_000;
 const LABEL_TURNS: i64 = 2_000;
-
-/// The names in use in recent turns, for suggesting filters.
-#[derive(Default, Serialize)]
-pub struct Labels {
-    pub project: BTreeSet<String>,
-    pub environment: BTreeSet<String>,
-    pub user: BTreeSet<String>,
-    pub agent: BTreeSet<String>,
-    pub model: BTreeSet<String>,
-    pub tool: BTreeSet<String>,
-}
 
 /// `AND …` clauses over `turns t`.
 fn conditions(filter: &TurnFilter, postgres: bool) -> Sql {

@@ -18,12 +18,11 @@ mod write;
 
 pub use codec::Key;
 pub use journal::JournalEntry;
-pub use list::Labels;
 pub use open::{Location, OpenError, backup};
 pub use read::StoredTurn;
 pub use relay::{Notice, Notices};
 pub use runs::{Run, RunChange, SharedValue};
-pub use search::document as distinct_words;
+pub use search::{document as distinct_words, push_text as push_searched_text};
 pub use write::{TurnRow, Writing};
 
 use db::Db;

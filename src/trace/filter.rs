@@ -1,5 +1,7 @@
 //! Which turns to list. The same names serve the API, the command line and the pages' URLs.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Status, Time};
@@ -63,4 +65,15 @@ impl TurnFilter {
         [&self.q, &self.agent, &self.model, &self.tool, &self.cause].iter().any(|f| f.is_some())
             || self.looping.is_some()
     }
+}
+
+/// The names in use in recent turns, for suggesting filters.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Labels {
+    pub project: BTreeSet<String>,
+    pub environment: BTreeSet<String>,
+    pub user: BTreeSet<String>,
+    pub agent: BTreeSet<String>,
+    pub model: BTreeSet<String>,
+    pub tool: BTreeSet<String>,
 }

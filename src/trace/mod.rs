@@ -25,7 +25,7 @@ mod turn_state;
 mod update;
 
 pub use event::{Arrival, Delta, Event};
-pub use filter::{Sort, TurnFilter};
+pub use filter::{Labels, Sort, TurnFilter};
 pub use merge::{Cost, Marks, Pricer};
 pub use preview::{Preview, shorten, text_of};
 pub use span::{Decision, Image, Kind, Payload, Span, SpanDetail, Status, Usage, Verdict};

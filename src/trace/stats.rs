@@ -27,7 +27,7 @@ pub struct Part {
     pub unpriced_calls: u64,
 }
 
-pub(super) fn plus<T: std::ops::Add<Output = T> + Copy>(sum: &mut Option<T>, term: Option<T>) {
+pub fn plus<T: std::ops::Add<Output = T> + Copy>(sum: &mut Option<T>, term: Option<T>) {
     *sum = sum.zip(term).map(|(a, b)| a + b).or(*sum).or(term);
 }
 

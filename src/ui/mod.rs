@@ -1,5 +1,66 @@
+//! The pages. The server renders their frames; the browser loads the data and keeps it live.
+//!
+//! Invariants: trace content reaches the page only as text, or through `widgets::markdown`. An update touches
+//! only the card that it is about.
+
+mod api;
+mod calls;
+mod chat;
+mod clock;
+mod connect;
+mod detail;
+mod filters;
+mod insights;
+mod live_turn;
+mod query;
+mod shared;
+mod steps;
+mod stream;
+mod traces;
+mod widgets;
+
 use leptos::prelude::*;
+use leptos_router::{
+    components::{A, Route, Router, Routes},
+    path,
+};
+use shared::{Link, Shared};
+
 #[component]
 pub fn App() -> impl IntoView {
-    "agent-steps"
+    let shared = Shared::start();
+    connect::provide_uploads();
+    let config_error = Memo::new(move |_| shared.roster.read().config_error.clone());
+    Effect::new(|_| document().body().map(|body| body.set_attribute("data-hydrated", "")));
+    view! {
+        <Router>
+            <header class="top">
+                <h1>"agent-steps"</h1>
+                <nav aria-label="Pages">
+                    <A href="/" exact=true>"Chat"</A>
+                    <A href="/traces">"Traces"</A>
+                    <A href="/insights">"Insights"</A>
+                    <A href="/connect">"Connect"</A>
+                </nav>
+                <p class="link" role="status" data-link=move || shared.link.get().label()>
+                    <span>{move || shared.link.get().label()}</span>
+                </p>
+            </header>
+            {move || (shared.link.get() == Link::Lost).then(|| view! {
+                <p class="banner warning" role="alert">"The connection to the server is lost. The page will catch up when it is back."</p>
+            })}
+            {move || config_error.get().map(|error| view! {
+                <p class="banner error" role="alert">
+                    <strong>"The configuration has an error. "</strong>{error}" The last good one keeps serving."
+                </p>
+            })}
+            <connect::DropAnywhere />
+            <Routes fallback=|| "There is no such page.">
+                <Route path=path!("/") view=chat::ChatPage />
+                <Route path=path!("/traces") view=traces::TracesPage />
+                <Route path=path!("/insights") view=insights::InsightsPage />
+                <Route path=path!("/connect") view=connect::ConnectPage />
+            </Routes>
+        </Router>
+    }
 }

@@ -1,0 +1,90 @@
+//! Server functions: what only the pages need. They call what the API calls, and are not a public interface.
+
+use leptos::{prelude::*, server_fn::codec::Json};
+
+use crate::trace::{
+    Arrival, Labels, Time, Turn, TurnDetail,
+    commands::{Roster, SendMessage},
+};
+
+/// A refusal is an answer; the outer error is only for a request that did not get through.
+#[cfg(feature = "ssr")]
+type Answer<T> = Result<Result<T, String>, ServerFnError>;
+
+#[cfg(feature = "ssr")]
+mod server {
+    pub use std::{collections::HashSet, sync::Arc};
+
+    use leptos::prelude::*;
+
+    pub use crate::{agent::Refusal, live::now, trace::TurnFilter};
+    use crate::{agent::Agents, live::Live};
+
+    pub const TURNS_AT_ONCE: u32 = 30;
+    pub const HISTORY_TURNS: u32 = 1_000;
+
+    pub async fn answer<T, F: Future<Output = Result<T, Refusal>>>(work: impl FnOnce(Arc<Live>, Arc<Agents>) -> F) -> super::Answer<T> {
+        let (live, agents) = use_context().zip(use_context()).ok_or_else(|| ServerFnError::new("the server is not ready"))?;
+        Ok(work(live, agents).await.map_err(|refusal| refusal.to_string()))
+    }
+}
+#[cfg(feature = "ssr")]
+use server::*;
+
+#[server(name = StartTurn, prefix = "/ui", endpoint = "send_message", input = Json)]
+pub async fn send_message(conversation_id: String, message: SendMessage) -> Result<Result<String, String>, ServerFnError> {
+    answer(|_, agents| async move { agents.send(&conversation_id, message).await }).await
+}
+
+#[server(name = GetRoster, prefix = "/ui", endpoint = "roster", input = Json)]
+pub async fn roster() -> Result<Result<(Time, Roster), String>, ServerFnError> {
+    answer(|_, agents| async move { agents.roster().await.map(|roster| (now(), roster)) }).await
+}
+
+#[server(prefix = "/ui", endpoint = "set_breakpoint", input = Json)]
+pub async fn set_breakpoint(tool: String, is_set: bool) -> Result<Result<(), String>, ServerFnError> {
+    answer(|_, agents| async move { agents.set_breakpoint(tool, is_set).await }).await
+}
+
+/// Turns with their spans, newest first, and the cursor of those before them.
+type Page = (Vec<(Turn, TurnDetail)>, Option<String>);
+
+#[server(prefix = "/ui", endpoint = "whole_turns", input = Json)]
+pub async fn whole_turns(query: String) -> Result<Result<Page, String>, ServerFnError> {
+    answer(|live, _| async move {
+        let filter = TurnFilter { limit: Some(TURNS_AT_ONCE), ..TurnFilter::parse(&query).map_err(Refusal::Invalid)? };
+        let (page, mut turns) = (live.turns(&filter).await?, Vec::new());
+        for listed in page.turns {
+            turns.extend(live.turn(&listed.id).await?.map(|detail| (detail.turn.clone(), detail)));
+        }
+        Ok((turns, page.next_cursor))
+    })
+    .await
+}
+
+/// The latest turn of each recent conversation.
+#[server(prefix = "/ui", endpoint = "history", input = Json)]
+pub async fn history() -> Result<Result<Vec<Turn>, String>, ServerFnError> {
+    answer(|live, _| async move {
+        let recent = live.turns(&TurnFilter { limit: Some(HISTORY_TURNS), ..TurnFilter::default() }).await?.turns;
+        let mut seen = HashSet::new();
+        Ok(recent.into_iter().filter(|turn| turn.conversation_id.clone().is_some_and(|id| seen.insert(id))).take(50).collect())
+    })
+    .await
+}
+
+#[server(name = GetLabels, prefix = "/ui", endpoint = "labels", input = Json)]
+pub async fn labels() -> Result<Result<Labels, String>, ServerFnError> {
+    answer(|live, _| async move { Ok(live.labels().await?) }).await
+}
+
+#[server(prefix = "/ui", endpoint = "arrivals", input = Json)]
+pub async fn arrivals() -> Result<Result<Vec<Arrival>, String>, ServerFnError> {
+    answer(|live, _| async move { Ok(live.metrics.arrivals()) }).await
+}
+
+/// The ids of the spans that hold this text, in start order.
+#[server(prefix = "/ui", endpoint = "find_in_turn", input = Json)]
+pub async fn find_in_turn(turn_id: String, text: String) -> Result<Result<Vec<String>, String>, ServerFnError> {
+    answer(|live, _| async move { Ok(live.find_in_turn(&turn_id, &text).await?) }).await
+}

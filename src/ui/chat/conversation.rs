@@ -1,0 +1,191 @@
+//! The turns that the Chat page shows, loaded and kept live.
+
+use std::{collections::HashMap, sync::Arc};
+
+use leptos::prelude::*;
+
+use crate::{
+    trace::{Event, Turn, TurnFilter, TurnPage},
+    ui::{
+        api::{self, Tasks, settle},
+        calls,
+        live_turn::LiveTurn,
+        query::href,
+        stream::{News, follow},
+    },
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Scope {
+    Conversation(String),
+    /// A turn that belongs to no conversation.
+    Turn(String),
+}
+
+impl Scope {
+    fn of(turn: &Turn) -> Self {
+        turn.conversation_id.clone().map_or_else(|| Self::Turn(turn.id.clone()), Self::Conversation)
+    }
+
+    fn holds(&self, turn: &Turn) -> bool {
+        *self == Self::of(turn) || matches!(self, Self::Turn(id) if *id == turn.id)
+    }
+
+    /// The same name serves the pages' URLs and the list's filter.
+    pub fn pair(&self) -> (&'static str, &str) {
+        match self {
+            Self::Conversation(id) => ("conversation", id),
+            Self::Turn(id) => ("turn", id),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Conversation {
+    /// `None` before the page is interactive, and while it waits for a first turn to follow.
+    pub scope: Memo<Option<Scope>>,
+    /// Oldest first.
+    pub turns: RwSignal<Vec<LiveTurn>>,
+    pub loaded: RwSignal<Option<api::Result<()>>>,
+    pub earlier: RwSignal<Option<String>>,
+    newest: RwSignal<Option<Arc<Turn>>>,
+    /// Also those of which only spans have come so far.
+    known: StoredValue<HashMap<Arc<str>, LiveTurn>>,
+    tasks: Tasks,
+}
+
+impl Conversation {
+    pub fn open(chosen: Memo<Option<Scope>>, follows_newest: Memo<bool>) -> Self {
+        let newest = RwSignal::new(None::<Arc<Turn>>);
+        let scope = Memo::new(move |_| if follows_newest.get() { newest.read().as_deref().map(Scope::of) } else { chosen.get() });
+        let (turns, loaded, earlier, known) = Default::default();
+        let it = Self { scope, turns, loaded, earlier, newest, known, tasks: Tasks::new() };
+        Effect::new(move || {
+            scope.track();
+            it.clear();
+            it.load(None);
+        });
+        let query = Memo::new(move |_| match chosen.get() {
+            _ if follows_newest.get() => String::new(),
+            Some(Scope::Conversation(id)) => href("", &[("conversation", id)]).split_off(1),
+            Some(Scope::Turn(id)) => href("", &[("spans_of", id)]).split_off(1),
+            None => "kinds=".into(),
+        });
+        let finding = Tasks::new();
+        follow(query, move |news| match news {
+            News::Events(events) => it.apply(events, follows_newest.get_untracked()),
+            News::Opened => {
+                // Whatever happened between loading and subscribing is in this second load.
+                it.load(None);
+                if follows_newest.get_untracked() {
+                    finding.replace(async move {
+                        api::get::<TurnPage>("/api/v1/turns?limit=1").await.into_iter().flat_map(|page| page.turns).for_each(|turn| it.note_newest(&Arc::new(turn)));
+                    });
+                }
+            }
+        });
+        it
+    }
+
+    fn clear(self) {
+        self.tasks.abort();
+        self.known.set_value(HashMap::new());
+        self.turns.set(Vec::new());
+        self.loaded.set(None);
+        self.earlier.set(None);
+    }
+
+    pub fn find(self, id: &str) -> Option<LiveTurn> {
+        self.turns.read().iter().find(|turn| *turn.id == *id).cloned()
+    }
+
+    fn entry(self, id: &str) -> LiveTurn {
+        self.known.write_value().entry(id.into()).or_insert_with(|| LiveTurn::new(id)).clone()
+    }
+
+    fn list(self, live: LiveTurn) {
+        if !self.turns.read_untracked().contains(&live) {
+            self.turns.update(|turns| {
+                let at = turns.partition_point(|other| other.turn.read_untracked().started_at <= live.turn.read_untracked().started_at);
+                turns.insert(at, live);
+            });
+        }
+    }
+
+    /// Loads the newest page, or the one at `cursor`, and adds it to what is there.
+    pub fn load(self, cursor: Option<String>) {
+        let Some(scope) = self.scope.get_untracked() else { return };
+        let (is_first_page, had_none) = (cursor.is_none(), self.turns.read_untracked().is_empty());
+        let filter = match scope {
+            Scope::Conversation(id) => TurnFilter { conversation: Some(id), cursor, ..TurnFilter::default() },
+            Scope::Turn(id) => TurnFilter { turn: Some(id), ..TurnFilter::default() },
+        };
+        self.tasks.spawn(async move {
+            let page = settle(calls::whole_turns(filter.to_query()).await).map(|(turns, next_cursor)| {
+                for (turn, mut detail) in turns.into_iter().rev() {
+                    let live = self.entry(&turn.id);
+                    detail.turn = turn;
+                    live.load(detail);
+                    self.list(live);
+                }
+                if had_none || !is_first_page {
+                    self.earlier.set(next_cursor);
+                }
+            });
+            self.loaded.set(Some(page));
+        });
+    }
+
+    fn note_newest(self, turn: &Arc<Turn>) {
+        if self.newest.read_untracked().as_ref().is_none_or(|newest| turn.started_at > newest.started_at || turn.id == newest.id) {
+            self.newest.set(Some(turn.clone()));
+        }
+    }
+
+    fn apply(self, events: Vec<Event>, follows_newest: bool) {
+        let (scope, mut touched) = (self.scope.get_untracked(), Vec::new());
+        for event in events {
+            let id = match &event {
+                Event::Reset => {
+                    self.forget_deleted();
+                    continue;
+                }
+                Event::Turn(turn) => &turn.id,
+                Event::Span(span) => &span.turn_id,
+                Event::Delta(delta) => &delta.turn_id,
+            };
+            // Only the stream of one conversation is known to hold nothing else.
+            let mut belongs = !follows_newest || self.known.read_value().contains_key(id.as_str());
+            if let Event::Turn(turn) = &event {
+                belongs = scope.as_ref().is_some_and(|scope| scope.holds(turn));
+                if follows_newest {
+                    self.note_newest(turn);
+                }
+            }
+            if belongs {
+                let (live, is_turn) = (self.entry(id), matches!(event, Event::Turn(_)));
+                live.apply(event);
+                touched.extend((is_turn && !touched.contains(&live)).then_some(live));
+            }
+        }
+        for live in touched {
+            self.list(live.clone());
+            if live.needs_loading() {
+                self.tasks.spawn(async move { api::turn(&live.id).await.into_iter().for_each(|detail| live.load(detail)) });
+            }
+        }
+    }
+
+    /// After a reset, the cards that are still there keep their place on the screen.
+    fn forget_deleted(self) {
+        let (Some(scope), shown) = (self.scope.get_untracked(), self.turns.get_untracked()) else { return };
+        self.load(None);
+        self.tasks.spawn(async move {
+            let Ok(page) = api::get::<TurnPage>(&href("/api/v1/turns", &[scope.pair(), ("limit", "1000")])).await else { return };
+            for gone in shown.iter().filter(|live| page.turns.iter().all(|turn| turn.id != *live.id)) {
+                self.turns.write().retain(|live| live != gone);
+                self.known.write_value().remove(&gone.id);
+            }
+        });
+    }
+}

@@ -1,0 +1,126 @@
+//! The Connect page: a snippet for each framework, file import, and whether spans are arriving.
+
+mod import;
+
+use std::time::Duration;
+
+use import::{Uploads, import_box};
+use leptos::{ev, prelude::*};
+
+use super::{
+    api::{Tasks, settle},
+    calls, clock,
+    query::{Query, href},
+    shared::{every, is_visible},
+    widgets::{copy_button, dynamic, link, set_title, span, status_mark},
+};
+use crate::trace::{Arrival, format};
+
+/// The address that the snippets are written, and tested, with.
+const WRITTEN_ADDRESS: &str = "http://127.0.0.1:4318";
+
+const SNIPPETS: [(&str, &str, &str); 10] = [
+    ("OpenTelemetry", "Any OpenTelemetry SDK can send here. Its spans appear as they end.", include_str!("snippets/opentelemetry.sh")),
+    ("Pydantic AI", "Steps appear while they run.", include_str!("snippets/pydantic_ai.py")),
+    ("OpenAI Agents", "Steps appear while they run.", include_str!("snippets/openai_agents.py")),
+    ("LangGraph", "Steps appear while they run.", include_str!("snippets/langgraph.py")),
+    ("Agno", "Wrap the event stream of an agent, a team or a workflow.", include_str!("snippets/agno.py")),
+    ("Agno AgentOS", "Add this to agent-steps.toml, and talk to the agent in Chat.", include_str!("snippets/agno.toml")),
+    ("AG-UI", "Add this to agent-steps.toml, and talk to the agent in Chat.", include_str!("snippets/ag_ui.toml")),
+    ("Vercel AI SDK", "Steps appear as they end.", include_str!("snippets/vercel_ai.mjs")),
+    ("Botpress ADK", "Steps appear as they end.", include_str!("snippets/botpress.sh")),
+    ("Plain HTTP", "Send each step as it starts and ends, from any language.", include_str!("snippets/native.sh")),
+];
+
+/// Lets a file be dropped on any page. Must be inside the router.
+#[component]
+pub fn DropAnywhere() -> impl IntoView {
+    let (uploads, navigate) = (expect_context::<Uploads>(), leptos_router::hooks::use_navigate());
+    Effect::new(move || {
+        let navigate = navigate.clone();
+        let has_files = |event: &web_sys::DragEvent| event.data_transfer().filter(|data| data.types().includes(&"Files".into(), 0));
+        window_event_listener(ev::dragover, move |event| has_files(&event).into_iter().for_each(|_| event.prevent_default()));
+        window_event_listener(ev::drop, move |event| {
+            if let Some(data) = has_files(&event) {
+                event.prevent_default();
+                uploads.add(data.files());
+                navigate("/connect", Default::default());
+            }
+        });
+    });
+}
+
+pub fn provide_uploads() {
+    Uploads::provide();
+}
+
+fn arrival(it: &Arrival) -> AnyView {
+    let from = it.project.as_ref().map(|project| format!(" from {project}")).unwrap_or_default();
+    let title = if it.spans > 0 { format!("Received {}{from}", format::count(it.spans as u64, "span")) } else { "A request was refused".into() };
+    view! {
+        <li>
+            <p class="step">
+                {status_mark(if it.problem.is_some() { "error" } else { "ok" }.into())}
+                {span("name", title)}
+                {it.turn_id.as_ref().map(|id| link("", href("/", &[("turn", id)]), "Open"))}
+            </p>
+            <p class="muted small">{format!("{} at {} {}", it.route, clock::of_day(it.at), clock::zone(it.at))}</p>
+            {it.problem.clone().map(|problem| view! { <p class="problem">{problem}</p> })}
+        </li>
+    }
+    .into_any()
+}
+
+#[component]
+pub fn ConnectPage() -> impl IntoView {
+    set_title("Connect");
+    let (query, address) = (Query::of_page("/connect"), RwSignal::new(WRITTEN_ADDRESS.to_owned()));
+    let (arrivals, tasks) = (RwSignal::new(Vec::<Arrival>::new()), Tasks::new());
+    let ask = move || {
+        tasks.replace(async move {
+            let latest = settle(calls::arrivals().await).ok().filter(|latest| *latest != *arrivals.read_untracked());
+            latest.into_iter().for_each(|latest| arrivals.set(latest));
+        });
+    };
+    Effect::new(move || {
+        address.set(location().origin().unwrap_or_default());
+        ask();
+        every(Duration::from_secs(1), move || if is_visible() { ask() });
+    });
+    let chosen = Memo::new(move |_| *SNIPPETS.iter().find(|it| query.get("source").as_deref() == Some(it.0)).unwrap_or(&SNIPPETS[0]));
+    let code = move || {
+        let address = address.get();
+        let port = address.rsplit(':').next().filter(|port| port.parse::<u16>().is_ok()).unwrap_or("4318");
+        chosen.get().2.replace("--port-otlp 4318", &format!("--port-otlp {port}")).replace(WRITTEN_ADDRESS, &address)
+    };
+    let tab = move |(name, ..): (&'static str, &str, &str)| {
+        view! { <button type="button" aria-pressed=move || (chosen.get().0 == name).to_string() on:click=move |_| query.set(&[("source", name)])>{name}</button> }
+    };
+    let arrived = move || {
+        Some(match arrivals.read().as_slice() {
+            [] => view! { <p class="step">{status_mark("running".into())}"Waiting for the first span. Run your agent, and it shows here."</p> }.into_any(),
+            arrivals => view! { <ul class="entries">{arrivals.iter().map(arrival).collect_view()}</ul> }.into_any(),
+        })
+    };
+    view! {
+        <main class="connect-page scroll">
+            <div class="page">
+                <section class="sheet" aria-label="Snippets">
+                    <h2>"Connect your agent"</h2>
+                    <div class="tabs" role="group" aria-label="Source">{SNIPPETS.map(tab).into_iter().collect_view()}</div>
+                    <div class="section-head"><p>{move || chosen.get().1}</p>{copy_button("the snippet", move || untrack(code))}</div>
+                    <pre class="box snippet" tabindex="0">{code}</pre>
+                    <p class="muted small">"If this server has a token, send it as "<code>"Authorization: Bearer TOKEN"</code>". The Python package reads "<code>"AGENT_STEPS_INGEST_TOKEN"</code>"."</p>
+                </section>
+                <div class="side">
+                    <section class="sheet" aria-label="Arrivals">
+                        <div class="section-head"><h2>"Arrivals"</h2>{link("onward", "/?follow=newest".into(), "Watch the newest")}</div>
+                        <div aria-live="polite">{dynamic(arrived)}</div>
+                    </section>
+                    <section class="sheet" aria-label="Import"><h2>"Import"</h2>{import_box()}</section>
+                </div>
+            </div>
+        </main>
+    }
+    .into_any()
+}

@@ -1,0 +1,68 @@
+//! Following new content, but only while the reader is at the bottom.
+
+use leptos::{html, prelude::*};
+use wasm_bindgen::{JsCast, closure::Closure};
+use web_sys::ResizeObserver;
+
+use super::{closest, has_selection};
+
+const NEAR_BOTTOM: i32 = 24;
+
+struct Watching(ResizeObserver, #[expect(dead_code, reason = "called by the observer")] Closure<dyn Fn()>);
+
+impl Drop for Watching {
+    fn drop(&mut self) {
+        self.0.disconnect();
+    }
+}
+
+/// A scrolling area around `content`. Setting `is_following` jumps to the bottom.
+pub fn follow_bottom(label: &'static str, is_following: RwSignal<bool>, content: AnyView) -> AnyView {
+    let (area, inner) = (NodeRef::<html::Div>::new(), NodeRef::<html::Div>::new());
+    let last_top = StoredValue::new(0);
+    let note_position = move || {
+        let Some(area) = area.try_get_untracked().flatten() else { return };
+        let (top, was_following) = (area.scroll_top(), is_following.get_untracked());
+        let is_at_bottom = area.scroll_height() - area.client_height() - top <= NEAR_BOTTOM;
+        // Content that grows moves the bottom away too; only the reader moves upwards.
+        let follows = if is_at_bottom { was_following || top > last_top.get_value() } else { was_following && top >= last_top.get_value() };
+        last_top.set_value(top);
+        if follows != was_following {
+            is_following.set(follows);
+        }
+    };
+    let to_bottom = move || {
+        if let Some(area) = area.try_get_untracked().flatten().filter(|_| is_following.get_untracked()) {
+            area.set_scroll_top(area.scroll_height());
+            last_top.set_value(area.scroll_top());
+        }
+    };
+    Effect::new(move |_| is_following.get().then(to_bottom));
+    Effect::new(move |_| {
+        let on_resize = Closure::<dyn Fn()>::new(move || {
+            note_position();
+            if !has_selection() {
+                to_bottom();
+            }
+        });
+        let observer = ResizeObserver::new(on_resize.as_ref().unchecked_ref()).ok()?;
+        [area.get()?, inner.get()?].iter().for_each(|element| observer.observe(element));
+        Some(StoredValue::new_local(Watching(observer, on_resize)))
+    });
+    // What the reader has just opened must stay under the pointer, unless all of it fits.
+    let on_click = move |event: web_sys::MouseEvent| {
+        let overflows = area.get_untracked().is_some_and(|area| area.scroll_height() > area.client_height());
+        if overflows && closest(&event, "[aria-expanded]").is_some() {
+            is_following.set(false);
+        }
+    };
+    view! {
+        <div class="follow">
+            <div class="scroll" node_ref=area tabindex="0" role="group" aria-label=label on:scroll=move |_| note_position() on:click=on_click>
+                <div class="inner" node_ref=inner>{content}</div>
+            </div>
+            <button type="button" class="latest" hidden=is_following on:click=move |_| is_following.set(true)>"Jump to latest"</button>
+        </div>
+    }
+    .into_any()
+}
