@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from support.operating import otlp_request, root, turn_ids
+from support.operating import otlp_request, raw_request, read_until, root, turn_ids
 from support.process import ROOT
 
 TOKEN, INGEST_TOKEN = "full-0123456789abcdef", "ingest-0123456789abcdef"
@@ -168,3 +168,10 @@ def test_an_ingest_token_that_would_restrict_nothing_is_refused(cli):
     for env in ({}, {"AGENT_STEPS_TOKEN": INGEST_TOKEN}):
         result = cli("serve", "--port", "0", env={"AGENT_STEPS_INGEST_TOKEN": INGEST_TOKEN, **env})
         assert result.returncode == 1 and "AGENT_STEPS_TOKEN" in result.stderr
+
+
+def test_a_refusal_that_leaves_the_body_unread_tells_the_client_not_to_reuse_the_connection(guarded):
+    # Otherwise the client's next request races with the close, and fails with a reset.
+    with raw_request(guarded, "POST /v1/traces HTTP/1.1\r\nHost: localhost\r\nContent-Length: 2\r\n\r\n") as sender:
+        answer = read_until(sender, b"}")
+    assert answer.startswith(b"HTTP/1.1 401") and b"connection: close" in answer

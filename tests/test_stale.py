@@ -11,12 +11,13 @@ SILENCE = 5
 
 
 def running(turn_id):
-    return root(turn_id, status="running"), child("tool", turn_id, status="running"), child("done", turn_id)
+    handler = root(turn_id, status="running", conversation_id=turn_id)
+    return handler, child("tool", turn_id, status="running"), child("done", turn_id)
 
 
 def test_only_a_silent_sender_goes_stale_and_a_later_update_undoes_it(start_server, database):
     server = start_server()
-    stream = server.events(turn="silent")
+    stream = server.events(conversation="silent")
     server.post("/v1/traces", otlp_request("a" * 32, {}, parentSpanId="00000000000000ff"))
     server.post_spans(root("paused", status="running"), child("tool", "paused", status="paused"))
     sent_at = time.monotonic()
