@@ -111,7 +111,13 @@ async fn iterate(run: &Run, place: &Place, agent: &Agent, mut messages: Vec<Valu
             }
             other => other?,
         };
-        spent_usd += reply.cost_usd.unwrap_or(0.0);
+        spent_usd += reply.cost_usd.filter(|_| run.reused(&inside.id("llm")).is_none()).unwrap_or(0.0);
+        if number == 1 && agent.limits.cost_usd.is_some() && reply.cost_usd.is_none() {
+            tracing::warn!(
+                "`max_cost_usd` cannot apply: {:?} reports no usage, or has no price under [prices]",
+                reply.model
+            );
+        }
 
         let (calls, state) = (Message::read(&reply.message, "assistant").tool_calls, run.state());
         let steps =

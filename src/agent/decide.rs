@@ -35,12 +35,13 @@ impl Agents {
         if let Some(edited) = &edited {
             if payload.attributes.get("editable").is_some_and(|editable| *editable == false) {
                 return Err(Refusal::Invalid(
-                    "an AG-UI agent takes no edited arguments; approve or reject the call".into(),
+                    "an AG-UI agent or an Agno team takes no edited arguments; approve or reject the call".into(),
                 ));
             }
             let any_object = serde_json::json!({"type": "object"});
-            check_arguments(payload.attributes.get("parameters").unwrap_or(&any_object), edited)
-                .map_err(Refusal::Invalid)?;
+            for schema in [Some(&any_object), payload.attributes.get("parameters")].into_iter().flatten() {
+                check_arguments(schema, edited).map_err(Refusal::Invalid)?;
+            }
         }
 
         let reason = choice.reason.filter(|reason| !reason.trim().is_empty());

@@ -44,11 +44,16 @@ impl Agents {
 
         let mut journal = Journal::default();
         let mut entries = vec![journal.put(live, BEFORE, &Context { isolated: true, ..before })];
-        let reused = reused_steps(&original, span_id, span.parent_id.as_deref().filter(|_| tool.is_some()));
+        // A direct message stands for the tool call that sent it.
+        let is_tool = |step: &&str| original.get::<ToolRecord>(step).is_some();
+        let step = span_id.strip_suffix(".message").filter(is_tool).unwrap_or(span_id);
+        let iteration = Some(step).filter(is_tool).and_then(|step| Some(step.rsplit_once('.')?.0));
+        let reused = reused_steps(&original, step, iteration);
         for step in &reused {
             entries.push(match tool.clone().zip(change.output.clone()).filter(|_| step == span_id) {
                 Some((call, result)) => {
-                    let outcome = Outcome { result, state: call.outcome.state.clone(), ..Outcome::default() };
+                    let Outcome { state, edited_arguments, .. } = call.outcome.clone();
+                    let outcome = Outcome { result, state, edited_arguments, ..Outcome::default() };
                     journal.put(live, step, &ToolRecord { outcome, ..call })
                 }
                 None => journal.put(live, step, &original.get::<Value>(step)),

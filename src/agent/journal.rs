@@ -118,6 +118,13 @@ impl Journal {
         steps
     }
 
+    /// Whether someone has decided on a call that the run has not yet begun or recorded.
+    pub fn has_unused_decision(&self) -> bool {
+        let is_unused =
+            |call: &str| !self.entries.contains_key(call) && !self.entries.contains_key(&format!("{call}.started"));
+        self.entries.keys().filter_map(|step| step.strip_suffix(".decision")).any(is_unused)
+    }
+
     /// Returns the entry to store.
     pub fn put(&mut self, live: &Live, step: &str, value: &impl Serialize) -> JournalEntry {
         let entry = json!({"order": self.entries.len(), "value": value});

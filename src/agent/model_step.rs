@@ -190,7 +190,14 @@ async fn attempt_until_done(run: &Run, place: &Place, ask: Ask<'_>) -> Result<Mo
 
         let retry = failure.filter(|failure| failure.is_temporary && !has_spoken && attempt < ATTEMPTS);
         let wait = retry.as_ref().map(|failure| failure.retry_after.unwrap_or(FIRST_BACKOFF * 2_u32.pow(attempt - 1)));
-        let Some((failure, wait)) = retry.zip(wait.filter(|&wait| wait <= LONGEST_WAIT)) else { return Ok(record) };
+        let Some((failure, wait)) = retry.zip(wait) else { return Ok(record) };
+        if wait > LONGEST_WAIT {
+            let asked = format::duration(Some(wait.as_secs_f64() * 1e3));
+            return Ok(ModelRecord {
+                error: Some(format!("{} It asks to wait {asked}, which is too long.", failure.message)),
+                ..record
+            });
+        }
         let error =
             format!("{} Trying again in {}.", failure.message, format::duration(Some(wait.as_secs_f64() * 1e3)));
         run.show(vec![run.ending(&place.id(&name_in_id(attempt)), Some(&error))]).await;

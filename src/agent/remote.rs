@@ -101,7 +101,9 @@ impl Session<'_> {
             Reader::AgUi(reader) => reader.take_changed(),
         };
         let keep = |mut update: SpanUpdate| {
-            if update.status == Some(Status::Paused) && self.remote.protocol == Protocol::AgUi {
+            // Agno ignores edited arguments for a team, and would run the original ones.
+            let ignores_edits = self.remote.protocol == Protocol::AgUi || self.run_event["event"] == "TeamRunPaused";
+            if update.status == Some(Status::Paused) && ignores_edits {
                 update.attributes.get_or_insert_default().insert("editable".into(), false.into());
             }
             (update.clone(), self.spans.insert(update.id.clone(), update).is_none())
@@ -234,7 +236,7 @@ impl Session<'_> {
         while let Some(batch) = batches.next().await {
             let is_broken = batch.iter().any(Result::is_err);
             for (at, data) in batch.into_iter().flatten() {
-                if let Ok(event) = serde_json::from_str::<Value>(&data) {
+                if let Ok(event) = serde_json::from_str::<Value>(&crate::sources::without_nan(&data)) {
                     self.push(&event, at);
                     events.push((at, event));
                 }

@@ -98,6 +98,9 @@ impl Agents {
         let (config, last) = (self.config(), self.last_context(conversation_id).await?.unwrap_or_default());
         let same_as_before = Some(last.agent.as_str()).filter(|&name| config.entry(Some(name)).is_ok());
         let entry = config.entry(message.agent.as_deref().or(same_as_before)).map_err(Refusal::NotFound)?;
+        if message.step_mode && matches!(entry.runner, Runner::Remote(_)) {
+            return Err(Refusal::Invalid("step mode needs an agent that this server runs".into()));
+        }
         let request = Request {
             user_id: message.user_id.or(last.user_id),
             step_mode: message.step_mode,

@@ -99,9 +99,10 @@ impl Agents {
         Ok(self.live.control(Control { only_if, end_unfinished, run, ..Control::of(turn_id) }).await?)
     }
 
-    /// A run that waits for a decision goes on waiting; any other ends here.
+    /// A run that waits for a decision, or has yet to act on one, goes on; any other ends here.
     async fn cut_off(&self, run: &store::Run) -> Result<(), Refusal> {
-        if !self.end(&run.turn_id, Status::Incomplete, Some(CUT_OFF), Some(Condition::NotPaused)).await? {
+        let is_decided = Journal::load(&self.live, &run.turn_id).await?.has_unused_decision();
+        if is_decided || !self.end(&run.turn_id, Status::Incomplete, Some(CUT_OFF), Some(Condition::NotPaused)).await? {
             self.live.store.park(&run.turn_id, &run.owner).await?;
         }
         Ok(())

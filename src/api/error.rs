@@ -80,6 +80,7 @@ pub async fn report(State(app): State<App>, request: Request, next: Next) -> Res
     let (method, path) = (request.method().clone(), request.uri().path().to_owned());
     let otlp_encoding =
         path.starts_with("/v1/").then(|| ingest::encoding(request.headers()).unwrap_or(otlp::Encoding::Json));
+    let has_body = !axum::body::HttpBody::is_end_stream(request.body());
     let mut response = next.run(request).await;
     let status = response.status();
     if status.is_client_error() || status.is_server_error() {
@@ -90,7 +91,7 @@ pub async fn report(State(app): State<App>, request: Request, next: Next) -> Res
     let message = match response.extensions_mut().remove::<ApiError>() {
         Some(error) => error.message,
         // axum's own extractors refuse in plain text.
-        None if status.is_client_error() && is_plain && !response.headers().contains_key(header::CONTENT_ENCODING) => {
+        None if status.is_client_error() && is_plain => {
             String::from_utf8_lossy(&axum::body::to_bytes(response.into_body(), 4_096).await.unwrap_or_default())
                 .into_owned()
         }
@@ -110,12 +111,16 @@ pub async fn report(State(app): State<App>, request: Request, next: Next) -> Res
         app.live.metrics.note_arrival(arrival);
     }
     if status != StatusCode::NOT_FOUND {
-        tracing::warn!(status = status.as_u16(), %method, path = ?redactor.text(&shorten(&path, 200)), cause = ?message, "refused a request");
+        tracing::warn!(status = status.as_u16(), %method, path = &*redactor.text(&shorten(&path, 200)), cause = message.as_str(), "refused a request");
     }
     let mut response = match otlp_encoding {
         Some(encoding) => (status, ingest::otlp_body(encoding, otlp::failure(encoding, message))).into_response(),
         None => (status, Json(json!({"error": message}))).into_response(),
     };
+    // The body may be unread, and then the connection cannot carry another request.
+    if has_body {
+        response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+    }
     match status {
         StatusCode::SERVICE_UNAVAILABLE => {
             response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("1"))

@@ -23,7 +23,7 @@ use super::{
     ingest,
 };
 use crate::{
-    live::{Control, now},
+    live::{Control, is_valid_id, now},
     sources::{self, Reading, archive::Record},
     store::{JournalEntry, RunChange, SharedValue},
     trace::{
@@ -87,7 +87,7 @@ pub async fn import(
     for update in updates.iter_mut().chain(records.iter_mut().flat_map(|record| &mut record.spans)) {
         update.project = options.project.clone().or(update.project.take());
         total += 1;
-        if !seen.contains(&update.turn_id) {
+        if !seen.contains(&update.turn_id) && is_valid_id(&update.turn_id) && is_valid_id(&update.id) {
             seen.insert(update.turn_id.clone());
             turn_ids.extend((turn_ids.len() < TURN_IDS_LISTED).then(|| update.turn_id.clone()));
         }
@@ -121,6 +121,9 @@ pub async fn import(
     while let Some(part) = restored.next().await {
         summary.add(&part?);
         job.report(summary.spans, total);
+    }
+    if summary.spans == 0 && summary.skipped > 0 {
+        return Err(ApiError::invalid(format!("nothing could be imported: {}", summary.problems.join("; "))));
     }
     Ok(Json(summary))
 }

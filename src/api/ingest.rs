@@ -56,6 +56,7 @@ pub async fn store(
     let last = reading.updates.last().map(|update| (update.project.clone(), update.turn_id.clone()));
     let mut receipt = app.live.ingest(origin, reading.updates, heartbeats).await?;
     receipt.rejected += reading.skipped;
+    app.live.metrics.count_spans(0, reading.skipped);
     receipt.reasons.extend(reading.problems);
     let redactor = &app.live.rules().redactor;
     receipt
@@ -67,7 +68,7 @@ pub async fn store(
         app.live.metrics.note_arrival(Arrival {
             at: now(),
             route: route.into(),
-            project: project.flatten(),
+            project: project.flatten().map(|name| redactor.text(&crate::trace::shorten(&name, 100)).into_owned()),
             turn_id,
             spans: receipt.accepted,
             problem,

@@ -20,7 +20,7 @@ use axum::{
     Router,
     http::{StatusCode, header},
     middleware,
-    routing::{delete, get, post},
+    routing::{delete, get, post, put},
 };
 use error::ApiError;
 use tower_http::compression::{CompressionLayer, CompressionLevel};
@@ -63,6 +63,8 @@ impl App {
             .route("/api/v1/events", get(events::events))
             .route("/api/v1/stats", get(turns::counts))
             .route("/api/v1/insights", get(turns::insights))
+            .route("/api/v1/agents", get(runs::roster))
+            .route("/api/v1/breakpoints/{tool}", put(runs::set_breakpoint).delete(runs::remove_breakpoint))
             .route("/api/v1/triggers", post(runs::fire))
             .route("/api/v1/conversations/{id}", delete(turns::delete_conversation))
             .route("/api/v1/conversations/{id}/stats", get(turns::conversation_stats))
@@ -88,9 +90,9 @@ impl App {
                     "this route takes another method; see /api/v1/openapi.json",
                 )
             })
-            .layer(CompressionLayer::new().quality(CompressionLevel::Fastest))
             .layer(middleware::from_fn_with_state(self.clone(), access::guard))
             .layer(middleware::from_fn_with_state(self.clone(), error::report))
+            .layer(CompressionLayer::new().quality(CompressionLevel::Fastest))
             .with_state(self.clone())
     }
 }

@@ -20,7 +20,7 @@ use crate::{
     agent::Refusal,
     trace::{
         Status, TurnDetail,
-        commands::{Decide, FireEvent, Fork, Replay, Replayed, SendMessage},
+        commands::{Decide, FireEvent, Fork, Replay, Replayed, Roster, SendMessage},
     },
 };
 
@@ -109,4 +109,18 @@ pub async fn test(State(app): State<App>, Path(id): Path<String>) -> Result<impl
     let name: String = id.chars().filter(char::is_ascii_alphanumeric).take(8).collect();
     let disposition = format!("attachment; filename=\"turn-{name}.toml\"");
     Ok(([(header::CONTENT_TYPE, "application/toml".into()), (header::CONTENT_DISPOSITION, disposition)], toml))
+}
+
+pub async fn roster(State(app): State<App>) -> Result<Json<Roster>> {
+    Ok(Json(app.agents.roster().await?))
+}
+
+pub async fn set_breakpoint(State(app): State<App>, Path(tool): Path<String>) -> Result<StatusCode> {
+    app.agents.set_breakpoint(tool, true).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+pub async fn remove_breakpoint(State(app): State<App>, Path(tool): Path<String>) -> Result<StatusCode> {
+    app.agents.set_breakpoint(tool, false).await?;
+    Ok(StatusCode::NO_CONTENT)
 }

@@ -219,6 +219,12 @@ pub struct Filters {
     /// running, paused, ok, error, cancelled or incomplete
     #[arg(long, env = "AGENT_STEPS_STATUS")]
     status: Option<String>,
+    /// Only turns with a failed step
+    #[arg(long, env = "AGENT_STEPS_FAILED", value_parser = FalseyValueParser::new())]
+    failed: bool,
+    /// Only turns that repeat one tool call
+    #[arg(long, env = "AGENT_STEPS_LOOPING", value_parser = FalseyValueParser::new())]
+    looping: bool,
     /// An RFC 3339 time
     #[arg(long, env = "AGENT_STEPS_FROM")]
     from: Option<String>,
@@ -247,6 +253,8 @@ impl Filters {
             ("model", self.used_model),
             ("tool", self.tool),
             ("status", self.status),
+            ("failed", self.failed.then(|| "true".into())),
+            ("looping", self.looping.then(|| "true".into())),
             ("from", self.from),
             ("to", self.to),
             ("sort", self.sort),

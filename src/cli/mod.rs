@@ -15,6 +15,7 @@ use std::{process::ExitCode, sync::Arc};
 
 use clap::Parser;
 use flags::{Cli, Command, Common, LogFormat};
+use tracing::Level;
 use tracing_subscriber::{Layer, filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
 use crate::{
@@ -28,7 +29,7 @@ type Result<T = ExitCode> = std::result::Result<T, Box<dyn std::error::Error + S
 
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
-    start_logging(cli.common.log_format);
+    start_logging(cli.common.log_format, matches!(cli.command, None | Some(Command::Serve(_))));
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().max_blocking_threads(16).build();
     let outcome = runtime.map_err(Into::into).and_then(|runtime| {
         let outcome = runtime.block_on(run(cli));
@@ -62,12 +63,14 @@ async fn run(Cli { common, command, serve }: Cli) -> Result {
 }
 
 /// Only our own events: libraries log payloads, which nothing has redacted.
-fn start_logging(format: LogFormat) {
+fn start_logging(format: LogFormat, is_server: bool) {
+    // A client prints a refusal itself.
+    let refusals = if is_server { Level::INFO } else { Level::ERROR };
     let layer = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
     let layer = if format == LogFormat::Json { layer.json().flatten_event(true).boxed() } else { layer.boxed() };
     tracing_subscriber::registry()
         .with(layer)
-        .with(Targets::new().with_target("agent_steps", tracing::Level::INFO))
+        .with(Targets::new().with_target("agent_steps", Level::INFO).with_target("agent_steps::api", refusals))
         .init();
 }
 

@@ -21,7 +21,7 @@ use super::{
 use crate::{
     api::Access,
     live::Retention,
-    store::{Location, OpenError},
+    store::{Location, OpenError, create_private_directory},
 };
 
 pub const DEFAULT_PORT: u16 = 4318;
@@ -38,11 +38,7 @@ pub fn running_url(directory: &Path) -> Option<String> {
 
 fn lock(directory: &Path) -> Result<File> {
     let unwritable = |error: std::io::Error| OpenError::Directory(directory.into(), error.to_string());
-    let mut folder = std::fs::DirBuilder::new();
-    // Traces hold customers' messages.
-    #[cfg(unix)]
-    std::os::unix::fs::DirBuilderExt::mode(&mut folder, 0o700);
-    folder.recursive(true).create(directory).map_err(unwritable)?;
+    create_private_directory(directory).map_err(unwritable)?;
     let file = File::options().create(true).append(true).open(directory.join(LOCK_FILE)).map_err(unwritable)?;
     match file.try_lock() {
         Ok(()) => Ok(file),

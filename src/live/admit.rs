@@ -15,10 +15,14 @@ pub(super) fn admit_all(mut updates: Vec<SpanUpdate>, redactor: &Redactor, recei
     updates
 }
 
+pub fn is_valid_id(id: &str) -> bool {
+    (1..=LONGEST_ID).contains(&id.len()) && !id.contains(char::is_control)
+}
+
 fn admit(update: &mut SpanUpdate, redactor: &Redactor) -> Result<(), String> {
     let parent_id = update.parent_id.as_ref().filter(|id| !id.is_empty());
     for (field, id) in [("turn_id", Some(&update.turn_id)), ("id", Some(&update.id)), ("parent_id", parent_id)] {
-        if id.is_some_and(|id| id.is_empty() || id.len() > LONGEST_ID || id.contains(char::is_control)) {
+        if id.is_some_and(|id| !is_valid_id(id)) {
             return Err(format!("a span's `{field}` must be 1 to {LONGEST_ID} bytes with no control characters"));
         }
     }
@@ -37,7 +41,10 @@ fn admit(update: &mut SpanUpdate, redactor: &Redactor) -> Result<(), String> {
         redactor.field(key, value);
         size += measure(value, 0);
     }
-    for text in [&mut update.name, &mut update.note, &mut update.error, &mut update.thought, &mut update.task] {
+    let SpanUpdate {
+        name, note, error, thought, task, user_id, project, environment, agent, model, exit_reason, ..
+    } = update;
+    for text in [name, note, error, thought, task, user_id, project, environment, agent, model, exit_reason] {
         redactor.optional_text(text);
         size += text.as_ref().map_or(0, String::len);
     }

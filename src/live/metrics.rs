@@ -22,7 +22,7 @@ pub struct Metrics {
 }
 
 impl Metrics {
-    pub(super) fn count_spans(&self, accepted: usize, rejected: usize) {
+    pub fn count_spans(&self, accepted: usize, rejected: usize) {
         self.accepted.fetch_add(accepted, Relaxed);
         self.rejected.fetch_add(rejected, Relaxed);
     }

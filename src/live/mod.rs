@@ -17,13 +17,13 @@ mod writer;
 
 use std::sync::Arc;
 
-pub use admit::flatten_deep;
+pub use admit::{flatten_deep, is_valid_id};
 pub use feed::{Audience, Item, Subscription};
 pub use jobs::{Condition, Control, Receipt};
 pub use metrics::Metrics;
 use parking_lot::RwLock;
 pub use prices::{Price, Prices};
-pub use redact::Redactor;
+pub use redact::{MASK, Redactor};
 pub use retention::Retention;
 use tokio::sync::{Notify, mpsc, oneshot};
 use tokio_util::sync::CancellationToken;

@@ -4,7 +4,7 @@ use super::{Live, now};
 use crate::{
     store::{StoreError, StoredTurn},
     trace::{
-        Kind, SpanDetail, Time, Turn, TurnDetail, TurnFilter, TurnPage, chat,
+        Kind, PlanTask, SpanDetail, Time, Turn, TurnDetail, TurnFilter, TurnPage, chat,
         insights::{Insights, Tally},
         outline::{Item, Outline},
         stats::Stats,
@@ -74,7 +74,8 @@ impl Live {
             .find(has_tasks)
             .and_then(|span| state.position(&span.id));
         let plan = self.store.payloads(stored.key, plan.as_slice()).await?.pop();
-        let plan = plan.and_then(|plan| serde_json::from_value(plan.output?).ok());
+        let mut plan: Option<Vec<PlanTask>> = plan.and_then(|plan| serde_json::from_value(plan.output?).ok());
+        plan.iter_mut().flatten().filter(|_| turn.status.is_finished()).for_each(PlanTask::settle);
         Ok(Some(TurnDetail { turn, spans, stats, plan, forks: self.store.forks(id).await? }))
     }
 

@@ -5,11 +5,11 @@ use std::{borrow::Cow, sync::LazyLock};
 use regex::{Captures, Regex};
 use serde_json::Value;
 
-const MASK: &str = "[redacted]";
+pub const MASK: &str = "[redacted]";
 
 /// A string under a key that ends in one of these is a credential.
 const SECRET_KEYS: &str = "authorization|api[_-]?key|secret|secret[_-]?(?:access[_-]?)?key|private[_-]?key|password|passwd\
-    |cookie|(?:access|refresh|auth|api|id|session|bearer|security)[_-]?token";
+    |cookie|(?:access|refresh|auth|api|id|session|bearer|security|bot|user|app|private|github|gitlab|slack)[_-]?token";
 
 /// Each alternative has one group: what gives the credential away, which is kept. The rest is masked.
 static CREDENTIALS: LazyLock<Regex> = LazyLock::new(|| {
@@ -23,6 +23,8 @@ static CREDENTIALS: LazyLock<Regex> = LazyLock::new(|| {
         &format!(r"([?&](?i-u:[a-z_-]*(?:{SECRET_KEYS})|key|token|sig|signature)=)[^&#\s\x22'\\)]+"),
         &format!(r"((?i-u:{SECRET_KEYS})\\*[\x22'] ?: ?\\*[\x22'])[^\x22'\\]+"),
         &format!(r"((?i-u:{SECRET_KEYS})=[\x22']?|(?i-u:api[_-]?key): )[A-Za-z0-9._~+/=-]{{8,}}"),
+        r"([A-Z]_TOKEN=[\x22']?|(?i-u:x-[a-z-]*(?:token|key|secret)): )[A-Za-z0-9._~+/=-]{8,}",
+        r"((?i-u:cookie): [A-Za-z0-9_.-]+=)[^\r\n\x22'\\]+",
         r"(://[^/:@\s\x22]+:)[^/@\s\x22]+@",
     ];
     Regex::new(&alternatives.join("|")).expect("the built-in patterns are valid")
@@ -105,8 +107,31 @@ impl Redactor {
     pub fn value(&self, value: &mut Value) {
         match value {
             Value::String(text) => self.string(text),
-            Value::Array(items) => items.iter_mut().for_each(|item| self.value(item)),
-            Value::Object(fields) => fields.iter_mut().for_each(|(key, field)| self.field(key, field)),
+            Value::Array(items) => {
+                // Headers come as pairs, and as objects with a name and a value.
+                if let [Value::String(name), value @ Value::String(_)] = items.as_mut_slice()
+                    && (name.contains('-') || name.eq_ignore_ascii_case("authorization"))
+                {
+                    self.field(name, value);
+                }
+                items.iter_mut().for_each(|item| self.value(item));
+            }
+            Value::Object(fields) => {
+                if fields.len() <= 3
+                    && let Some(name) =
+                        ["name", "key"].iter().find_map(|key| fields.get(*key)?.as_str()).map(String::from)
+                    && let Some(value) = fields.get_mut("value")
+                {
+                    self.field(&name, value);
+                }
+                fields.iter_mut().for_each(|(key, field)| self.field(key, field));
+                if fields.keys().any(|key| matches!(self.text(key), Cow::Owned(_))) {
+                    *fields = std::mem::take(fields)
+                        .into_iter()
+                        .map(|(key, field)| (self.text(&key).into_owned(), field))
+                        .collect();
+                }
+            }
             Value::Number(number) if self.patterns.iter().any(|pattern| pattern.is_match(number.as_str())) => {
                 // A card number may come as a number. Counts and amounts are too short to be one.
                 if number.as_str().len() >= 12 && !number.as_str().contains('.') {

@@ -16,12 +16,15 @@ pub fn read_file(bytes: &[u8], now: Time) -> Result<Reading, String> {
         return Ok(reading);
     }
     let text = String::from_utf8_lossy(bytes);
+    // A stream that was captured from a terminal may carry its colours.
+    let text = if text.contains('\u{1b}') { anstream::adapter::strip_str(&text).to_string().into() } else { text };
     let text = text.trim_start_matches('\u{feff}');
     if text.trim().is_empty() {
         return Err(format!("the file is empty. The formats are: {FORMATS}"));
     }
     let mut reading = Reading::default();
-    let records = records(text, &mut reading);
+    let json = json::without_nan(text);
+    let records = records(&json, &mut reading);
     let probed: Vec<Value> =
         records.iter().take(RECORDS_PROBED).filter_map(|record| json::parse(record).ok()).collect();
     let any = |is: &dyn Fn(&Value) -> bool| probed.iter().any(is);

@@ -80,3 +80,16 @@ pub fn time(value: &Value) -> Option<crate::trace::Time> {
     };
     time.is_plausible().then_some(time)
 }
+
+/// Python writes `NaN` and `Infinity`, which JSON does not have.
+pub fn without_nan(json: &str) -> std::borrow::Cow<'_, str> {
+    static WORDS: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#""(?:[^"\\\n]|\\.)*"|([:,\[]\s*)(?:NaN|-?Infinity)(?-u:\b)"#).expect("the pattern is valid")
+    });
+    if !json.contains("NaN") && !json.contains("Infinity") {
+        return json.into();
+    }
+    WORDS.replace_all(json, |found: &Captures| {
+        found.get(1).map_or(found[0].into(), |before| format!("{}null", before.as_str()))
+    })
+}

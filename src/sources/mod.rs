@@ -16,6 +16,7 @@ pub mod table;
 
 pub use detect::read_file;
 pub use draft::Target;
+pub use json::without_nan;
 
 use crate::trace::SpanUpdate;
 

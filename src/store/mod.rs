@@ -18,7 +18,7 @@ mod write;
 
 pub use codec::Key;
 pub use journal::JournalEntry;
-pub use open::{Location, OpenError, backup};
+pub use open::{Location, OpenError, backup, create_private_directory};
 pub use read::StoredTurn;
 pub use relay::{Notice, Notices};
 pub use runs::{Run, RunChange, SharedValue};

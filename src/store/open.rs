@@ -74,9 +74,17 @@ impl Store {
     }
 }
 
+/// For its owner alone, since traces hold customers' messages.
+pub fn create_private_directory(directory: &Path) -> std::io::Result<()> {
+    let mut builder = std::fs::DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(directory)
+}
+
 async fn open_sqlite(directory: &Path) -> Result<Db, OpenError> {
     let unwritable = |error: &dyn std::error::Error| OpenError::Directory(directory.into(), error.to_string());
-    std::fs::create_dir_all(directory).map_err(|error| unwritable(&error))?;
+    create_private_directory(directory).map_err(|error| unwritable(&error))?;
     let file = directory.join(FILE_NAME);
     let options = SqliteConnectOptions::new()
         .filename(&file)
@@ -128,7 +136,7 @@ pub async fn backup(directory: &Path, target: &Path) -> Result<(), String> {
         return Err(format!("{} already holds a store; choose a new directory", target.display()));
     }
     let failed = |error: &dyn std::error::Error| format!("cannot back up to {}: {error}", target.display());
-    std::fs::create_dir_all(target).map_err(|error| failed(&error))?;
+    create_private_directory(target).map_err(|error| failed(&error))?;
     let mut db = SqliteConnectOptions::new().filename(source).connect().await.map_err(|error| failed(&error))?;
     // A copy that was cut short must never look like a store.
     let partial = copy.with_extension("partial");
@@ -138,5 +146,8 @@ pub async fn backup(directory: &Path, target: &Path) -> Result<(), String> {
         .execute(&mut db)
         .await
         .map_err(|error| failed(&error))?;
-    std::fs::rename(partial, copy).map_err(|error| failed(&error))
+    std::fs::File::open(&partial)
+        .and_then(|file| file.sync_all())
+        .and_then(|()| std::fs::rename(&partial, copy))
+        .map_err(|error| failed(&error))
 }

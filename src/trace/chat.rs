@@ -5,6 +5,9 @@ use serde_json::{Value, json};
 
 use super::{Payload, Span, text_of};
 
+/// Attributes that start with this each hold one message of the input, in the order of their keys.
+pub const LOGGED_MESSAGE: &str = "message.logged_at.";
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Message {
     pub role: String,

@@ -30,10 +30,12 @@ pub fn turn_spend(turn: &Turn) -> String {
     spend(turn.cost_usd, turn.cost_incomplete, turn.credits)
 }
 
+/// A source with no times gets steps a microsecond apart, which is an order and not a duration.
 pub fn duration(ms: Option<f64>) -> String {
-    let Some(ms) = ms else { return UNKNOWN.into() };
+    let Some(ms) = ms.filter(|&ms| ms >= 0.05) else { return UNKNOWN.into() };
     let seconds = (ms / 1e3).round() as u64;
     match ms {
+        ..0.5 => "<1ms".into(),
         ..999.5 => format!("{ms:.0}ms"),
         ..59_950.0 => format!("{:.1}s", ms / 1e3),
         ..3_599_500.0 => format!("{}m {}s", seconds / 60, seconds % 60),

@@ -14,6 +14,8 @@ const API_CALLS: u8 = 1 << 3;
 const MODEL_CALL: u8 = 1 << 4;
 const ERROR: u8 = 1 << 5;
 
+const LONGEST_CYCLE: usize = 64;
+
 /// Money is summed in whole trillionths, so that the order of additions cannot show.
 const PARTS_PER_UNIT: f64 = 1e12;
 
@@ -190,6 +192,11 @@ impl<S: AsRef<Span>> Ledger<S> {
 
     fn enter(&mut self, start: usize) {
         self.totals.add(&self.share(start), 1);
+        // In a cycle of parents, what came from below would be passed back to the span that has it.
+        let ancestors = || std::iter::successors(self.parent(start), |&at| self.parent(at)).take(LONGEST_CYCLE);
+        if self.below[start] != 0 && ancestors().any(|at| at == start) {
+            return;
+        }
         let news = measures(self.span(start)) | self.below[start];
         let mut at = start;
         while let Some(parent_id) = self.span(at).parent_id.as_ref().filter(|_| news != 0) {

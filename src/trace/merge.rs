@@ -117,6 +117,7 @@ pub(super) fn merge(
 
     if let Some(attributes) = update.attributes {
         let overrides = fields.admit(23, Some(())).is_some();
+        let adds_messages = attributes.keys().any(|key| key.starts_with(chat::LOGGED_MESSAGE));
         if payload.attributes.is_empty() {
             fields.payload_changed |= !attributes.is_empty();
             payload.attributes = attributes;
@@ -127,6 +128,13 @@ pub(super) fn merge(
                     fields.payload_changed = true;
                 }
             }
+        }
+        if adds_messages {
+            let mut logged: Vec<_> =
+                payload.attributes.iter().filter(|(key, _)| key.starts_with(chat::LOGGED_MESSAGE)).collect();
+            logged.sort_by_key(|(key, _)| *key);
+            let messages: Vec<_> = logged.into_iter().map(|(_, message)| message).collect();
+            fields.set_heavy(16, &mut payload.input, Some(Some(serde_json::json!({"messages": messages}))));
         }
     }
 

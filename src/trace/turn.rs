@@ -137,6 +137,17 @@ pub struct PlanTask {
     pub attempts: u32,
 }
 
+impl PlanTask {
+    /// How the task stands once its turn has ended, perhaps by being stopped.
+    pub fn settle(&mut self) {
+        self.status = match self.status {
+            TaskStatus::Running => TaskStatus::Failed,
+            TaskStatus::Pending => TaskStatus::Skipped,
+            settled => settled,
+        };
+    }
+}
+
 /// On the wire the turn's own fields stand beside the others; see [`TurnDetail::to_json`].
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct TurnDetail {

@@ -297,7 +297,8 @@ impl TurnState {
         let trigger = root.filter(|root| root.kind == Kind::Trigger).map(|root| root.note.clone().unwrap_or_default());
         let message = self.picked(Pick::Message).filter(|_| trigger.is_none()).and_then(|s| s.input_preview.as_ref());
         let answer = self.picked(Pick::Answer).filter(|span| status.is_finished() || span.may_be_root());
-        let answer = answer.and_then(|span| span.output_preview.as_ref());
+        let is_members = self.picks[Pick::Answer as usize].is_some_and(|at| self.is_in_member(at));
+        let answer = answer.filter(|_| !is_members).and_then(|span| span.output_preview.as_ref());
         let mut agents: Vec<_> = self.agents.iter().collect();
         agents.sort_by_key(|&(_, &first)| self.ledger.span(first).order());
         let root_paid_for_all = self.root().is_some_and(|at| self.ledger.share(at).cost.money().is_some());

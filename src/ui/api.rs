@@ -35,7 +35,8 @@ async fn text(response: std::result::Result<Response, gloo_net::Error>) -> Resul
     if response.ok() {
         return Ok(text);
     }
-    let said = serde_json::from_str::<serde_json::Value>(&text).ok().and_then(|json| json["error"].as_str().map(sentence));
+    let said =
+        serde_json::from_str::<serde_json::Value>(&text).ok().and_then(|json| json["error"].as_str().map(sentence));
     Err(said.unwrap_or_else(|| format!("The server answered HTTP {}.", response.status())))
 }
 

@@ -17,14 +17,17 @@ mod server {
 
     use leptos::prelude::*;
 
-    pub use crate::{agent::Refusal, live::now, trace::TurnFilter};
     use crate::{agent::Agents, live::Live};
+    pub use crate::{agent::Refusal, live::now, trace::TurnFilter};
 
     pub const TURNS_AT_ONCE: u32 = 30;
     pub const HISTORY_TURNS: u32 = 1_000;
 
-    pub async fn answer<T, F: Future<Output = Result<T, Refusal>>>(work: impl FnOnce(Arc<Live>, Arc<Agents>) -> F) -> super::Answer<T> {
-        let (live, agents) = use_context().zip(use_context()).ok_or_else(|| ServerFnError::new("the server is not ready"))?;
+    pub async fn answer<T, F: Future<Output = Result<T, Refusal>>>(
+        work: impl FnOnce(Arc<Live>, Arc<Agents>) -> F,
+    ) -> super::Answer<T> {
+        let (live, agents) =
+            use_context().zip(use_context()).ok_or_else(|| ServerFnError::new("the server is not ready"))?;
         Ok(work(live, agents).await.map_err(|refusal| refusal.to_string()))
     }
 }
@@ -32,7 +35,10 @@ mod server {
 use server::*;
 
 #[server(name = StartTurn, prefix = "/ui", endpoint = "send_message", input = Json)]
-pub async fn send_message(conversation_id: String, message: SendMessage) -> Result<Result<String, String>, ServerFnError> {
+pub async fn send_message(
+    conversation_id: String,
+    message: SendMessage,
+) -> Result<Result<String, String>, ServerFnError> {
     answer(|_, agents| async move { agents.send(&conversation_id, message).await }).await
 }
 
@@ -68,7 +74,11 @@ pub async fn history() -> Result<Result<Vec<Turn>, String>, ServerFnError> {
     answer(|live, _| async move {
         let recent = live.turns(&TurnFilter { limit: Some(HISTORY_TURNS), ..TurnFilter::default() }).await?.turns;
         let mut seen = HashSet::new();
-        Ok(recent.into_iter().filter(|turn| turn.conversation_id.clone().is_some_and(|id| seen.insert(id))).take(50).collect())
+        Ok(recent
+            .into_iter()
+            .filter(|turn| turn.conversation_id.clone().is_some_and(|id| seen.insert(id)))
+            .take(50)
+            .collect())
     })
     .await
 }

@@ -20,7 +20,9 @@ pub fn utc_offset_minutes(at: Time) -> i64 {
 pub fn zone(at: Time) -> String {
     match utc_offset_minutes(at) {
         0 => "UTC".into(),
-        minutes => format!("UTC{}{:02}:{:02}", if minutes < 0 { '-' } else { '+' }, minutes.abs() / 60, minutes.abs() % 60),
+        minutes => {
+            format!("UTC{}{:02}:{:02}", if minutes < 0 { '-' } else { '+' }, minutes.abs() / 60, minutes.abs() % 60)
+        }
     }
 }
 

@@ -14,11 +14,21 @@ use super::{
 use crate::trace::{Labels, Status, Time, TurnFilter, shorten};
 
 const NAMED: [(&str, &str); 7] = [
-    ("project", "Project"), ("environment", "Environment"), ("conversation", "Conversation"), ("user", "User"), ("agent", "Agent"),
-    ("model", "Model"), ("tool", "Tool"),
+    ("project", "Project"),
+    ("environment", "Environment"),
+    ("conversation", "Conversation"),
+    ("user", "User"),
+    ("agent", "Agent"),
+    ("model", "Model"),
+    ("tool", "Tool"),
 ];
 const OTHERS: [&str; 9] = ["q", "status", "failed", "cause", "looping", "from", "to", "range", "sort"];
-const RANGES: [(&str, &str, f64); 4] = [("1h", "Last hour", 1.0), ("24h", "Last 24 hours", 24.0), ("7d", "Last 7 days", 168.0), ("30d", "Last 30 days", 720.0)];
+const RANGES: [(&str, &str, f64); 4] = [
+    ("1h", "Last hour", 1.0),
+    ("24h", "Last 24 hours", 24.0),
+    ("7d", "Last 7 days", 168.0),
+    ("30d", "Last 30 days", 720.0),
+];
 const TYPING_PAUSE: Duration = Duration::from_millis(200);
 
 pub type Pairs = Vec<(String, String)>;
@@ -31,13 +41,19 @@ pub fn chosen(query: Query) -> Memo<Pairs> {
 
 /// A range such as the last hour ends `now`.
 pub fn to_filter(pairs: &Pairs, now: Time) -> api::Result<TurnFilter> {
-    let mut filter = TurnFilter::parse(href("", pairs).trim_start_matches('?')).map_err(|error| format!("This link is broken: {error}."))?;
+    let mut filter = TurnFilter::parse(href("", pairs).trim_start_matches('?'))
+        .map_err(|error| format!("This link is broken: {error}."))?;
     let range = RANGES.iter().find(|(name, ..)| pairs.iter().any(|(key, value)| key == "range" && value == name));
     filter.from = filter.from.or(range.map(|(_, _, hours)| now.plus_ms(-hours * 3_600_000.0)));
     Ok(filter)
 }
 
-pub fn choice(query: Query, name: &'static str, key: &'static str, options: impl IntoIterator<Item = (&'static str, &'static str)>) -> AnyView {
+pub fn choice(
+    query: Query,
+    name: &'static str,
+    key: &'static str,
+    options: impl IntoIterator<Item = (&'static str, &'static str)>,
+) -> AnyView {
     let options: Vec<_> = options.into_iter().map(|(value, label)| (value.to_owned(), label.to_owned())).collect();
     let choose = move |value: String| match key {
         "range" => query.push(&[(key, &value), ("from", ""), ("to", "")]),
@@ -47,7 +63,11 @@ pub fn choice(query: Query, name: &'static str, key: &'static str, options: impl
 }
 
 pub fn flag(query: Query, label: &'static str, key: &'static str) -> AnyView {
-    checkbox(label, Signal::derive(move || query.get(key).is_some()), Callback::new(move |is_on| query.push(&[(key, if is_on { "true" } else { "" })])))
+    checkbox(
+        label,
+        Signal::derive(move || query.get(key).is_some()),
+        Callback::new(move |is_on| query.push(&[(key, if is_on { "true" } else { "" })])),
+    )
 }
 
 fn more(query: Query) -> AnyView {
@@ -56,8 +76,20 @@ fn more(query: Query) -> AnyView {
     let named = move |(key, label): (&'static str, &'static str)| {
         let suggestions = move || {
             let Labels { project, environment, user, agent, model, tool } = labels.get();
-            let all = [("project", project), ("environment", environment), ("user", user), ("agent", agent), ("model", model), ("tool", tool)];
-            all.into_iter().filter(|(name, _)| *name == key).flat_map(|(_, values)| values).take(200).map(|value| view! { <option value=value></option> }).collect_view()
+            let all = [
+                ("project", project),
+                ("environment", environment),
+                ("user", user),
+                ("agent", agent),
+                ("model", model),
+                ("tool", tool),
+            ];
+            all.into_iter()
+                .filter(|(name, _)| *name == key)
+                .flat_map(|(_, values)| values)
+                .take(200)
+                .map(|value| view! { <option value=value></option> })
+                .collect_view()
         };
         view! {
             <label class="field">
@@ -93,7 +125,9 @@ fn chip(query: Query, key: String, value: &str) -> AnyView {
     let text = match (key.as_str(), value.parse::<Time>()) {
         ("failed", _) => "with a failed step".into(),
         ("looping", _) => "repeating a tool call".into(),
-        ("from" | "to", Ok(time)) => format!("{key} {} {} {}", clock::day(time), clock::of_day(time), clock::zone(time)),
+        ("from" | "to", Ok(time)) => {
+            format!("{key} {} {} {}", clock::day(time), clock::of_day(time), clock::zone(time))
+        }
         _ => format!("{key}: {}", shorten(value, 48)),
     };
     let name = format!("Remove the filter {text}");
@@ -115,10 +149,21 @@ pub fn filter_bar(query: Query, extras: AnyView) -> AnyView {
     };
     let input = NodeRef::<leptos::html::Input>::new();
     // The URL lags behind the keys, so it may set the field only when nobody is typing.
-    Effect::new(move |_| input.get().zip(Some(words.get())).filter(|_| typing.get_value().is_none()).map(|(input, words)| input.set_value(&words.unwrap_or_default())));
+    Effect::new(move |_| {
+        input
+            .get()
+            .zip(Some(words.get()))
+            .filter(|_| typing.get_value().is_none())
+            .map(|(input, words)| input.set_value(&words.unwrap_or_default()))
+    });
     let chips = move || {
         let has_own_control = |key: &str| ["q", "status", "range", "sort"].contains(&key);
-        let chips: Vec<_> = pairs.get().into_iter().filter(|(key, _)| !has_own_control(key)).map(|(key, value)| chip(query, key, &value)).collect();
+        let chips: Vec<_> = pairs
+            .get()
+            .into_iter()
+            .filter(|(key, _)| !has_own_control(key))
+            .map(|(key, value)| chip(query, key, &value))
+            .collect();
         (!chips.is_empty()).then(|| view! { <div class="chips">{chips}</div> }.into_any())
     };
     view! {

@@ -44,13 +44,28 @@ impl PartialEq for LiveTurn {
 fn shape_of(span: &Span) -> impl PartialEq {
     let status_matters = span.folded || !span.kind.is_tool_call() || span.status == Status::Error;
     let has_reply = span.kind == Kind::Llm && span.output_preview.is_some();
-    (&span.parent_id, span.kind, span.started_at, span.folded, &span.exit_reason, status_matters.then_some(span.status), has_reply)
+    (
+        &span.parent_id,
+        span.kind,
+        span.started_at,
+        span.folded,
+        &span.exit_reason,
+        status_matters.then_some(span.status),
+        has_reply,
+    )
 }
 
 impl LiveTurn {
     pub fn new(id: &str) -> Self {
         let turn = ArcRwSignal::new(Arc::new(Turn { id: id.into(), ..Turn::default() }));
-        Self { id: id.into(), turn, forks: ArcRwSignal::default(), spans: ArcStoredValue::default(), shape: ArcTrigger::new(), content: ArcTrigger::new() }
+        Self {
+            id: id.into(),
+            turn,
+            forks: ArcRwSignal::default(),
+            spans: ArcStoredValue::default(),
+            shape: ArcTrigger::new(),
+            content: ArcTrigger::new(),
+        }
     }
 
     pub fn load(&self, detail: TurnDetail) {
@@ -116,7 +131,8 @@ impl LiveTurn {
     pub fn cell(&self, at: usize) -> Cell {
         let spans = &mut *self.spans.write_value();
         let span = spans.list.get(at).cloned().unwrap_or_default();
-        let new = || Cell { draft: spans.drafts.entry(span.id.clone()).or_default().clone(), span: ArcRwSignal::new(span) };
+        let new =
+            || Cell { draft: spans.drafts.entry(span.id.clone()).or_default().clone(), span: ArcRwSignal::new(span) };
         spans.cells.entry(at).or_insert_with(new).clone()
     }
 

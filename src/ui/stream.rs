@@ -96,7 +96,18 @@ fn receive(weak: &Weak<RefCell<Follower>>, message: &MessageEvent) {
             follower.shared.check();
         }
         if follower.is_peeking() {
-            set_timeout(move || with(&later, |follower| follower.source.take_if(|_| follower.newer_tabs.len() >= NEWER_TABS_ALLOWED).iter().for_each(EventSource::close)), PEEK);
+            set_timeout(
+                move || {
+                    with(&later, |follower| {
+                        follower
+                            .source
+                            .take_if(|_| follower.newer_tabs.len() >= NEWER_TABS_ALLOWED)
+                            .iter()
+                            .for_each(EventSource::close)
+                    })
+                },
+                PEEK,
+            );
         }
         let deliver = follower.last_id.is_empty().then(|| follower.deliver.clone());
         drop(follower);
@@ -133,7 +144,17 @@ pub fn follow(query: Memo<String>, deliver: impl Fn(News) + Clone + 'static) {
 fn start(shared: Shared, query: String, deliver: Rc<dyn Fn(News)>) {
     let tab = js_sys::Math::random().to_string();
     let (last_id, pending, newer_tabs) = Default::default();
-    let follower = Rc::new(RefCell::new(Follower { shared, deliver, tab, query, last_id, source: None, listener: None, pending, newer_tabs }));
+    let follower = Rc::new(RefCell::new(Follower {
+        shared,
+        deliver,
+        tab,
+        query,
+        last_id,
+        source: None,
+        listener: None,
+        pending,
+        newer_tabs,
+    }));
     let weak = Rc::downgrade(&follower);
     let on = move |work: fn(&mut Follower)| {
         let weak = weak.clone();
@@ -146,7 +167,9 @@ fn start(shared: Shared, query: String, deliver: Rc<dyn Fn(News)>) {
 
     let note_tab = move |event: web_sys::StorageEvent| {
         with(&for_tabs, |follower| {
-            let tab = event.new_value().filter(|tab| event.key().as_deref() == Some(ANNOUNCEMENT) && !follower.newer_tabs.contains(tab));
+            let tab = event
+                .new_value()
+                .filter(|tab| event.key().as_deref() == Some(ANNOUNCEMENT) && !follower.newer_tabs.contains(tab));
             follower.newer_tabs.extend(tab);
             if follower.is_peeking() {
                 follower.close();
@@ -154,9 +177,19 @@ fn start(shared: Shared, query: String, deliver: Rc<dyn Fn(News)>) {
         });
     };
     let mut handles = vec![window_event_listener(ev::storage, note_tab)];
-    let on_use: fn(&mut Follower) = |follower| if follower.is_peeking() { follower.claim() };
+    let on_use: fn(&mut Follower) = |follower| {
+        if follower.is_peeking() {
+            follower.claim()
+        }
+    };
     let on_visibility: fn(&mut Follower) = |follower| if is_visible() { follower.claim() } else { follower.close() };
-    for (name, work) in [("pointerdown", on_use), ("keydown", on_use), ("focus", on_use), ("visibilitychange", on_visibility), ("offline", Follower::close)] {
+    for (name, work) in [
+        ("pointerdown", on_use),
+        ("keydown", on_use),
+        ("focus", on_use),
+        ("visibilitychange", on_visibility),
+        ("offline", Follower::close),
+    ] {
         let work = on(work);
         handles.push(window_event_listener_untyped(name, move |_| work()));
     }

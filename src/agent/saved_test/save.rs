@@ -62,8 +62,12 @@ impl Agents {
             .filter(|detail| detail.span.kind == Kind::Llm)
             .filter_map(|detail| detail.span.cost_usd)
             .reduce(|a, b| a + b);
-        let expected =
-            calls(&spans).into_iter().map(|(name, arguments)| ExpectedCall { name, arguments: arguments.map(Json) });
+        // A fork's reused spans show edited arguments, so the journal is asked what the model said.
+        let tool_spans = spans.iter().filter(|detail| detail.span.kind.is_tool_call());
+        let expected = calls(&spans).into_iter().zip(tool_spans).map(|((name, shown), detail)| {
+            let said = entry(&detail.span.id).and_then(journal::value_of::<ToolRecord>).map(|record| record.arguments);
+            ExpectedCall { name, arguments: said.or(shown).map(Json) }
+        });
         let test = SavedTest {
             expect: Expect {
                 status: Some(turn.status),

@@ -14,7 +14,12 @@ fn to_toml(value: &Value) -> toml::Value {
         Value::Bool(flag) => Some((*flag).into()),
         Value::String(text) => Some(text.as_str().into()),
         Value::Number(number) => {
-            let float = number.as_f64().filter(|&float| Value::from(float) == *value);
+            let is_same = |float: &f64| {
+                let digits = number.as_str();
+                Value::from(*float) == *value
+                    || digits.contains('.') && digits.trim_end_matches('0').trim_end_matches('.') == float.to_string()
+            };
+            let float = number.as_f64().filter(is_same);
             number.as_i64().map(Into::into).or(float.map(Into::into))
         }
         Value::Array(items) => Some(toml::Value::Array(items.iter().map(to_toml).collect())),

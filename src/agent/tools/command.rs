@@ -39,7 +39,7 @@ impl Drop for Group {
     }
 }
 
-async fn tail(mut pipe: impl AsyncRead + Unpin, kept: &mut Vec<u8>) {
+pub(super) async fn tail(mut pipe: impl AsyncRead + Unpin, kept: &mut Vec<u8>) {
     while pipe.read_buf(kept).await.is_ok_and(|count| count > 0) {
         kept.drain(..kept.len().saturating_sub(ERROR_BYTES_KEPT));
     }

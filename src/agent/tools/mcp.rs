@@ -1,6 +1,6 @@
 //! Tools of MCP servers, over stdio and streamable HTTP. A connection is kept until it breaks or is configured away.
 
-use std::{sync::Arc, time::Duration};
+use std::{process::Stdio, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use rmcp::{
@@ -58,20 +58,38 @@ impl McpClients {
 async fn connect(agents: &Agents, backend: &Backend) -> Result<RunningService<RoleClient, ()>, String> {
     match backend {
         Backend::McpCommand(command) => {
-            let child = TokioChildProcess::new(command::process(command))
-                .map_err(|error| format!("Cannot start `{}`: {error}.", command.program))?;
-            ().serve(child)
-                .await
-                .map_err(|error| format!("`{}` did not start as an MCP server: {error}.", command.program))
+            let spawned = TokioChildProcess::builder(command::process(command)).stderr(Stdio::piped()).spawn();
+            let (child, stderr) = spawned.map_err(|error| format!("Cannot start `{}`: {error}.", command.program))?;
+            let last_words = tokio::spawn(async move {
+                let mut kept = Vec::with_capacity(8_192);
+                command::tail(stderr?, &mut kept).await;
+                Some(String::from_utf8_lossy(&kept).trim().to_owned())
+            });
+            let Ok(client) = ().serve(child).await else {
+                let said =
+                    tokio::time::timeout(Duration::from_secs(1), last_words).await.ok().and_then(|said| said.ok()?);
+                return Err(format!(
+                    "`{}` did not start as an MCP server.\n{}",
+                    command.program,
+                    said.unwrap_or_default()
+                ));
+            };
+            Ok(client)
         }
         Backend::McpHttp(endpoint) => {
             let headers = endpoint.headers.iter().filter_map(|(name, value)| name.parse().ok().zip(value.parse().ok()));
             let settings =
                 StreamableHttpClientTransportConfig::with_uri(endpoint.url.as_str()).custom_headers(headers.collect());
             let transport = StreamableHttpClientTransport::with_client(agents.http()?, settings);
-            ().serve(transport)
-                .await
-                .map_err(|error| format!("Cannot connect to {}: {}.", endpoint.url, root_cause(&error)))
+            let Ok(client) = ().serve(transport).await else {
+                // The library's error hides the cause, which a plain request shows.
+                let cause = match super::request_to(&agents.http()?, endpoint).send().await {
+                    Ok(response) => format!("it did not answer as an MCP server (HTTP {})", response.status().as_u16()),
+                    Err(error) => root_cause(&error),
+                };
+                return Err(format!("Cannot connect to {}: {cause}.", endpoint.url));
+            };
+            Ok(client)
         }
         _ => Err("This tool is not an MCP server.".into()),
     }

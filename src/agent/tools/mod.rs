@@ -98,7 +98,11 @@ pub fn check_arguments(schema: &Value, arguments: &Value) -> Result<(), String> 
         "" => shorten(&error.to_string(), 200),
         path => format!("`{path}`: {}", shorten(&error.to_string(), 200)),
     };
-    let problems: Vec<String> = validator.iter_errors(arguments).take(5).map(describe).collect();
+    // A masked value is put back before the tool runs.
+    let is_visible = |error: &jsonschema::ValidationError| {
+        !error.instance().as_str().is_some_and(|text| text.contains(crate::live::MASK))
+    };
+    let problems: Vec<String> = validator.iter_errors(arguments).filter(is_visible).take(5).map(describe).collect();
     if problems.is_empty() {
         Ok(())
     } else {
@@ -138,7 +142,16 @@ impl Offer {
             Action::Knowledge(folder) => {
                 knowledge::search(folder.clone(), arguments["query"].as_str().unwrap_or_default()).await
             }
-            Action::Mcp(tool, client) => within(tool.timeout, mcp::call(client, &self.name, arguments)).await,
+            Action::Mcp(tool, client) => {
+                let call = async {
+                    let client = match client.is_transport_closed() {
+                        true => agents.mcp.tools(agents, &agents.config(), &tool.backend).await?.0,
+                        false => client.clone(),
+                    };
+                    mcp::call(&client, &self.name, arguments).await
+                };
+                within(tool.timeout, call).await
+            }
             Action::Configured(tool) => {
                 let input = if tool.state {
                     json!({"arguments": arguments, "state": state.to_json()})

@@ -19,7 +19,10 @@ pub(super) fn estimate(events: &[&Value]) -> Vec<Option<Time>> {
             ("ToolCallStarted" | "RunStarted" | "WorkflowStarted", _) => drop(starts.insert(key, at)),
             ("ToolCallCompleted", Some(start)) => {
                 exact[start] = event["tool"]["metrics"]["start_time"].number();
-                exact[at] = event["tool"]["metrics"]["end_time"].number();
+                // A delegation is timed as if it ended before its member began.
+                let is_delegation =
+                    event["tool"]["tool_name"].as_str().is_some_and(|name| name.starts_with("delegate_task"));
+                exact[at] = event["tool"]["metrics"]["end_time"].number().filter(|_| !is_delegation);
             }
             ("RunCompleted" | "WorkflowCompleted", Some(start)) if is_top_level(event) => {
                 let (Some(duration), Some(from), Some(to)) =

@@ -59,8 +59,12 @@ fn agent_data(text: &str) -> Result<(Value, &str), String> {
         "session_id": parse(session_id).ok(), "intermediate_steps": steps,
     });
     while let Some((name, after)) = rest.strip_prefix(", ").and_then(|field| field.split_once('=')) {
-        let Ok((value, after)) = parse_start(after) else { break };
+        let (value, after) = match parse_start(after) {
+            Err(cause) if cause.contains("cut off") => return Err(cut()),
+            Err(_) => break,
+            Ok(parsed) => parsed,
+        };
         (data[name], rest) = (value, after);
     }
-    Ok((data, rest))
+    if rest.contains(')') { Ok((data, rest)) } else { Err(cut()) }
 }

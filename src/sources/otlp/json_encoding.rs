@@ -62,7 +62,10 @@ fn raw(item: &Value) -> Raw {
         span_id: id(&["spanId", "span_id"]),
         parent_id: id(&["parentSpanId", "parent_span_id"]),
         name: item.field(&["name", "eventName"]).text().unwrap_or_default(),
-        start_ns: item.field(&["startTimeUnixNano", "timeUnixNano", "start_time_unix_nano"]).count().unwrap_or(0),
+        start_ns: item
+            .field(&["startTimeUnixNano", "timeUnixNano", "observedTimeUnixNano", "start_time_unix_nano"])
+            .count()
+            .unwrap_or(0),
         // An end that cannot be read is still an end.
         end_ns: item
             .field(&["endTimeUnixNano", "end_time_unix_nano"])

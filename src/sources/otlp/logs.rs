@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{Raw, messages};
 use crate::{
     sources::json::{self, Loose},
-    trace::{Kind, SpanUpdate},
+    trace::{Kind, Object, SpanUpdate, chat::LOGGED_MESSAGE},
 };
 
 #[derive(Default)]
@@ -45,21 +45,43 @@ impl Exchange {
     }
 }
 
-/// The messages of one request, by trace and span. Other logs are accepted and dropped.
+/// What one request's log records say about a span.
 #[derive(Default)]
-pub(super) struct Logs(BTreeMap<(String, String), Exchange>);
+struct Logged {
+    exchange: Exchange,
+    /// Sent messages that came one to a record, and so may be spread over requests.
+    pieces: Object,
+}
+
+/// By trace and span. Logs that hold no messages are accepted and dropped.
+#[derive(Default)]
+pub(super) struct Logs(BTreeMap<(String, String), Logged>);
 
 impl Logs {
     pub fn add(&mut self, log: Raw) {
-        if log.has_valid_ids() {
-            self.0.entry((log.trace_id.clone(), log.span_id.clone())).or_default().add(&log);
+        if !log.has_valid_ids() {
+            return;
+        }
+        let Logged { exchange, pieces } = self.0.entry((log.trace_id.clone(), log.span_id.clone())).or_default();
+        let earlier = exchange.sent.len();
+        exchange.add(&log);
+        if log.start_ns > 0 && exchange.sent.len() == earlier + 1 {
+            // Records with the same time keep the order of their request.
+            let same_time = format!("{LOGGED_MESSAGE}{:020}", log.start_ns);
+            let key = (0..).map(|count| format!("{same_time}.{count:04}")).find(|key| !pieces.contains_key(key));
+            pieces.extend(key.zip(exchange.sent.pop()));
         }
     }
 
     pub fn into_updates(self) -> impl Iterator<Item = SpanUpdate> {
-        self.0.into_iter().filter(|(_, exchange)| !exchange.is_empty()).map(|((trace_id, span_id), exchange)| {
-            let mut update = SpanUpdate { kind: Some(Kind::Llm), ..SpanUpdate::new(trace_id, span_id) };
-            exchange.attach(&mut update);
+        let has_messages = |(_, logged): &(_, Logged)| !logged.exchange.is_empty() || !logged.pieces.is_empty();
+        self.0.into_iter().filter(has_messages).map(|((trace_id, span_id), logged)| {
+            let mut update = SpanUpdate {
+                kind: Some(Kind::Llm),
+                attributes: Some(logged.pieces),
+                ..SpanUpdate::new(trace_id, span_id)
+            };
+            logged.exchange.attach(&mut update);
             update
         })
     }

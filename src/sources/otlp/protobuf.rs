@@ -80,6 +80,10 @@ struct Status {
 
 #[derive(Message)]
 struct LogRecord {
+    #[prost(fixed64, tag = "1")]
+    time_ns: u64,
+    #[prost(fixed64, tag = "11")]
+    observed_ns: u64,
     #[prost(message, optional, tag = "5")]
     body: Option<AnyValue>,
     #[prost(message, repeated, tag = "6")]
@@ -214,6 +218,7 @@ impl From<LogRecord> for Raw {
             trace_id: hex(&log.trace_id),
             span_id: hex(&log.span_id),
             name: text(&log.event_name),
+            start_ns: if log.time_ns > 0 { log.time_ns } else { log.observed_ns },
             attributes,
             ..Self::default()
         }

@@ -31,7 +31,12 @@ pub struct Sender {
 
 impl Sender {
     pub fn provide(chat: Chat) {
-        provide_context(Self { chat, step_mode: RwSignal::new(false), debug: RwSignal::default(), attempt: Attempt::new() });
+        provide_context(Self {
+            chat,
+            step_mode: RwSignal::new(false),
+            debug: RwSignal::default(),
+            attempt: Attempt::new(),
+        });
     }
 
     pub async fn send(self, text: String) -> api::Result<()> {
@@ -44,7 +49,14 @@ impl Sender {
             _ => {}
         }
         let (id, agent) = (self.chat.conversation_id(), self.chat.agent.get_untracked().map(|agent| agent.name));
-        let message = SendMessage { text, agent, user_id: None, step_mode: self.step_mode.get_untracked(), debug: self.debug.get_untracked().parse().ok() };
+        let is_built_in = self.chat.agent.read_untracked().as_ref().is_none_or(|agent| agent.model.is_some());
+        let message = SendMessage {
+            text,
+            agent,
+            user_id: None,
+            step_mode: is_built_in && self.step_mode.get_untracked(),
+            debug: self.debug.get_untracked().parse().ok(),
+        };
         settle(calls::send_message(id.clone(), message).await)?;
         if id == self.chat.conversation_id() {
             self.chat.keep_in_url(&id);
@@ -60,7 +72,10 @@ fn breakpoints(attempt: Attempt) -> AnyView {
         let (label, name) = (tool.clone(), format!("Remove the breakpoint on {tool}"));
         let remove = move |_| {
             let tool = tool.clone();
-            attempt.run(async move { settle(calls::set_breakpoint(tool.clone(), false).await).map(|()| roster.write().breakpoints.retain(|it| *it != tool)) });
+            attempt.run(async move {
+                settle(calls::set_breakpoint(tool.clone(), false).await)
+                    .map(|()| roster.write().breakpoints.retain(|it| *it != tool))
+            });
         };
         view! { <button type="button" class="chip stop-here" aria-label=name.clone() title=name on:click=remove>{label}</button> }
     };
@@ -71,7 +86,10 @@ pub fn composer(chat: Chat) -> AnyView {
     let (sender, input, stopping) = (expect_context::<Sender>(), NodeRef::<html::Textarea>::new(), Attempt::new());
     let running = Memo::new(move |_| {
         let turns = chat.conversation.turns.read();
-        turns.iter().find(|live| live.turn.with(|turn| turn.origin.is_own() && !turn.status.is_finished())).map(|live| live.id.clone())
+        turns
+            .iter()
+            .find(|live| live.turn.with(|turn| turn.origin.is_own() && !turn.status.is_finished()))
+            .map(|live| live.id.clone())
     });
     let send = move || {
         let Some(input) = input.get_untracked() else { return };
@@ -90,9 +108,11 @@ pub fn composer(chat: Chat) -> AnyView {
 
     let (composed_at, ended_by_enter) = (StoredValue::new(None), StoredValue::new(false));
     let on_key = move |event: web_sys::KeyboardEvent| {
-        let (is_enter, is_composing) = (event.key() == "Enter", event.is_composing() || event.key_code() == COMPOSING_KEY_CODE);
+        let (is_enter, is_composing) =
+            (event.key() == "Enter", event.is_composing() || event.key_code() == COMPOSING_KEY_CODE);
         ended_by_enter.set_value(is_enter && event.is_composing());
-        let just_composed = composed_at.write_value().take().is_some_and(|at: f64| event.time_stamp() - at < AFTER_COMPOSITION_MS);
+        let just_composed =
+            composed_at.write_value().take().is_some_and(|at: f64| event.time_stamp() - at < AFTER_COMPOSITION_MS);
         if is_enter && !event.shift_key() && !is_composing {
             event.prevent_default();
             if !just_composed {
@@ -100,16 +120,32 @@ pub fn composer(chat: Chat) -> AnyView {
             }
         }
     };
-    let on_composed = move |event: web_sys::CompositionEvent| composed_at.set_value((!ended_by_enter.get_value()).then(|| event.time_stamp()));
+    let on_composed = move |event: web_sys::CompositionEvent| {
+        composed_at.set_value((!ended_by_enter.get_value()).then(|| event.time_stamp()))
+    };
     let placeholder = move || format!("Message {}…", chat.agent.get().map_or("the agent".into(), |agent| agent.name));
     let is_built_in = move || chat.agent.read().as_ref().is_none_or(|agent| agent.model.is_some());
     let options = move || {
-        let levels = [("", "Debug log: default"), ("0", "Debug log: off"), ("1", "Debug log: 1"), ("2", "Debug log: 2")];
+        let levels =
+            [("", "Debug log: default"), ("0", "Debug log: off"), ("1", "Debug log: 1"), ("2", "Debug log: 2")];
         let levels: Vec<_> = levels.map(|(value, label)| (value.to_owned(), label.to_owned())).into();
-        let step_mode = checkbox("Step mode", sender.step_mode.into(), Callback::new(move |is_on| sender.step_mode.set(is_on)));
-        (step_mode, select("Debug level", levels.into(), sender.debug.into(), Callback::new(move |level| sender.debug.set(level))), breakpoints(stopping)).into_any()
+        let step_mode =
+            checkbox("Step mode", sender.step_mode.into(), Callback::new(move |is_on| sender.step_mode.set(is_on)));
+        (
+            step_mode,
+            select(
+                "Debug level",
+                levels.into(),
+                sender.debug.into(),
+                Callback::new(move |level| sender.debug.set(level)),
+            ),
+            breakpoints(stopping),
+        )
+            .into_any()
     };
-    let watching = || view! { <p class="composer muted">"This conversation comes from another program, so it is read-only here. Press New to talk to an agent."</p> }.into_any();
+    let watching = || {
+        view! { <p class="composer muted">"This conversation comes from another program, so it is read-only here. Press New to talk to an agent."</p> }.into_any()
+    };
     view! {
         <div class="composer" hidden=chat.is_outside>
             {sender.attempt.problem()}

@@ -57,7 +57,10 @@ pub struct Conversation {
 impl Conversation {
     pub fn open(chosen: Memo<Option<Scope>>, follows_newest: Memo<bool>) -> Self {
         let newest = RwSignal::new(None::<Arc<Turn>>);
-        let scope = Memo::new(move |_| if follows_newest.get() { newest.read().as_deref().map(Scope::of) } else { chosen.get() });
+        let scope =
+            Memo::new(
+                move |_| if follows_newest.get() { newest.read().as_deref().map(Scope::of) } else { chosen.get() },
+            );
         let (turns, loaded, earlier, known) = Default::default();
         let it = Self { scope, turns, loaded, earlier, newest, known, tasks: Tasks::new() };
         Effect::new(move || {
@@ -79,7 +82,11 @@ impl Conversation {
                 it.load(None);
                 if follows_newest.get_untracked() {
                     finding.replace(async move {
-                        api::get::<TurnPage>("/api/v1/turns?limit=1").await.into_iter().flat_map(|page| page.turns).for_each(|turn| it.note_newest(&Arc::new(turn)));
+                        api::get::<TurnPage>("/api/v1/turns?limit=1")
+                            .await
+                            .into_iter()
+                            .flat_map(|page| page.turns)
+                            .for_each(|turn| it.note_newest(&Arc::new(turn)));
                     });
                 }
             }
@@ -106,7 +113,9 @@ impl Conversation {
     fn list(self, live: LiveTurn) {
         if !self.turns.read_untracked().contains(&live) {
             self.turns.update(|turns| {
-                let at = turns.partition_point(|other| other.turn.read_untracked().started_at <= live.turn.read_untracked().started_at);
+                let at = turns.partition_point(|other| {
+                    other.turn.read_untracked().started_at <= live.turn.read_untracked().started_at
+                });
                 turns.insert(at, live);
             });
         }
@@ -137,7 +146,12 @@ impl Conversation {
     }
 
     fn note_newest(self, turn: &Arc<Turn>) {
-        if self.newest.read_untracked().as_ref().is_none_or(|newest| turn.started_at > newest.started_at || turn.id == newest.id) {
+        if self
+            .newest
+            .read_untracked()
+            .as_ref()
+            .is_none_or(|newest| turn.started_at > newest.started_at || turn.id == newest.id)
+        {
             self.newest.set(Some(turn.clone()));
         }
     }
@@ -171,7 +185,8 @@ impl Conversation {
         for live in touched {
             self.list(live.clone());
             if live.needs_loading() {
-                self.tasks.spawn(async move { api::turn(&live.id).await.into_iter().for_each(|detail| live.load(detail)) });
+                self.tasks
+                    .spawn(async move { api::turn(&live.id).await.into_iter().for_each(|detail| live.load(detail)) });
             }
         }
     }
@@ -181,7 +196,10 @@ impl Conversation {
         let (Some(scope), shown) = (self.scope.get_untracked(), self.turns.get_untracked()) else { return };
         self.load(None);
         self.tasks.spawn(async move {
-            let Ok(page) = api::get::<TurnPage>(&href("/api/v1/turns", &[scope.pair(), ("limit", "1000")])).await else { return };
+            let Ok(page) = api::get::<TurnPage>(&href("/api/v1/turns", &[scope.pair(), ("limit", "1000")])).await
+            else {
+                return;
+            };
             for gone in shown.iter().filter(|live| page.turns.iter().all(|turn| turn.id != *live.id)) {
                 self.turns.write().retain(|live| live != gone);
                 self.known.write_value().remove(&gone.id);

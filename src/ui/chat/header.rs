@@ -40,15 +40,18 @@ fn history() -> AnyView {
 pub fn fire(chat: Chat, event: String, payload: String) -> impl Future<Output = api::Result<()>> {
     let id = chat.conversation_id();
     async move {
-        let payload = serde_json::from_str(&payload).map_err(|error| format!("The payload is not valid JSON: {error}."))?;
-        api::post("/api/v1/triggers", &FireEvent { event, payload, conversation_id: Some(id.clone()), user_id: None }).await?;
+        let payload =
+            serde_json::from_str(&payload).map_err(|error| format!("The payload is not valid JSON: {error}."))?;
+        api::post("/api/v1/triggers", &FireEvent { event, payload, conversation_id: Some(id.clone()), user_id: None })
+            .await?;
         chat.keep_in_url(&id);
         Ok(())
     }
 }
 
 fn trigger_form(chat: Chat, trigger: &TriggerCard, is_open: RwSignal<bool>) -> AnyView {
-    let (payload, attempt, event) = (RwSignal::new(format!("{:#}", trigger.example)), Attempt::new(), trigger.event.clone());
+    let (payload, attempt, event) =
+        (RwSignal::new(format!("{:#}", trigger.example)), Attempt::new(), trigger.event.clone());
     let submit = move || {
         let fired = fire(chat, event.clone(), payload.get_untracked());
         attempt.run(async move { fired.await.map(|()| is_open.set(false)) });
@@ -68,14 +71,19 @@ pub fn triggers(chat: Chat) -> Memo<Vec<TriggerCard>> {
 pub fn header(chat: Chat) -> AnyView {
     let (roster, triggers) = (use_shared().roster, triggers(chat));
     let options = Memo::new(move |_| {
-        let label = |name: &str, kind: &str| if kind == "agent" { name.into() } else { format!("{name} ({})", kind.replace('_', "-")) };
+        let label = |name: &str, kind: &str| {
+            if kind == "agent" { name.into() } else { format!("{name} ({})", kind.replace('_', "-")) }
+        };
         roster.read().agents.iter().map(|agent| (agent.name.clone(), label(&agent.name, &agent.kind))).collect()
     });
     let name = Signal::derive(move || chat.agent.get().map(|agent| agent.name).unwrap_or_default());
     let model = Memo::new(move |_| chat.agent.get().filter(|_| !chat.is_outside.get()).and_then(|agent| agent.model));
-    let picker = move || select("Agent", options.into(), name, Callback::new(move |name| chat.picked_agent.set(Some(name))));
+    let picker =
+        move || select("Agent", options.into(), name, Callback::new(move |name| chat.picked_agent.set(Some(name))));
     let watched = move || span("name", if chat.follows_newest.get() { "Following the newest" } else { "Watching" });
-    let forms = move |is_open| triggers.read().iter().map(|trigger| trigger_form(chat, trigger, is_open)).collect_view().into_any();
+    let forms = move |is_open| {
+        triggers.read().iter().map(|trigger| trigger_form(chat, trigger, is_open)).collect_view().into_any()
+    };
     let demo = move || {
         let [input, output] = roster.read().demo_rate;
         view! {

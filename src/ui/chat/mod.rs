@@ -42,11 +42,22 @@ impl Chat {
     fn start() -> Self {
         let (query, roster) = (Query::of_page("/"), use_shared().roster);
         let (fresh_id, picked_agent) = (RwSignal::new(None), RwSignal::new(None::<String>));
-        let named = Memo::new(move |_| query.get("conversation").map(Scope::Conversation).or(query.get("turn").map(Scope::Turn)));
+        let named = Memo::new(move |_| {
+            query.get("conversation").map(Scope::Conversation).or(query.get("turn").map(Scope::Turn))
+        });
         Effect::new(move |_| named.read().is_none().then(|| fresh_id.set(Some(random_id()))));
         let follows_newest = Memo::new(move |_| query.get("follow").is_some());
-        let conversation = Conversation::open(Memo::new(move |_| named.get().or_else(|| fresh_id.get().map(Scope::Conversation))), follows_newest);
-        let last = Memo::new(move |_| conversation.turns.read().last().map(|live| live.turn.with(|turn| (turn.origin, turn.agents.first().cloned()))));
+        let conversation = Conversation::open(
+            Memo::new(move |_| named.get().or_else(|| fresh_id.get().map(Scope::Conversation))),
+            follows_newest,
+        );
+        let last = Memo::new(move |_| {
+            conversation
+                .turns
+                .read()
+                .last()
+                .map(|live| live.turn.with(|turn| (turn.origin, turn.agents.first().cloned())))
+        });
         let agent = Memo::new(move |_| {
             let (roster, wanted) = (roster.read(), picked_agent.get().or_else(|| last.get()?.1));
             roster.agents.iter().find(|agent| Some(&agent.name) == wanted.as_ref()).or(roster.agents.first()).cloned()
@@ -58,7 +69,8 @@ impl Chat {
             Some(query.set(&[("turn", ""), ("conversation", &id)]))
         });
         let following = [RwSignal::new(true), RwSignal::new(true)];
-        let is_outside = Memo::new(move |_| follows_newest.get() || last.get().is_some_and(|(origin, _)| !origin.is_own()));
+        let is_outside =
+            Memo::new(move |_| follows_newest.get() || last.get().is_some_and(|(origin, _)| !origin.is_own()));
         let chat = Self { query, conversation, follows_newest, agent, picked_agent, is_outside, fresh_id, following };
         Effect::new(move || {
             if conversation.scope.get() != fresh_id.get_untracked().map(Scope::Conversation) {
@@ -96,10 +108,17 @@ pub fn ChatPage() -> impl IntoView {
     let (chat, selected) = (Chat::start(), RwSignal::new(None::<Selection>));
     let conversation = chat.conversation;
     composer::Sender::provide(chat);
-    let panel = Panel::provide(Memo::new(move |_| selected.get()), Callback::new(move |selection| selected.set(selection)));
-    let traces = move || conversation.scope.read().as_ref().map_or("/traces".into(), |scope| href("/traces", &[scope.pair()]));
+    let panel =
+        Panel::provide(Memo::new(move |_| selected.get()), Callback::new(move |selection| selected.set(selection)));
+    let traces =
+        move || conversation.scope.read().as_ref().map_or("/traces".into(), |scope| href("/traces", &[scope.pair()]));
     let has_plumbing = move || conversation.turns.read().iter().any(|live| live.turn.read().origin != Origin::BuiltIn);
-    let empty = || notice("No steps yet", "Send a message, and each model call, tool call and change of state appears here as it happens.");
+    let empty = || {
+        notice(
+            "No steps yet",
+            "Send a message, and each model call, tool call and change of state appears here as it happens.",
+        )
+    };
     let steps = view! {
         {when(move || conversation.earlier.read().is_some(), move || button("wide", "Load earlier turns", move || conversation.load(conversation.earlier.get_untracked())))}
         <For each=move || conversation.turns.get() key=|live| live.id.clone() children=|live| turn_card(Tree::of(live)) />

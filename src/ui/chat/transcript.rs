@@ -37,7 +37,8 @@ fn shown_in_chat<'a>(live: &LiveTurn, spans: &'a [Arc<Span>]) -> Vec<Shown> {
 }
 
 fn answer(text: Signal<String>) -> AnyView {
-    view! { <div class="bubble answer" hidden=move || text.read().is_empty()>{markdown(text, None.into()).0}</div> }.into_any()
+    view! { <div class="bubble answer" hidden=move || text.read().is_empty()>{markdown(text, None.into()).0}</div> }
+        .into_any()
 }
 
 fn exchange(live: LiveTurn, chat: Chat, panel: Panel) -> AnyView {
@@ -48,12 +49,17 @@ fn exchange(live: LiveTurn, chat: Chat, panel: Panel) -> AnyView {
         (Shown::Images(at), live) => images(&live.cell(at).span.read_untracked()),
         (Shown::Pause(at), live) => {
             let it = live.cell(at).span.get_untracked();
-            let arguments = it.input_preview.as_ref().map(|input| view! { <p class="code">{input.with_ellipsis()}</p> });
+            let arguments =
+                it.input_preview.as_ref().map(|input| view! { <p class="code">{input.with_ellipsis()}</p> });
             view! { <div class="bubble pause"><p>"Run "<strong>{it.name.clone()}</strong>"?"</p>{arguments}{decision(&it, turn.read_untracked().origin)}</div> }.into_any()
         }
     };
     let is_spoken = Memo::new(move |_| {
-        let has_text = |at: usize| live.with_value(|live| live.cell(at)).span.with(|it| it.output_preview.is_some() || it.status == Status::Running);
+        let has_text = |at: usize| {
+            live.with_value(|live| live.cell(at))
+                .span
+                .with(|it| it.output_preview.is_some() || it.status == Status::Running)
+        };
         shown.read().iter().any(|shown| matches!(shown, Shown::Message(at) if has_text(*at)))
     });
     let is_thinking = move || {
@@ -64,7 +70,9 @@ fn exchange(live: LiveTurn, chat: Chat, panel: Panel) -> AnyView {
     let ending = Memo::new(move |_| {
         let turn = turn.read();
         let stopped = (turn.status == Status::Cancelled).then(|| "Stopped.".to_owned());
-        turn.status.is_finished().then(|| (turn.error.clone().or(stopped), turn.status == Status::Cancelled, format::totals(&turn, " · ")))
+        turn.status
+            .is_finished()
+            .then(|| (turn.error.clone().or(stopped), turn.status == Status::Cancelled, format::totals(&turn, " · ")))
     });
     let mark = move || {
         let id = live.read_value().id.clone();
@@ -79,7 +87,9 @@ fn exchange(live: LiveTurn, chat: Chat, panel: Panel) -> AnyView {
     };
     let asked = move || match opening.get() {
         (_, Some(event)) => Some(view! { <p class="event">"Event "{span("code", event)}</p> }.into_any()),
-        (text, None) => text.map(|text| view! { <p class="bubble question">{long_text(text.into(), 2_000)}</p> }.into_any()),
+        (text, None) => {
+            text.map(|text| view! { <p class="bubble question">{long_text(text.into(), 2_000)}</p> }.into_any())
+        }
     };
     let ended = move || {
         ending.get().map(|(error, was_stopped, totals)| {
@@ -103,21 +113,33 @@ fn welcome(chat: Chat, sender: Sender) -> AnyView {
     let triggers = header::triggers(chat);
     dynamic(move || {
         let agent = chat.agent.get()?;
-        let prompt = |text: String| button("prompt", text.clone(), move || sender.attempt.run(sender.send(text.clone())));
+        let prompt =
+            |text: String| button("prompt", text.clone(), move || sender.attempt.run(sender.send(text.clone())));
         let trigger = |it: crate::trace::commands::TriggerCard| {
-            button("prompt event", format!("Fire the {} trigger", it.event), move || sender.attempt.run(header::fire(chat, it.event.clone(), it.example.to_string())))
+            button("prompt event", format!("Fire the {} trigger", it.event), move || {
+                sender.attempt.run(header::fire(chat, it.event.clone(), it.example.to_string()))
+            })
         };
-        let prompts: Vec<_> = agent.prompts.into_iter().map(prompt).chain(triggers.get().into_iter().map(trigger)).collect();
+        let prompts: Vec<_> =
+            agent.prompts.into_iter().map(prompt).chain(triggers.get().into_iter().map(trigger)).collect();
         let advice = if prompts.is_empty() { "Type a message below." } else { "Try one of these:" };
-        Some(view! { <div class="welcome"><p class="muted">{agent.description}" "{advice}</p>{prompts}</div> }.into_any())
+        Some(
+            view! { <div class="welcome"><p class="muted">{agent.description}" "{advice}</p>{prompts}</div> }
+                .into_any(),
+        )
     })
 }
 
 pub fn transcript(chat: Chat, panel: Panel) -> AnyView {
     let (conversation, sender) = (chat.conversation, expect_context::<Sender>());
-    let state = Memo::new(move |_| conversation.turns.read().is_empty().then(|| (chat.follows_newest.get(), conversation.loaded.get())));
+    let state = Memo::new(move |_| {
+        conversation.turns.read().is_empty().then(|| (chat.follows_newest.get(), conversation.loaded.get()))
+    });
     let empty = move || match state.get()? {
-        (true, _) => Some(notice("Waiting for a turn", link("", "/connect".into(), "Connect an agent, and its next turn appears here."))),
+        (true, _) => Some(notice(
+            "Waiting for a turn",
+            link("", "/connect".into(), "Connect an agent, and its next turn appears here."),
+        )),
         (_, Some(Err(error))) => Some(notice(error, button("", "Try again", move || conversation.load(None)))),
         (_, Some(Ok(()))) => Some(untrack(|| welcome(chat, sender))),
         (_, None) => None,

@@ -32,7 +32,11 @@ pub struct Uploads {
 
 impl Uploads {
     pub fn provide() -> Self {
-        let uploads = Self { list: RwSignal::default(), tasks: Tasks::new(), owner: StoredValue::new(Owner::current().filter(|_| cfg!(feature = "hydrate"))) };
+        let uploads = Self {
+            list: RwSignal::default(),
+            tasks: Tasks::new(),
+            owner: StoredValue::new(Owner::current().filter(|_| cfg!(feature = "hydrate"))),
+        };
         provide_context(uploads);
         Effect::new(move || every(Duration::from_millis(300), move || uploads.ask_progress()));
         uploads
@@ -56,8 +60,14 @@ impl Uploads {
     }
 
     fn ask_progress(self) {
-        if let Some(upload) = self.list.get_untracked().into_iter().rfind(|upload| upload.outcome.read_untracked().is_none()) {
-            self.tasks.spawn(async move { upload.progress.set(api::get(&href("/api/v1/import", &[("job", &upload.job)])).await.unwrap_or_default()) });
+        if let Some(upload) =
+            self.list.get_untracked().into_iter().rfind(|upload| upload.outcome.read_untracked().is_none())
+        {
+            self.tasks.spawn(async move {
+                upload
+                    .progress
+                    .set(api::get(&href("/api/v1/import", &[("job", &upload.job)])).await.unwrap_or_default())
+            });
         }
     }
 }
@@ -66,13 +76,18 @@ fn upload(Upload { name, progress, outcome, .. }: Upload) -> AnyView {
     let state = move || {
         Some(match outcome.get() {
             None => {
-                let part = move || Some(progress.get()).filter(|it| it.total > 0).map(|it| it.done as f64 / it.total as f64);
+                let part =
+                    move || Some(progress.get()).filter(|it| it.total > 0).map(|it| it.done as f64 / it.total as f64);
                 view! { <progress aria-label="Importing" value=part></progress> }.into_any()
             }
             Some(Err(error)) => view! { <p class="problem" role="alert">{error}</p> }.into_any(),
             Some(Ok(imported)) => {
                 let open = imported.turn_ids.first().map(|id| link("", href("/traces", &[("turn", id)]), "Open"));
-                let problems = imported.problems.iter().map(|problem| view! { <p class="problem">"Not read: "{problem.clone()}</p> }).collect_view();
+                let problems = imported
+                    .problems
+                    .iter()
+                    .map(|problem| view! { <p class="problem">"Not read: "{problem.clone()}</p> })
+                    .collect_view();
                 view! { <p role="status">{imported.summary()}". "{open}</p>{problems} }.into_any()
             }
         })

@@ -20,12 +20,20 @@ use crate::trace::{Arrival, format};
 const WRITTEN_ADDRESS: &str = "http://127.0.0.1:4318";
 
 const SNIPPETS: [(&str, &str, &str); 10] = [
-    ("OpenTelemetry", "Any OpenTelemetry SDK can send here. Its spans appear as they end.", include_str!("snippets/opentelemetry.sh")),
+    (
+        "OpenTelemetry",
+        "Any OpenTelemetry SDK can send here. Its spans appear as they end.",
+        include_str!("snippets/opentelemetry.sh"),
+    ),
     ("Pydantic AI", "Steps appear while they run.", include_str!("snippets/pydantic_ai.py")),
     ("OpenAI Agents", "Steps appear while they run.", include_str!("snippets/openai_agents.py")),
     ("LangGraph", "Steps appear while they run.", include_str!("snippets/langgraph.py")),
     ("Agno", "Wrap the event stream of an agent, a team or a workflow.", include_str!("snippets/agno.py")),
-    ("Agno AgentOS", "Add this to agent-steps.toml, and talk to the agent in Chat.", include_str!("snippets/agno.toml")),
+    (
+        "Agno AgentOS",
+        "Add this to agent-steps.toml, and talk to the agent in Chat.",
+        include_str!("snippets/agno.toml"),
+    ),
     ("AG-UI", "Add this to agent-steps.toml, and talk to the agent in Chat.", include_str!("snippets/ag_ui.toml")),
     ("Vercel AI SDK", "Steps appear as they end.", include_str!("snippets/vercel_ai.mjs")),
     ("Botpress ADK", "Steps appear as they end.", include_str!("snippets/botpress.sh")),
@@ -38,8 +46,11 @@ pub fn DropAnywhere() -> impl IntoView {
     let (uploads, navigate) = (expect_context::<Uploads>(), leptos_router::hooks::use_navigate());
     Effect::new(move || {
         let navigate = navigate.clone();
-        let has_files = |event: &web_sys::DragEvent| event.data_transfer().filter(|data| data.types().includes(&"Files".into(), 0));
-        window_event_listener(ev::dragover, move |event| has_files(&event).into_iter().for_each(|_| event.prevent_default()));
+        let has_files =
+            |event: &web_sys::DragEvent| event.data_transfer().filter(|data| data.types().includes(&"Files".into(), 0));
+        window_event_listener(ev::dragover, move |event| {
+            has_files(&event).into_iter().for_each(|_| event.prevent_default())
+        });
         window_event_listener(ev::drop, move |event| {
             if let Some(data) = has_files(&event) {
                 event.prevent_default();
@@ -56,7 +67,11 @@ pub fn provide_uploads() {
 
 fn arrival(it: &Arrival) -> AnyView {
     let from = it.project.as_ref().map(|project| format!(" from {project}")).unwrap_or_default();
-    let title = if it.spans > 0 { format!("Received {}{from}", format::count(it.spans as u64, "span")) } else { "A request was refused".into() };
+    let title = if it.spans > 0 {
+        format!("Received {}{from}", format::count(it.spans as u64, "span"))
+    } else {
+        "A request was refused".into()
+    };
     view! {
         <li>
             <p class="step">
@@ -85,9 +100,15 @@ pub fn ConnectPage() -> impl IntoView {
     Effect::new(move || {
         address.set(location().origin().unwrap_or_default());
         ask();
-        every(Duration::from_secs(1), move || if is_visible() { ask() });
+        every(Duration::from_secs(1), move || {
+            if is_visible() {
+                ask()
+            }
+        });
     });
-    let chosen = Memo::new(move |_| *SNIPPETS.iter().find(|it| query.get("source").as_deref() == Some(it.0)).unwrap_or(&SNIPPETS[0]));
+    let chosen = Memo::new(move |_| {
+        *SNIPPETS.iter().find(|it| query.get("source").as_deref() == Some(it.0)).unwrap_or(&SNIPPETS[0])
+    });
     let code = move || {
         let address = address.get();
         let port = address.rsplit(':').next().filter(|port| port.parse::<u16>().is_ok()).unwrap_or("4318");

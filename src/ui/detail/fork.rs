@@ -35,11 +35,15 @@ impl Editable {
 }
 
 pub fn fork_form(live: &LiveTurn, span: &Span, payload: Option<&Payload>) -> AnyView {
-    let (query, attempt, step_mode, turn) = (expect_context::<Query>(), Attempt::new(), RwSignal::new(false), live.turn.get());
+    let (query, attempt, step_mode, turn) =
+        (expect_context::<Query>(), Attempt::new(), RwSignal::new(false), live.turn.get());
     let original = payload.and_then(|payload| payload.output.as_ref());
     let was_json = original.is_some_and(|output| !output.is_string());
-    let result = Editable::new(original.map(|output| output.as_str().map_or_else(|| format!("{output:#}"), Into::into)).unwrap_or_default());
-    let [message, instructions, model] = [turn.user_message.clone().unwrap_or_default(), String::new(), String::new()].map(Editable::new);
+    let result = Editable::new(
+        original.map(|output| output.as_str().map_or_else(|| format!("{output:#}"), Into::into)).unwrap_or_default(),
+    );
+    let [message, instructions, model] =
+        [turn.user_message.clone().unwrap_or_default(), String::new(), String::new()].map(Editable::new);
     let root = live.with_spans(|spans| spans.iter().find(|span| span.may_be_root()).cloned()).unwrap_or_default();
     Tasks::new().spawn(async move {
         let attributes = Value::from(api::span(&root.turn_id, &root.id).await.unwrap_or_default().payload.attributes);
@@ -53,11 +57,19 @@ pub fn fork_form(live: &LiveTurn, span: &Span, payload: Option<&Payload>) -> Any
         attempt.run(async move {
             let read = |text: String| match serde_json::from_str::<Value>(&text) {
                 Ok(json) if was_json || json.is_object() || json.is_array() => Ok(json),
-                Err(error) if was_json && text.trim_start().starts_with(['{', '[']) => Err(format!("The result is not valid JSON: {error}.")),
+                Err(error) if was_json && text.trim_start().starts_with(['{', '[']) => {
+                    Err(format!("The result is not valid JSON: {error}."))
+                }
                 _ => Ok(text.into()),
             };
             let output = result.change().map(read).transpose()?;
-            let change = Fork { output, message: message.change(), instructions: instructions.change(), model: model.change(), step_mode: step_mode.get_untracked() };
+            let change = Fork {
+                output,
+                message: message.change(),
+                instructions: instructions.change(),
+                model: model.change(),
+                step_mode: step_mode.get_untracked(),
+            };
             let fork: Turn = api::parse(&api::post(&path, &change).await?)?;
             forks.write().push(fork.id);
             query.go(href("/", &[("conversation", fork.conversation_id.unwrap_or_default())]));

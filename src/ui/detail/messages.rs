@@ -17,7 +17,8 @@ use crate::{
 const RECENT: usize = 20;
 
 fn message(message: &Message) -> AnyView {
-    let text = |class, text: &str| (!text.is_empty()).then(|| view! { <p class=class>{long_text(text.into(), 2_000)}</p> });
+    let text =
+        |class, text: &str| (!text.is_empty()).then(|| view! { <p class=class>{long_text(text.into(), 2_000)}</p> });
     let call = |call: &chat::ToolCall| view! { <p class="call">{span("name", call.name.clone())}" "{long_text(call.arguments.as_str().into(), 2_000)}</p> };
     view! {
         <div class="said" data-role=message.role.clone()>
@@ -31,7 +32,12 @@ fn message(message: &Message) -> AnyView {
 }
 
 pub fn reply(output: &Value) -> AnyView {
-    chat::listed(output).iter().take(RECENT).map(|it| message(&Message::read(it, "assistant"))).collect_view().into_any()
+    chat::listed(output)
+        .iter()
+        .take(RECENT)
+        .map(|it| message(&Message::read(it, "assistant")))
+        .collect_view()
+        .into_any()
 }
 
 pub fn sent(input: &Value) -> AnyView {

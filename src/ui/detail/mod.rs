@@ -15,7 +15,10 @@ use super::{
     clock,
     live_turn::LiveTurn,
     steps::{Panel, kind_label},
-    widgets::{button, copy_button, dynamic, facts, images, long_text, notice, span, status_mark, status_word, timer, value_section},
+    widgets::{
+        button, copy_button, dynamic, facts, images, long_text, notice, span, status_mark, status_word, timer,
+        value_section,
+    },
 };
 use crate::trace::{Kind, Payload, Span, Verdict, format};
 
@@ -36,8 +39,13 @@ pub fn detail_panel(find: impl Fn(&str) -> Option<LiveTurn> + Send + Sync + 'sta
 
 fn details(panel: Panel, width: RwSignal<f64>, turn: LiveTurn, at: usize) -> AnyView {
     let it = Signal::<Arc<Span>>::from(turn.cell(at).span);
-    let (loaded, tasks, wants_all) = (RwSignal::new(None::<api::Result<Arc<Payload>>>), Tasks::new(), RwSignal::new(false));
-    let size = Memo::new(move |_| it.with(|it| [&it.input_preview, &it.output_preview].into_iter().flatten().filter_map(|p| p.bytes).sum::<usize>()));
+    let (loaded, tasks, wants_all) =
+        (RwSignal::new(None::<api::Result<Arc<Payload>>>), Tasks::new(), RwSignal::new(false));
+    let size = Memo::new(move |_| {
+        it.with(|it| {
+            [&it.input_preview, &it.output_preview].into_iter().flatten().filter_map(|p| p.bytes).sum::<usize>()
+        })
+    });
     let is_held_back = Memo::new(move |_| size.get() > LOADS_BY_ITSELF && !wants_all.get());
     Effect::new(move || {
         let (it, _) = (it.get(), wants_all.get());
@@ -54,8 +62,17 @@ fn details(panel: Panel, width: RwSignal<f64>, turn: LiveTurn, at: usize) -> Any
         let load = move |label: String| button("", label, move || wants_all.set(true));
         Some(match loaded.get() {
             _ if is_held_back.get() => {
-                let start = |preview: &Option<crate::trace::Preview>| preview.as_ref().map(|it| view! { <pre class="box">{it.with_ellipsis()}</pre> });
-                it.with(|it| (start(&it.input_preview), start(&it.output_preview), load(format!("Load all {}", format::bytes(size.get())))).into_any())
+                let start = |preview: &Option<crate::trace::Preview>| {
+                    preview.as_ref().map(|it| view! { <pre class="box">{it.with_ellipsis()}</pre> })
+                };
+                it.with(|it| {
+                    (
+                        start(&it.input_preview),
+                        start(&it.output_preview),
+                        load(format!("Load all {}", format::bytes(size.get()))),
+                    )
+                        .into_any()
+                })
             }
             None => notice("Loading…", ""),
             Some(Err(error)) => notice(error, load("Try again".into())),
@@ -105,7 +122,9 @@ fn overview(it: &Span) -> AnyView {
     let (usage, text) = (it.usage.unwrap_or_default(), |text: &Option<String>| text.clone().map(IntoAny::into_any));
     let tokens = |what, tokens: Option<u64>, cost: Option<f64>| {
         let cost = cost.map(|_| format!(" · {}", format::usd(cost))).unwrap_or_default();
-        tokens.map(|count| (format!("{}{cost}", format::number(tokens)), copy_button(what, move || count.to_string())).into_any())
+        tokens.map(|count| {
+            (format!("{}{cost}", format::number(tokens)), copy_button(what, move || count.to_string())).into_any()
+        })
     };
     let share = |tokens: Option<u64>| tokens.map(|_| format::number(tokens).into_any());
     let why = match it {
@@ -141,7 +160,10 @@ fn sections(it: &Span, payload: &Payload) -> AnyView {
     });
     let decided = decision.map(|decision| {
         let verdict = if decision.decision == Verdict::Approve { "Approved" } else { "Rejected" };
-        let said = facts(vec![(verdict, Some(clock::full(decision.at).into_any())), ("Reason", decision.reason.map(IntoAny::into_any))]);
+        let said = facts(vec![
+            (verdict, Some(clock::full(decision.at).into_any())),
+            ("Reason", decision.reason.map(IntoAny::into_any)),
+        ]);
         let original = decision.original_input.filter(|_| decision.input.is_some());
         (said, original.map(|original| value_section("Arguments before the edit", original, None))).into_any()
     });
@@ -151,11 +173,18 @@ fn sections(it: &Span, payload: &Payload) -> AnyView {
         _ => ["Input", "Output"],
     };
     let exchange = names.into_iter().zip([input, output]).map(|(name, value)| {
-        let is_chat = it.kind == Kind::Llm && value.as_ref().is_some_and(|value| !crate::trace::chat::listed(value).is_empty());
+        let is_chat =
+            it.kind == Kind::Llm && value.as_ref().is_some_and(|value| !crate::trace::chat::listed(value).is_empty());
         let view: fn(&serde_json::Value) -> AnyView = if name == "Sent" { messages::sent } else { messages::reply };
         value.map(|value| value_section(name, value, is_chat.then_some(("Chat", view))))
     });
-    let prose = [("Task", task), ("Thought", thought)].map(|(name, text)| text.map(|text| value_section(name, text.into(), None)));
+    // A reply would otherwise lie below the whole history.
+    let mut exchange: Vec<_> = exchange.collect();
+    if it.kind == Kind::Llm {
+        exchange.reverse();
+    }
+    let prose = [("Task", task), ("Thought", thought)]
+        .map(|(name, text)| text.map(|text| value_section(name, text.into(), None)));
     let attributes = (!attributes.is_empty()).then(|| value_section("Attributes", attributes.into(), None));
     let parts = [error, decided].into_iter().chain(prose).chain(exchange).chain([Some(images(it)), attributes]);
     parts.flatten().collect_view().into_any()

@@ -17,7 +17,12 @@ use crate::{
 
 fn answer(title: &'static str, it: &ModelAnswer) -> AnyView {
     let usage = it.usage.unwrap_or_default();
-    let figures = [it.model.clone().unwrap_or_default(), format::tokens(usage.input_tokens, usage.output_tokens), format::usd(it.cost_usd), format::duration(it.duration_ms)];
+    let figures = [
+        it.model.clone().unwrap_or_default(),
+        format::tokens(usage.input_tokens, usage.output_tokens),
+        format::usd(it.cost_usd),
+        format::duration(it.duration_ms),
+    ];
     let reply = it.output.as_ref().map_or_else(|| "The source did not record it.".into_any(), messages::reply);
     view! { <div role="group" aria-label=title><h3>{title}</h3><p class="muted small">{figures.join(" · ")}</p>{reply}</div> }.into_any()
 }
@@ -32,12 +37,19 @@ pub fn replay_form(span: &Span, payload: &Payload) -> AnyView {
     }
     let texts: Vec<RwSignal<String>> = sent.iter().map(|message| RwSignal::new(chat::text(message))).collect();
     let label = |index: usize| format!("{}. {}", index + 1, sent[index]["role"].as_str().unwrap_or("user"));
-    let fields = texts.iter().enumerate().filter(|(index, _)| sent[*index]["tool_calls"].is_null()).map(|(index, &text)| field(&label(index), text, 3)).collect_view();
+    let fields = texts
+        .iter()
+        .enumerate()
+        .filter(|(index, _)| sent[*index]["tool_calls"].is_null())
+        .map(|(index, &text)| field(&label(index), text, 3))
+        .collect_view();
 
     let path = format!("{}/replay", links::span(&span.turn_id, &span.id));
     let submit = move || {
         let (path, mut messages) = (path.clone(), sent.clone());
-        for (message, text) in messages.iter_mut().zip(&texts).filter(|(message, text)| chat::text(message) != *text.read_untracked()) {
+        for (message, text) in
+            messages.iter_mut().zip(&texts).filter(|(message, text)| chat::text(message) != *text.read_untracked())
+        {
             message["content"] = text.get_untracked().into();
         }
         attempt.run(async move {
@@ -46,7 +58,9 @@ pub fn replay_form(span: &Span, payload: &Payload) -> AnyView {
             Ok(())
         });
     };
-    let both = move || replayed.get().map(|it| (answer("Original reply", &it.original), answer("New reply", &it.replay)).into_any());
+    let both = move || {
+        replayed.get().map(|it| (answer("Original reply", &it.original), answer("New reply", &it.replay)).into_any())
+    };
     view! {
         <div class="form" role="group" aria-label="Replay">
             {fields}

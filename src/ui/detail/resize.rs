@@ -24,7 +24,9 @@ pub fn handle(width: RwSignal<f64>) -> AnyView {
     let (set, drag) = (move |pixels: f64| width.set(pixels.clamp(NARROWEST, WIDEST)), StoredValue::new(None));
     let start = move |event: web_sys::PointerEvent| {
         event.prevent_default();
-        event.target().map(|target| target.unchecked_into::<web_sys::Element>().set_pointer_capture(event.pointer_id()));
+        event
+            .target()
+            .map(|target| target.unchecked_into::<web_sys::Element>().set_pointer_capture(event.pointer_id()));
         drag.set_value(Some(width.get_untracked() + f64::from(event.client_x())));
     };
     let on_key = move |event: web_sys::KeyboardEvent| match event.key().as_str() {

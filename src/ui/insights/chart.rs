@@ -11,8 +11,15 @@ pub struct Series {
 }
 
 /// A later series is drawn in front of an earlier one, so the largest comes first.
-pub fn chart(title: &'static str, buckets: &[Period], series: &[Series], show: fn(Option<f64>) -> String, link: &dyn Fn(&Period) -> String) -> AnyView {
-    let highest = buckets.iter().flat_map(|bucket| series.iter().filter_map(|it| (it.value)(bucket))).fold(0.0, f64::max);
+pub fn chart(
+    title: &'static str,
+    buckets: &[Period],
+    series: &[Series],
+    show: fn(Option<f64>) -> String,
+    link: &dyn Fn(&Period) -> String,
+) -> AnyView {
+    let highest =
+        buckets.iter().flat_map(|bucket| series.iter().filter_map(|it| (it.value)(bucket))).fold(0.0, f64::max);
     let moment = |time| format!("{} {:.5}", clock::day(time), clock::of_day(time));
     let column = |bucket: &Period| {
         if series.iter().all(|it| (it.value)(bucket).is_none_or(|value| value == 0.0)) {
@@ -21,12 +28,17 @@ pub fn chart(title: &'static str, buckets: &[Period], series: &[Series], show: f
         let figures: Vec<_> = series.iter().map(|it| format!("{} {}", it.name, show((it.value)(bucket)))).collect();
         let label = format!("{}: {}", moment(bucket.from), figures.join(", "));
         let bar = |it: &Series| {
-            let height = (it.value)(bucket).filter(|&value| value > 0.0).map(|value| format!("{:.1}%", 100.0 * value / highest));
+            let height =
+                (it.value)(bucket).filter(|&value| value > 0.0).map(|value| format!("{:.1}%", 100.0 * value / highest));
             height.map(|height| view! { <span class=it.colour style:height=height></span> })
         };
-        view! { <a href=link(bucket) title=label.clone() aria-label=label>{series.iter().map(bar).collect_view()}</a> }.into_any()
+        view! { <a href=link(bucket) title=label.clone() aria-label=label>{series.iter().map(bar).collect_view()}</a> }
+            .into_any()
     };
-    let legend = series.iter().map(|it| view! { <span class="legend"><span class=it.colour></span>{it.name}</span> }).collect_view();
+    let legend = series
+        .iter()
+        .map(|it| view! { <span class="legend"><span class=it.colour></span>{it.name}</span> })
+        .collect_view();
     view! {
         <figure class="chart">
             <figcaption><strong>{title}</strong>{(series.len() > 1).then_some(legend)}</figcaption>

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::state_card::state_body;
 use crate::{
-    trace::{Kind, Payload, PlanTask, Preview, Span, TaskStatus, chat, format, shorten, text_of},
+    trace::{Kind, Payload, PlanTask, Preview, Span, TaskStatus, Turn, chat, format, shorten, text_of},
     ui::{
         api::{self, Tasks},
         live_turn::Cell,
@@ -38,7 +38,9 @@ pub(super) fn payload_if_cut(it: Signal<Arc<Span>>, is_wanted: Signal<bool>) -> 
         let sizes = [it.input_preview.as_ref().filter(|_| it.kind == Kind::State), it.output_preview.as_ref()];
         let size: usize = sizes.into_iter().flatten().filter_map(|preview| preview.bytes).sum();
         if is_wanted.get() && (1..LARGEST_LOADED).contains(&size) {
-            tasks.replace(async move { payload.set(api::span(&it.turn_id, &it.id).await.ok().map(|detail| detail.payload)) });
+            tasks.replace(async move {
+                payload.set(api::span(&it.turn_id, &it.id).await.ok().map(|detail| detail.payload))
+            });
         }
     });
     payload
@@ -56,7 +58,9 @@ pub fn whole_output(cell: &Cell, is_wanted: Signal<bool>) -> Memo<String> {
         });
         match &it.output_preview {
             Some(preview) if !preview.is_cut() => preview.text.clone(),
-            Some(preview) => loaded.unwrap_or_else(|| if draft.len() > preview.text.len() { draft } else { preview.with_ellipsis() }),
+            Some(preview) => {
+                loaded.unwrap_or_else(|| if draft.len() > preview.text.len() { draft } else { preview.with_ellipsis() })
+            }
             None => draft,
         }
     })
@@ -80,7 +84,8 @@ fn clamped(cell: &Cell) -> AnyView {
 }
 
 fn labelled(label: &'static str, text: Option<String>) -> Option<AnyView> {
-    text.filter(|text| !text.is_empty()).map(|text| view! { <p class="labelled"><span class="label">{label}</span><span>{text}</span></p> }.into_any())
+    text.filter(|text| !text.is_empty())
+        .map(|text| view! { <p class="labelled"><span class="label">{label}</span><span>{text}</span></p> }.into_any())
 }
 
 pub fn checklist(tasks: &[PlanTask]) -> AnyView {
@@ -108,35 +113,55 @@ fn reasoning_step(step: &Value) -> AnyView {
     let confidence = step["confidence"].as_f64().map(|confidence| {
         view! { <p class="labelled"><span class="label">"Confidence"</span><span><meter aria-label="Confidence" value=confidence></meter>{format!(" {confidence:.2}")}</span></p> }
     });
-    let lines = [("Result", "result"), ("Action", "action"), ("Next", "next_action")].map(|(label, key)| labelled(label, text(key)));
+    let lines = [("Result", "result"), ("Action", "action"), ("Next", "next_action")]
+        .map(|(label, key)| labelled(label, text(key)));
     view! { <p>{text("reasoning")}</p>{Vec::from(lines)}{confidence} }.into_any()
 }
 
 /// A role's or a member's task, thought and result.
-fn work(it: &Span, output: Option<&Value>) -> AnyView {
-    let tasks = output.filter(|_| it.kind == Kind::Plan).and_then(|output| Vec::<PlanTask>::deserialize(output).ok());
+fn work(it: &Span, output: Option<&Value>, has_turn_ended: bool) -> AnyView {
+    let mut tasks =
+        output.filter(|_| it.kind == Kind::Plan).and_then(|output| Vec::<PlanTask>::deserialize(output).ok());
+    tasks.iter_mut().flatten().filter(|_| has_turn_ended).for_each(PlanTask::settle);
     let verdict = output.and_then(|output| output["approved"].as_bool()).map(|approved| {
         let feedback = output.and_then(|output| output["feedback"].as_str()).unwrap_or_default();
         format!("{} {feedback}", if approved { "Approved." } else { "Sent back." })
     });
     let orders = output.and_then(|output| output["assignments"].as_array()).map(|orders| {
-        let order = |order: &Value| format!("task {} to {}", order["task"], order["worker"].as_str().unwrap_or("its worker"));
-        if orders.is_empty() { "Finish.".into() } else { format!("Assign {}.", orders.iter().map(order).collect::<Vec<_>>().join(", ")) }
+        let order =
+            |order: &Value| format!("task {} to {}", order["task"], order["worker"].as_str().unwrap_or("its worker"));
+        if orders.is_empty() {
+            "Finish.".into()
+        } else {
+            format!("Assign {}.", orders.iter().map(order).collect::<Vec<_>>().join(", "))
+        }
     });
     let said = verdict.or(orders).or(output.and_then(|output| output["feedback"].as_str()).map(Into::into));
     // The server's own agents show their text on a message card below.
-    let is_shown_below = it.kind == Kind::Agent && it.credits.is_none() && it.output_preview.as_ref().is_some_and(|output| !output.json);
-    let result = said.or_else(|| it.output_preview.as_ref().filter(|_| tasks.is_none() && !is_shown_below).map(compact));
-    let lines = [labelled("Task", it.task_preview.clone()), labelled("Thought", it.thought_preview.clone()), labelled("Output", result)];
+    let is_shown_below =
+        it.kind == Kind::Agent && it.credits.is_none() && it.output_preview.as_ref().is_some_and(|output| !output.json);
+    let result =
+        said.or_else(|| it.output_preview.as_ref().filter(|_| tasks.is_none() && !is_shown_below).map(compact));
+    let lines = [
+        labelled("Task", it.task_preview.clone()),
+        labelled("Thought", it.thought_preview.clone()),
+        labelled("Output", result),
+    ];
     (Vec::from(lines), tasks.map(|tasks| checklist(&tasks))).into_any()
 }
 
-pub fn body(kind: Kind, cell: &Cell) -> AnyView {
+pub fn body(kind: Kind, cell: &Cell, turn: Signal<Arc<Turn>>) -> AnyView {
     let it = Signal::<Arc<Span>>::from(cell.span.clone());
     let is_structured = Memo::new(move |_| it.read().output_preview.as_ref().is_some_and(|output| output.json));
     let structured = move || {
         let payload = payload_if_cut(it, is_structured.into());
-        Memo::new(move |_| it.read().output_preview.as_ref().and_then(Preview::value).or_else(|| payload.read().as_ref()?.output.clone()))
+        Memo::new(move |_| {
+            it.read()
+                .output_preview
+                .as_ref()
+                .and_then(Preview::value)
+                .or_else(|| payload.read().as_ref()?.output.clone())
+        })
     };
     match kind {
         Kind::Message | Kind::Knowledge => clamped(cell),
@@ -154,7 +179,8 @@ pub fn body(kind: Kind, cell: &Cell) -> AnyView {
         }),
         Kind::Agent | Kind::Plan | Kind::Review if !it.read_untracked().may_be_root() => {
             let output = structured();
-            dynamic(move || Some(work(&it.read(), output.read().as_ref())))
+            let has_turn_ended = Memo::new(move |_| kind == Kind::Plan && turn.read().status.is_finished());
+            dynamic(move || Some(work(&it.read(), output.read().as_ref(), has_turn_ended.get())))
         }
         _ => ().into_any(),
     }

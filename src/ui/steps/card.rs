@@ -48,9 +48,17 @@ fn aside(it: &Span, kind: Kind) -> String {
         Kind::Tool | Kind::Knowledge => it.input_preview.as_ref().map(bodies::compact).unwrap_or_default(),
         Kind::Llm => it.usage.map_or_else(String::new, |usage| {
             let part = |tokens, side, cost: Option<f64>| {
-                format!("{} {side}{}", format::number(tokens), cost.map(|_| format!(" {}", format::usd(cost))).unwrap_or_default())
+                format!(
+                    "{} {side}{}",
+                    format::number(tokens),
+                    cost.map(|_| format!(" {}", format::usd(cost))).unwrap_or_default()
+                )
             };
-            format!("{} · {}", part(usage.input_tokens, "in", it.input_cost_usd), part(usage.output_tokens, "out", it.output_cost_usd))
+            format!(
+                "{} · {}",
+                part(usage.input_tokens, "in", it.input_cost_usd),
+                part(usage.output_tokens, "out", it.output_cost_usd)
+            )
         }),
         _ => String::new(),
     }
@@ -79,7 +87,8 @@ pub fn card(tree: Tree, item: Item, at: usize, kind: Kind) -> AnyView {
     let is_selected = if item == Item::Span(at) { tree.reveal(at, head) } else { Memo::new(|_| false) };
     let has_children = Memo::new(move |_| !tree.outline.read().children(item).is_empty());
     let (is_root, origin) = (it.read_untracked().may_be_root(), live.turn.read_untracked().origin);
-    let is_plain = matches!(kind, Kind::Handler | Kind::Llm | Kind::Other) || is_root && matches!(kind, Kind::Agent | Kind::Trigger);
+    let is_plain = matches!(kind, Kind::Handler | Kind::Llm | Kind::Other)
+        || is_root && matches!(kind, Kind::Agent | Kind::Trigger);
     let name = Memo::new(move |_| title(&it.read(), kind));
 
     // The first click shows a step's details, and the next one folds it.
@@ -103,8 +112,15 @@ pub fn card(tree: Tree, item: Item, at: usize, kind: Kind) -> AnyView {
     };
     let spend = move || {
         let it = it.read();
-        let has_spend = kind != Kind::Message && !it.reused && (it.cost_usd.or(it.credits).is_some() || it.usage.is_some()) && !is_root;
-        if has_spend || kind == Kind::Llm && it.usage.is_some() && !it.reused { format!("{} ·", format::spend(it.cost_usd, false, it.credits)) } else { String::new() }
+        let has_spend = kind != Kind::Message
+            && !it.reused
+            && (it.cost_usd.or(it.credits).is_some() || it.usage.is_some())
+            && !is_root;
+        if has_spend || kind == Kind::Llm && it.usage.is_some() && !it.reused {
+            format!("{} ·", format::spend(it.cost_usd, false, it.credits))
+        } else {
+            String::new()
+        }
     };
     // A parent repeats the error of the step that caused it.
     let error = move || {
@@ -112,11 +128,16 @@ pub fn card(tree: Tree, item: Item, at: usize, kind: Kind) -> AnyView {
         let is_repeat = has_children.get() && !is_root && it.read().status == Status::Error && kind != Kind::Agent;
         (!is_repeat && item == Item::Span(at)).then(|| view! { <p class="error-text">{error}</p> })
     };
-    let awaits_decision = move || it.read().status == Status::Paused && tree.live().with_spans(|spans| it.read().awaits_decision(spans));
-    let body = move || view! { <div class="body">{bodies::body(kind, &cell)}{error}</div> }.into_any();
+    let awaits_decision =
+        move || it.read().status == Status::Paused && tree.live().with_spans(|spans| it.read().awaits_decision(spans));
+    let body = move || {
+        view! { <div class="body">{bodies::body(kind, &cell, tree.live().turn.into())}{error}</div> }.into_any()
+    };
     let can_fold = move || has_children.get() || !is_plain;
     let caret = move || {
-        let label = move || format!("{} {} {}", if is_open.get() { "Collapse" } else { "Expand" }, kind_label(kind), name.get());
+        let label = move || {
+            format!("{} {} {}", if is_open.get() { "Collapse" } else { "Expand" }, kind_label(kind), name.get())
+        };
         view! { <button type="button" class="caret" aria-label=label aria-expanded=move || is_open.get().to_string() on:click=move |_| tree.toggle(item)></button> }.into_any()
     };
     view! {

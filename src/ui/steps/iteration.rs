@@ -35,7 +35,9 @@ fn summarize(lead: &Span, steps: &[&Span], is_derived: bool) -> Summary {
     };
     let mut state = (lead.status, lead.started_at, lead.duration_ms());
     if is_derived {
-        let open = [Status::Paused, Status::Running].into_iter().find(|&status| steps.iter().any(|step| step.status == status));
+        let open = [Status::Paused, Status::Running]
+            .into_iter()
+            .find(|&status| steps.iter().any(|step| step.status == status));
         let end = steps.iter().filter_map(|step| step.ended_at).max();
         state = (open.unwrap_or(lead.status), lead.started_at, end.map(|end| end.ms_since(lead.started_at)));
     }
@@ -50,12 +52,18 @@ pub fn iteration(tree: Tree, item: Item, at: usize) -> AnyView {
     let summary = Memo::new(move |_| {
         let outline = tree.outline.read();
         tree.live().with_spans(|spans| {
-            let steps = outline.children(item).iter().take(STEPS_READ).filter_map(|step| if let Item::Span(at) = step { spans.get(*at) } else { None });
+            let steps = outline
+                .children(item)
+                .iter()
+                .take(STEPS_READ)
+                .filter_map(|step| if let Item::Span(at) = step { spans.get(*at) } else { None });
             summarize(&spans[at], &steps.map(AsRef::as_ref).collect::<Vec<_>>(), is_derived)
         })
     });
     let word = Memo::new(move |_| summary.with(|it| status_word(it.state.0, it.is_stale)));
-    let exit_reason = move || about.get().exit_reason.map(|reason| span(if reason == "errored" { "pill failed" } else { "pill" }, reason));
+    let exit_reason = move || {
+        about.get().exit_reason.map(|reason| span(if reason == "errored" { "pill failed" } else { "pill" }, reason))
+    };
     let spend = move || summary.with(|it| if it.spend.is_empty() { String::new() } else { format!("{} ·", it.spend) });
     view! {
         <div class="card plain" data-kind="iteration" data-status=move || summary.read().state.0.as_str() class:selected=move || is_selected.is_some_and(|it| it.get())>

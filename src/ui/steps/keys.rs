@@ -17,7 +17,8 @@ fn act(event: &KeyboardEvent) -> Option<()> {
     let (area, key) = (closest(event, "[data-keys]")?, event.key());
     let current = closest(event, ".stop").or_else(|| closest(event, ".head")?.query_selector(".stop").ok()?);
     let stops = area.query_selector_all(".stop").ok()?;
-    let at = (0..stops.length()).find(|&index| stops.get(index).and_then(|node| node.dyn_into::<Element>().ok()) == current);
+    let at =
+        (0..stops.length()).find(|&index| stops.get(index).and_then(|node| node.dyn_into::<Element>().ok()) == current);
     let next = match key.as_str() {
         "ArrowDown" | "j" => at.map_or(0, |at| at + 1),
         "ArrowUp" | "k" => at?.checked_sub(1)?,

@@ -50,7 +50,13 @@ pub struct Panel {
 
 impl Panel {
     pub fn provide(selection: Memo<Option<Selection>>, select: Callback<Option<Selection>>) -> Self {
-        let panel = Self { selection, select, marked_turn: RwSignal::new(None), is_raw: RwSignal::new(false), folding: RwSignal::default() };
+        let panel = Self {
+            selection,
+            select,
+            marked_turn: RwSignal::new(None),
+            is_raw: RwSignal::new(false),
+            folding: RwSignal::default(),
+        };
         provide_context(panel);
         panel
     }
@@ -69,6 +75,7 @@ impl Panel {
     /// Turns that come later start open.
     pub fn fold_buttons(self, turn_ids: impl Fn() -> HashSet<Arc<str>> + 'static) -> AnyView {
         let collapse = move || self.folding.set(Folding { closed_turns: untrack(&turn_ids), chosen: HashMap::new() });
-        (button("", "Collapse All", collapse), button("", "Expand All", move || self.folding.set(Folding::default()))).into_any()
+        (button("", "Collapse All", collapse), button("", "Expand All", move || self.folding.set(Folding::default())))
+            .into_any()
     }
 }

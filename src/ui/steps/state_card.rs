@@ -38,13 +38,18 @@ pub fn state_body(it: Signal<Arc<Span>>) -> AnyView {
         Some(state_keys(before.as_ref(), after.as_ref()))
     });
     let summary = move || match keys.read().as_ref() {
-        Some(keys) => format!("{} changed", format::count(keys.iter().filter(|key| key.is_changed()).count() as u64, "key")),
+        Some(keys) => {
+            format!("{} changed", format::count(keys.iter().filter(|key| key.is_changed()).count() as u64, "key"))
+        }
         None => "A large state: open its details to read it".into(),
     };
     let columns = move || {
         let mut keys = keys.get()?;
         keys.retain(|key| is_full.get() || key.is_changed());
-        let more = keys.len().checked_sub(MOST_KEYS + 1).map(|more| view! { <p class="muted">{format!("{} more in the details", more + 1)}</p> });
+        let more = keys
+            .len()
+            .checked_sub(MOST_KEYS + 1)
+            .map(|more| view! { <p class="muted">{format!("{} more in the details", more + 1)}</p> });
         Some(view! { <div class="sides">{column("Before", &keys, |key| &key.before)}{column("After", &keys, |key| &key.after)}</div>{more} }.into_any())
     };
     view! {

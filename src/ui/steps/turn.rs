@@ -90,7 +90,9 @@ impl Tree {
             items: Memo::new(move |_| self.outline.read().children(holder).to_vec()),
             is_long: self.is_long,
             pinned: self.path,
-            guess_height: Arc::new(move |items| items.iter().map(|&item| 1 + self.outline.read().rows(item).len()).sum::<usize>() * CARD_HEIGHT),
+            guess_height: Arc::new(move |items| {
+                items.iter().map(|&item| 1 + self.outline.read().rows(item).len()).sum::<usize>() * CARD_HEIGHT
+            }),
             row: Arc::new(move |item| self.row(item)),
         })
     }
@@ -123,14 +125,22 @@ fn scroll_to(element: &web_sys::Element) {
 
 pub fn turn_card(tree: Tree) -> AnyView {
     let (live, now, element) = (tree.live(), use_shared().now, NodeRef::<html::Div>::new());
-    let (turn, forks, is_open) = (RwSignal::from(live.turn.clone()), RwSignal::from(live.forks.clone()), tree.is_open(Item::Top));
+    let (turn, forks, is_open) =
+        (RwSignal::from(live.turn.clone()), RwSignal::from(live.forks.clone()), tree.is_open(Item::Top));
     let is_marked = Memo::new(move |_| tree.panel.marked_turn.read().as_ref() == Some(&live.id));
-    Effect::new(move |_| tree.panel.marked_turn.with(|_| element.get().filter(|_| is_marked.get()).inspect(|element| scroll_to(element)).is_some()));
+    Effect::new(move |_| {
+        tree.panel
+            .marked_turn
+            .with(|_| element.get().filter(|_| is_marked.get()).inspect(|element| scroll_to(element)).is_some())
+    });
     // A selection made elsewhere, as by a search, opens the cards above it.
     Effect::new(move || {
         if tree.selected.get().is_some() {
             let path = tree.path.get_untracked();
-            [Item::Top].iter().chain(path.iter().rev().skip(1)).for_each(|&item| tree.panel.set_open(&tree.live().id, item, true));
+            [Item::Top]
+                .iter()
+                .chain(path.iter().rev().skip(1))
+                .for_each(|&item| tree.panel.set_open(&tree.live().id, item, true));
         }
     });
 
@@ -138,28 +148,46 @@ pub fn turn_card(tree: Tree) -> AnyView {
     let trigger = Memo::new(move |_| turn.read().trigger.clone());
     let failed = move || {
         let turn = turn.read();
-        (turn.error_count > 0 && turn.status != Status::Error).then(|| span("failed", format::count(turn.error_count, "failed step")))
+        (turn.error_count > 0 && turn.status != Status::Error)
+            .then(|| span("failed", format::count(turn.error_count, "failed step")))
     };
-    let started = move || view! { <time title=move || clock::full(turn.read().started_at)>{move || clock::brief(turn.read().started_at, now.get_untracked())}</time> }.into_any();
-    let elapsed = move || timer(Signal::derive(move || turn.with(|turn| (turn.status, turn.started_at, turn.duration_ms))));
+    let started = move || {
+        view! { <time title=move || clock::full(turn.read().started_at)>{move || clock::brief(turn.read().started_at, now.get_untracked())}</time> }.into_any()
+    };
+    let elapsed =
+        move || timer(Signal::derive(move || turn.with(|turn| (turn.status, turn.started_at, turn.duration_ms))));
     let is_over = Memo::new(move |_| turn.read().status.is_finished());
     let lineage = Memo::new(move |_| (turn.read().forked_from.clone(), forks.get()));
     let links = move || {
         let ((original, forks), id) = (lineage.get(), tree.live().id);
         let to_original = original.into_iter().flat_map(|original| {
             let compare = href("/traces", &[("turn", original.as_str()), ("compare", &id)]);
-            [link("", href("/", &[("turn", &original)]), "Open the original"), link("", compare, "Compare with the original")]
+            [
+                link("", href("/", &[("turn", &original)]), "Open the original"),
+                link("", compare, "Compare with the original"),
+            ]
         });
-        let to_forks = forks.iter().zip(1..).map(|(fork, number)| link("", href("/", &[("turn", fork)]), format!("Open fork {number}")));
+        let to_forks = forks
+            .iter()
+            .zip(1..)
+            .map(|(fork, number)| link("", href("/", &[("turn", fork)]), format!("Open fork {number}")));
         Some(to_original.chain(to_forks).collect_view().into_any())
     };
     let total = move || {
         let turn = turn.read();
-        let unpriced = turn.cost_incomplete.then_some("some calls have no price");
-        let notes: Vec<_> = turn.simulated.then_some("simulated").into_iter().chain(unpriced).map(|note| span("pill", note)).collect();
+        let unpriced = turn.cost_incomplete.then_some(if turn.cost_usd.is_some() {
+            "some calls have no price"
+        } else {
+            "no known price"
+        });
+        let notes: Vec<_> =
+            turn.simulated.then_some("simulated").into_iter().chain(unpriced).map(|note| span("pill", note)).collect();
         view! { <span>"Total: "{format::totals(&turn, ", ")}</span>{notes} }
     };
-    let body = move || view! { <div class="children">{tree.children(Item::Top)}</div><div class="total">{total}{dynamic(links)}</div> }.into_any();
+    let body = move || {
+        view! { <div class="children">{tree.children(Item::Top)}</div><div class="total">{total}{dynamic(links)}</div> }
+            .into_any()
+    };
     view! {
         <div class="turn" node_ref=element class:trigger=move || trigger.read().is_some() class:marked=is_marked
             data-turn=tree.live().id.to_string() data-status=move || turn.read().status.as_str()>

@@ -28,8 +28,14 @@ pub fn log(live: LiveTurn) -> AnyView {
         tasks.replace(async move { loaded.set(Some(api::get(&path.get_value()).await)) });
     });
     let row = |entry: &Entry| {
-        let data = entry.data.as_object().filter(|data| !data.is_empty()).map(|_| shorten(&entry.data.to_string(), 400));
-        vec![span("code", clock::precise(entry.at)), entry.event.clone().into_any(), format!("{} {}", entry.kind.as_str(), entry.name).into_any(), span("code", data.unwrap_or_default())]
+        let data =
+            entry.data.as_object().filter(|data| !data.is_empty()).map(|_| shorten(&entry.data.to_string(), 400));
+        vec![
+            span("code", clock::precise(entry.at)),
+            entry.event.clone().into_any(),
+            format!("{} {}", entry.kind.as_str(), entry.name).into_any(),
+            span("code", data.unwrap_or_default()),
+        ]
     };
     dynamic(move || {
         Some(match loaded.read().as_ref() {

@@ -64,7 +64,12 @@ fn totals(turns: &[Turn; 2]) -> AnyView {
             0.0 => "none".into(),
             change => format!("{}{}", if change > 0.0 { "+" } else { "−" }, show(Some(change.abs()))),
         });
-        vec![name.into_any(), show(first).into_any(), show(second).into_any(), change.unwrap_or(format::UNKNOWN.into()).into_any()]
+        vec![
+            name.into_any(),
+            show(first).into_any(),
+            show(second).into_any(),
+            change.unwrap_or(format::UNKNOWN.into()).into_any(),
+        ]
     };
     let mut rows = vec![
         row("Input tokens", |turn| turn.input_tokens.map(|tokens| tokens as f64), count),
@@ -106,7 +111,8 @@ fn report(query: Query, it: &Comparison, shown: RwSignal<usize>) -> AnyView {
 }
 
 pub fn comparison(query: Query, first: &str, second: &str) -> AnyView {
-    let (loaded, tasks, shown, retries) = (RwSignal::new(None::<api::Result<Comparison>>), Tasks::new(), RwSignal::new(PAGE), Trigger::new());
+    let (loaded, tasks, shown, retries) =
+        (RwSignal::new(None::<api::Result<Comparison>>), Tasks::new(), RwSignal::new(PAGE), Trigger::new());
     let path = StoredValue::new(format!("{}/compare/{}", links::turn(first), links::encode(second)));
     Effect::new(move || {
         retries.track();

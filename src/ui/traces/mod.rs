@@ -28,11 +28,20 @@ fn export_links(filter: &str) -> AnyView {
     let item = |(format, label): (&str, &'static str)| {
         view! { <a class="entry" href=format!("/api/v1/export?format={format}&{filter}") download="" rel="external">{label}</a> }
     };
-    [("jsonl", "JSONL: everything, to import again"), ("csv", "CSV: one row for each turn"), ("otlp", "OTLP: for other tracing tools")].map(item).into_iter().collect_view().into_any()
+    [
+        ("jsonl", "JSONL: everything, to import again"),
+        ("csv", "CSV: one row for each turn"),
+        ("otlp", "OTLP: for other tracing tools"),
+    ]
+    .map(item)
+    .into_iter()
+    .collect_view()
+    .into_any()
 }
 
 fn conversation_bar(query: Query, id: String) -> AnyView {
-    let (path, attempt, in_chat) = (StoredValue::new(links::conversation(&id)), Attempt::new(), href("/", &[("conversation", &id)]));
+    let (path, attempt, in_chat) =
+        (StoredValue::new(links::conversation(&id)), Attempt::new(), href("/", &[("conversation", &id)]));
     let delete = move || {
         attempt.run(async move {
             api::delete(&path.get_value()).await?;
@@ -40,7 +49,9 @@ fn conversation_bar(query: Query, id: String) -> AnyView {
             Ok(())
         });
     };
-    let confirm = move |_| view! { <div class="form"><p>"Delete every turn of this conversation? This cannot be undone."</p>{button("danger", "Delete for good", delete)}{attempt.problem()}</div> }.into_any();
+    let confirm = move |_| {
+        view! { <div class="form"><p>"Delete every turn of this conversation? This cannot be undone."</p>{button("danger", "Delete for good", delete)}{attempt.problem()}</div> }.into_any()
+    };
     let shows_stats = move || query.with(&[("view", "conversation"), ("turn", ""), ("span", ""), ("compare", "")]);
     view! { <div class="conversation-bar">{link("button", in_chat, "Open in Chat")}<a class="button" href=shows_stats>"Conversation stats"</a>{menu("Delete conversation", confirm)}</div> }.into_any()
 }
@@ -49,14 +60,17 @@ fn conversation_bar(query: Query, id: String) -> AnyView {
 pub fn TracesPage() -> impl IntoView {
     set_title("Traces");
     let (query, now) = (Query::of_page("/traces"), use_shared().now);
-    let (pairs, turn_id, conversation_id, other_id) = (filters::chosen(query), query.memo("turn"), query.memo("conversation"), query.memo("compare"));
+    let (pairs, turn_id, conversation_id, other_id) =
+        (filters::chosen(query), query.memo("turn"), query.memo("conversation"), query.memo("compare"));
     let selection = Memo::new(move |_| Some(Selection { turn_id: turn_id.get()?.into(), span_id: query.get("span")? }));
-    let select = move |selection: Option<Selection>| query.set(&[("span", &selection.map(|it| it.span_id).unwrap_or_default())]);
+    let select =
+        move |selection: Option<Selection>| query.set(&[("span", &selection.map(|it| it.span_id).unwrap_or_default())]);
     Panel::provide(selection, Callback::new(select));
 
     let (rows, reloads) = (rows::Rows::start(pairs), Trigger::new());
     let open = Memo::new(move |_| turn_id.get().map(|id| LiveTurn::new(&id)));
-    let stream = Memo::new(move |_| turn_id.get().map_or("kinds=".into(), |id| format!("spans_of={}", links::encode(&id))));
+    let stream =
+        Memo::new(move |_| turn_id.get().map_or("kinds=".into(), |id| format!("spans_of={}", links::encode(&id))));
     follow(stream, move |news| {
         let (events, open) = (if let News::Events(events) = news { events } else { Vec::new() }, open.get_untracked());
         if events.is_empty() {
@@ -78,16 +92,23 @@ pub fn TracesPage() -> impl IntoView {
     });
 
     let export = move |_| export_links(&filters::to_filter(&pairs.get(), now.get()).unwrap_or_default().to_query());
-    let sort = choice(query, "Sort", "sort", [("", "Newest first"), ("duration", "Slowest first"), ("cost", "Dearest first")]);
+    let sort =
+        choice(query, "Sort", "sort", [("", "Newest first"), ("duration", "Slowest first"), ("cost", "Dearest first")]);
     let extras = (sort, flag(query, "Group by conversation", "group"), menu("Export", export)).into_any();
-    let shows_conversation = Memo::new(move |_| turn_id.read().is_none() && query.get("view").as_deref() == Some("conversation"));
+    let shows_conversation =
+        Memo::new(move |_| turn_id.read().is_none() && query.get("view").as_deref() == Some("conversation"));
     let main = move || match (open.get(), other_id.get().filter(|id| id != list::PICKING)) {
         (Some(turn), Some(other)) => Some(untrack(|| compare::comparison(query, &turn.id, &other))),
         (Some(turn), None) => Some(untrack(|| turn_view::turn_view(query, turn, reloads))),
-        (None, _) => conversation_id.get().filter(|_| shows_conversation.get()).map(|id| untrack(|| stats::of_conversation(query, &id))),
+        (None, _) => conversation_id
+            .get()
+            .filter(|_| shows_conversation.get())
+            .map(|id| untrack(|| stats::of_conversation(query, &id))),
     };
     let is_picking = move || other_id.read().as_deref() == Some(list::PICKING);
-    let picking = move || view! { <p class="banner" role="status">"Choose the turn to compare with. "{button("text", "Cancel", move || query.set(&[("compare", "")]))}</p> }.into_any();
+    let picking = move || {
+        view! { <p class="banner" role="status">"Choose the turn to compare with. "{button("text", "Cancel", move || query.set(&[("compare", "")]))}</p> }.into_any()
+    };
     view! {
         <main class="traces-page" class:reading=move || turn_id.read().is_some() || shows_conversation.get() class:picking=is_picking>
             {filter_bar(query, extras)}

@@ -38,7 +38,8 @@ impl Rows {
         let now = use_shared().now;
         let (rows, loaded, cursor, waiting, is_being_read, is_stale, is_refreshing) = Default::default();
         let filter = Signal::derive(move || to_filter(&pairs.read(), now.get_untracked()));
-        let it = Self { rows, loaded, cursor, waiting, is_being_read, is_stale, is_refreshing, filter, tasks: Tasks::new() };
+        let it =
+            Self { rows, loaded, cursor, waiting, is_being_read, is_stale, is_refreshing, filter, tasks: Tasks::new() };
         Effect::new(move || {
             pairs.track();
             it.reload();
@@ -79,7 +80,12 @@ impl Rows {
     pub fn load_more(self) {
         self.tasks.spawn(async move {
             let more = self.fetch(self.cursor.get_untracked()).await.map(|page| {
-                let new: Vec<_> = page.turns.into_iter().filter(|turn| self.find(&turn.id).is_none()).map(|turn| self.row(turn)).collect();
+                let new: Vec<_> = page
+                    .turns
+                    .into_iter()
+                    .filter(|turn| self.find(&turn.id).is_none())
+                    .map(|turn| self.row(turn))
+                    .collect();
                 self.rows.write().extend(new);
                 self.cursor.set(page.next_cursor);
             });
@@ -134,7 +140,8 @@ impl Rows {
         let joins_up = page.turns.last().is_some_and(|last| self.find(&last.id).is_some());
         let mut rows: Vec<Row> = page.turns.into_iter().map(|turn| self.row(turn)).collect();
         if joins_up && self.rows.read_untracked().len() < MOST_KEPT {
-            let older: Vec<Row> = self.rows.read_untracked().iter().filter(|row| !rows.contains(row)).cloned().collect();
+            let older: Vec<Row> =
+                self.rows.read_untracked().iter().filter(|row| !rows.contains(row)).cloned().collect();
             rows.extend(older);
         } else {
             self.cursor.set(page.next_cursor);

@@ -33,13 +33,19 @@ fn breakdown(caption: &'static str, parts: &[Part]) -> Option<AnyView> {
         ];
         cells.map(IntoAny::into_any).into()
     };
-    (!parts.is_empty()).then(|| table(caption, &["Name", "API calls", "Failed", "Runtime", "Tokens", "Cost"], parts.iter().map(row).collect()))
+    (!parts.is_empty()).then(|| {
+        table(caption, &["Name", "API calls", "Failed", "Runtime", "Tokens", "Cost"], parts.iter().map(row).collect())
+    })
 }
 
 fn report(query: Query, stats: Stats, plan: Option<Vec<PlanTask>>) -> AnyView {
     let text = |text: String| Some(text.into_any());
     let step = |step: &Standout, figure: String| {
-        (link("", query.with(&[("turn", &step.turn_id), ("span", &step.span_id), ("view", "")]), step.name.clone()), figure).into_any()
+        (
+            link("", query.with(&[("turn", &step.turn_id), ("span", &step.span_id), ("view", "")]), step.name.clone()),
+            figure,
+        )
+            .into_any()
     };
     let unpriced = if stats.cost_incomplete { " (leaves out calls with no known price)" } else { "" };
     let overview = facts(vec![
@@ -55,11 +61,15 @@ fn report(query: Query, stats: Stats, plan: Option<Vec<PlanTask>>) -> AnyView {
         ("Session", stats.session_id.map(|id| span("code", id))),
         ("Environment", stats.environment.and_then(text)),
         ("Finished", stats.finished_at.map(clock::full).and_then(text)),
-        ("Assets used", Some(stats.assets_used.into_iter().take(100).map(|asset| span("pill", asset)).collect_view().into_any())),
+        (
+            "Assets used",
+            Some(stats.assets_used.into_iter().take(100).map(|asset| span("pill", asset)).collect_view().into_any()),
+        ),
         ("Parameters", stats.params.map(|params| json_tree(Arc::new(params), 1))),
     ]);
     let plan = plan.map(|tasks| view! { <div><h3>"Plan"</h3>{checklist(&tasks)}</div> });
-    let tables = [("By agent", &stats.by_agent), ("By model", &stats.by_model), ("By tool", &stats.by_tool)].map(|(caption, parts)| breakdown(caption, &parts[..parts.len().min(200)]));
+    let tables = [("By agent", &stats.by_agent), ("By model", &stats.by_model), ("By tool", &stats.by_tool)]
+        .map(|(caption, parts)| breakdown(caption, &parts[..parts.len().min(200)]));
     view! { <div class="sheet">{overview}{plan}{Vec::from(tables)}<p class="muted small">"Time that overlaps counts once within each figure."</p></div> }.into_any()
 }
 
@@ -83,7 +93,8 @@ pub fn of_turn(query: Query, live: LiveTurn) -> AnyView {
 }
 
 pub fn of_conversation(query: Query, id: &str) -> AnyView {
-    let (loaded, tasks, path): (Loaded, _, _) = (RwSignal::new(None), Tasks::new(), format!("{}/stats", links::conversation(id)));
+    let (loaded, tasks, path): (Loaded, _, _) =
+        (RwSignal::new(None), Tasks::new(), format!("{}/stats", links::conversation(id)));
     Effect::new(move || {
         let path = path.clone();
         tasks.replace(async move { loaded.set(Some(api::get(&path).await.map(|stats| (stats, None)))) });

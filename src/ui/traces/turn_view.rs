@@ -15,7 +15,8 @@ use crate::{
     },
 };
 
-const VIEWS: [(&str, &str); 4] = [("", "Cards"), ("waterfall", "Waterfall"), ("stats", "Stats"), ("audit", "Audit log")];
+const VIEWS: [(&str, &str); 4] =
+    [("", "Cards"), ("waterfall", "Waterfall"), ("stats", "Stats"), ("audit", "Audit log")];
 
 /// Selects a span, in a view that can show it.
 fn go_to(query: Query, tree: Tree, span_id: &str) {
@@ -32,7 +33,9 @@ fn go_to(query: Query, tree: Tree, span_id: &str) {
 fn finder(query: Query, tree: Tree) -> AnyView {
     let (found, current, tasks) = (RwSignal::new(None::<api::Result<Vec<String>>>), RwSignal::new(0), Tasks::new());
     let step = move |forward: usize| {
-        if let Some(Ok(ids)) = found.read_untracked().as_ref().filter(|ids| ids.as_ref().is_ok_and(|ids| !ids.is_empty())) {
+        if let Some(Ok(ids)) =
+            found.read_untracked().as_ref().filter(|ids| ids.as_ref().is_ok_and(|ids| !ids.is_empty()))
+        {
             current.update(|at| *at = (*at + forward) % ids.len());
             go_to(query, tree, &ids[current.get_untracked()]);
         }
@@ -42,7 +45,11 @@ fn finder(query: Query, tree: Tree) -> AnyView {
         let text = event_target_value(&event);
         let search = move || {
             tasks.replace(async move {
-                let ids = if text.trim().is_empty() { None } else { Some(settle(calls::find_in_turn(tree.live().id.to_string(), text).await)) };
+                let ids = if text.trim().is_empty() {
+                    None
+                } else {
+                    Some(settle(calls::find_in_turn(tree.live().id.to_string(), text).await))
+                };
                 found.set(ids);
                 current.set(0);
                 step(0);
@@ -51,7 +58,16 @@ fn finder(query: Query, tree: Tree) -> AnyView {
         typing.get_value().inspect(TimeoutHandle::clear);
         typing.set_value(set_timeout_with_handle(search, std::time::Duration::from_millis(200)).ok());
     };
-    let count = move || found.get().map(|ids| ids.map_or_else(|error| error, |ids| if ids.is_empty() { "No match".into() } else { format!("{} of {}", current.get() + 1, ids.len()) }));
+    let count = move || {
+        found.get().map(|ids| {
+            ids.map_or_else(
+                |error| error,
+                |ids| {
+                    if ids.is_empty() { "No match".into() } else { format!("{} of {}", current.get() + 1, ids.len()) }
+                },
+            )
+        })
+    };
     view! {
         <input type="search" aria-label="Search within the turn" placeholder="Find in turn" title="Enter goes to the next match"
             on:input=on_input on:keydown=move |event| if event.key() == "Enter" { step(1) } />
@@ -76,7 +92,9 @@ pub fn turn_view(query: Query, live: LiveTurn, reloads: Trigger) -> AnyView {
     });
 
     let tab = move |(value, label): (&'static str, &'static str)| {
-        let is_current = move || (view.get().filter(|view| VIEWS.iter().any(|it| it.0 == view)).unwrap_or_default() == value).to_string();
+        let is_current = move || {
+            (view.get().filter(|view| VIEWS.iter().any(|it| it.0 == view)).unwrap_or_default() == value).to_string()
+        };
         view! { <button type="button" aria-pressed=is_current on:click=move |_| query.set(&[("view", value)])>{label}</button> }
     };
     let first_failure = move || {
@@ -107,7 +125,16 @@ pub fn turn_view(query: Query, live: LiveTurn, reloads: Trigger) -> AnyView {
         }
         .into_any()
     };
-    let failures = Signal::derive(move || format!("First failure{}", if turn.read().error_count > 1 { format!(" of {}", format::number(Some(turn.read().error_count))) } else { String::new() }));
+    let failures = Signal::derive(move || {
+        format!(
+            "First failure{}",
+            if turn.read().error_count > 1 {
+                format!(" of {}", format::number(Some(turn.read().error_count)))
+            } else {
+                String::new()
+            }
+        )
+    });
     view! {
         <section class="steps" aria-label="Agent Steps" data-keys="" on:keydown=move_by_keys>
             <div class="bar">
@@ -122,7 +149,7 @@ pub fn turn_view(query: Query, live: LiveTurn, reloads: Trigger) -> AnyView {
                 {when(move || turn.read().error_count > 0, move || button("danger", failures, first_failure))}
                 <span class="spacer"></span>
                 {checkbox("Raw spans", tree.panel.is_raw.into(), Callback::new(move |is_raw| tree.panel.is_raw.set(is_raw)))}
-                {tree.panel.fold_buttons(move || [tree.live().id].into())}
+                {when(move || view.read().is_none(), move || tree.panel.fold_buttons(move || [tree.live().id].into()))}
             </div>
             <div class="scroll" tabindex="0" role="group" aria-label="Steps"><div class="inner">{dynamic(content)}</div></div>
         </section>

@@ -17,20 +17,22 @@ use crate::{
 const ROW_HEIGHT: usize = 28;
 
 fn row(tree: Tree, at: usize, depth: Signal<usize>, scale: Memo<(Time, f64)>) -> AnyView {
-    let (it, now, element) = (Signal::<Arc<Span>>::from(tree.live().cell(at).span), use_shared().now, NodeRef::<html::Div>::new());
+    let (it, now, element) =
+        (Signal::<Arc<Span>>::from(tree.live().cell(at).span), use_shared().now, NodeRef::<html::Div>::new());
     let is_selected = tree.reveal(at, element);
     let length = move || it.with(|it| it.duration_ms().unwrap_or_else(|| now.get().ms_since(it.started_at)));
     let percent = move |ms: f64, whole: f64| format!("{:.3}%", (100.0 * ms / whole.max(0.001)).min(100.0));
     let first_token = move || {
         it.read().ttft_ms.map(|ms| view! { <span class="first-token" style:width=percent(ms, length()) title=format!("First token after {}", format::duration(Some(ms)))></span> })
     };
-    let name = move || it.with(|it| it.model.clone().filter(|_| it.kind == Kind::Llm).unwrap_or_else(|| it.name.clone()));
+    let name =
+        move || it.with(|it| it.model.clone().filter(|_| it.kind == Kind::Llm).unwrap_or_else(|| it.name.clone()));
     view! {
         <div class="lane" node_ref=element class:selected=is_selected data-kind=move || it.read().kind.as_str() data-status=move || it.read().status.as_str()>
             <button type="button" class="stop" on:click=move |_| tree.select(at)>
                 <span class="who" style:padding-left=move || format!("{}px", depth.get() * 12)>
                     {status_mark(Signal::derive(move || it.with(|it| status_word(it.status, it.stale))))}
-                    <span class="kind">{move || kind_label(it.read().kind)}</span>
+                    <span class="kind">{move || it.with(|it| Some(kind_label(it.kind)).filter(|_| it.kind != Kind::Iteration))}</span>
                     <span class="name">{name}</span>
                 </span>
                 <span class="track">
@@ -47,7 +49,10 @@ pub fn waterfall(tree: Tree) -> AnyView {
     let now = use_shared().now;
     let recorded = Memo::new(move |_| {
         tree.live().with_spans(|spans| {
-            let (start, end) = (spans.iter().map(|it| it.started_at).min(), spans.iter().map(|it| it.ended_at.unwrap_or(it.started_at)).max());
+            let (start, end) = (
+                spans.iter().map(|it| it.started_at).min(),
+                spans.iter().map(|it| it.ended_at.unwrap_or(it.started_at)).max(),
+            );
             (start.unwrap_or_default(), end.unwrap_or_default(), spans.iter().any(|it| it.status == Status::Running))
         })
     });
@@ -55,19 +60,33 @@ pub fn waterfall(tree: Tree) -> AnyView {
         let (start, end, is_running) = recorded.get();
         (start, if is_running { end.max(now.get()) } else { end }.ms_since(start))
     });
-    let rows = Memo::new(move |_| tree.outline.read().rows(Item::Top).into_iter().filter(|(item, _)| matches!(item, Item::Span(_))).collect::<Vec<_>>());
+    let rows = Memo::new(move |_| {
+        tree.outline
+            .read()
+            .rows(Item::Top)
+            .into_iter()
+            .filter(|(item, _)| matches!(item, Item::Span(_)))
+            .collect::<Vec<_>>()
+    });
     let depths = Memo::new(move |_| rows.read().iter().copied().collect::<HashMap<_, _>>());
     let lanes = windowed(Windowed {
         items: Memo::new(move |_| rows.read().iter().map(|row| row.0).collect()),
         is_long: tree.is_long,
         pinned: tree.path,
         guess_height: Arc::new(|items| items.len() * ROW_HEIGHT),
-        row: Arc::new(move |item| row(tree, item.position().unwrap_or(0), Signal::derive(move || depths.read().get(&item).copied().unwrap_or(0)), scale)),
+        row: Arc::new(move |item| {
+            row(
+                tree,
+                item.position().unwrap_or(0),
+                Signal::derive(move || depths.read().get(&item).copied().unwrap_or(0)),
+                scale,
+            )
+        }),
     });
     let tick = move |part: f64| view! { <span>{move || format::duration(Some(scale.get().1 * part))}</span> };
     view! {
         <div class="waterfall">
-            <div class="axis"><span class="muted small">"Stripes: waiting for the first token"</span><span class="ticks">{[0.0, 0.5, 1.0].map(tick).into_iter().collect_view()}</span></div>
+            <div class="axis"><span class="muted small">"Stripes: waiting for the first token"</span><span class="ticks"><span>"0"</span>{[0.5, 1.0].map(tick).into_iter().collect_view()}</span></div>
             {lanes}
         </div>
     }

@@ -29,7 +29,9 @@ fn children(value: &Value) -> Box<dyn ExactSizeIterator<Item = (Option<&str>, &V
 fn hint(value: &Value) -> String {
     match children(value).next() {
         Some((Some(key), Value::String(text))) => format!(" {}: {:?}, … ", shorten(key, 20), shorten(text, 24)),
-        _ => format!(" {} ", format::count(children(value).len() as u64, if value.is_array() { "item" } else { "key" })),
+        _ => {
+            format!(" {} ", format::count(children(value).len() as u64, if value.is_array() { "item" } else { "key" }))
+        }
     }
 }
 
@@ -38,7 +40,9 @@ fn node(root: Arc<Value>, pointer: String, key: Option<&str>, open_depth: usize)
     let (label, count) = (key.map(|key| span("key", format!("{}: ", shorten(key, 200)))), children(value).len());
     if count == 0 {
         let leaf = match value {
-            Value::String(text) => view! { <span class="string">"\""{long_text(text.as_str().into(), 600)}"\""</span> }.into_any(),
+            Value::String(text) => {
+                view! { <span class="string">"\""{long_text(text.as_str().into(), 600)}"\""</span> }.into_any()
+            }
             Value::Number(number) => span("number", shorten(number.as_str(), 2_000)),
             other => span("literal", other.to_string()),
         };
@@ -53,7 +57,12 @@ fn node(root: Arc<Value>, pointer: String, key: Option<&str>, open_depth: usize)
             let step = key.map_or_else(|| index.to_string(), |key| key.replace('~', "~0").replace('/', "~1"));
             node(root.clone(), format!("{pointer}/{step}"), key, open_depth.saturating_sub(1))
         };
-        children(root.pointer(&pointer).unwrap_or(&Value::Null)).enumerate().skip(page * PAGE).take(PAGE).map(child).collect_view()
+        children(root.pointer(&pointer).unwrap_or(&Value::Null))
+            .enumerate()
+            .skip(page * PAGE)
+            .take(PAGE)
+            .map(child)
+            .collect_view()
     };
     let more = move || {
         let label = Signal::derive(move || format!("Show more ({} left)", count.saturating_sub(pages.get() * PAGE)));

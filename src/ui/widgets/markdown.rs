@@ -9,9 +9,12 @@ use web_sys::Node;
 const DEEPEST: usize = 32;
 
 fn opening_link(url: &str, is_image: bool) -> Event<'static> {
-    let is_web = ["http://", "https://", "mailto:"].iter().any(|scheme| url.get(..scheme.len()).is_some_and(|it| it.eq_ignore_ascii_case(scheme)));
+    let is_web = ["http://", "https://", "mailto:"]
+        .iter()
+        .any(|scheme| url.get(..scheme.len()).is_some_and(|it| it.eq_ignore_ascii_case(scheme)));
     let url = url.replace('&', "&amp;").replace('"', "&quot;").replace('<', "&lt;");
-    let target = if is_web { format!(r#" href="{url}" target="_blank" rel="noopener noreferrer""#) } else { String::new() };
+    let target =
+        if is_web { format!(r#" href="{url}" target="_blank" rel="noopener noreferrer""#) } else { String::new() };
     Event::InlineHtml(format!("<a{target}>{}", if is_image { "Open image: " } else { "" }).into())
 }
 
@@ -24,7 +27,9 @@ fn to_html(source: &str, limit: Option<usize>) -> (String, bool) {
         left -= limit.map_or(0, |_| text.graphemes(true).take(left).count());
         (CowStr::from(end.map_or_else(|| text.to_string(), |end| format!("{}…", &text[..end]))), end.is_some())
     };
-    for event in Parser::new_ext(source, Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS) {
+    for event in
+        Parser::new_ext(source, Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS)
+    {
         match event {
             // Nesting without end would overflow the stack when the page is patched.
             Event::Start(_) if open.len() >= DEEPEST => skipped += 1,
@@ -75,8 +80,12 @@ fn patch(shown: &Node, wanted: &Node) {
             continue;
         };
         old = current.next_sibling();
-        let added = current.node_value().zip(next.node_value()).and_then(|(was, is)| is.strip_prefix(&was).map(String::from));
-        let is_same_element = || current.node_value().is_none() && current.clone_node().ok().is_some_and(|bare| bare.is_equal_node(next.clone_node().ok().as_ref()));
+        let added =
+            current.node_value().zip(next.node_value()).and_then(|(was, is)| is.strip_prefix(&was).map(String::from));
+        let is_same_element = || {
+            current.node_value().is_none()
+                && current.clone_node().ok().is_some_and(|bare| bare.is_equal_node(next.clone_node().ok().as_ref()))
+        };
         match added {
             _ if current.is_equal_node(Some(&next)) => {}
             Some(added) => drop(current.unchecked_ref::<web_sys::CharacterData>().append_data(&added)),
@@ -104,7 +113,10 @@ pub fn markdown(source: Signal<String>, limit: Signal<Option<usize>>) -> (AnyVie
         },
         true,
     );
-    (view! { <div class="markdown" node_ref=holder inner_html=first></div> }.into_any(), Signal::derive(move || rendered.read().1))
+    (
+        view! { <div class="markdown" node_ref=holder inner_html=first></div> }.into_any(),
+        Signal::derive(move || rendered.read().1),
+    )
 }
 
 #[cfg(test)]
@@ -113,7 +125,10 @@ mod tests {
 
     #[test]
     fn markup_script_links_and_images_stay_inert() {
-        let (html, _) = to_html("<script>x()</script>\n\n<img src=x onerror=y> [a](javascript:z) ![b](https://e.example/\"c.png)", None);
+        let (html, _) = to_html(
+            "<script>x()</script>\n\n<img src=x onerror=y> [a](javascript:z) ![b](https://e.example/\"c.png)",
+            None,
+        );
         for forbidden in ["<script", "<img", "javascript:", "/\"c"] {
             assert!(!html.contains(forbidden), "{html}");
         }

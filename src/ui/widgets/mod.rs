@@ -65,7 +65,11 @@ pub fn dynamic(build: impl Fn() -> Option<AnyView> + Send + Sync + 'static) -> A
         (move || {
             builds.update_value(|count| *count += 1);
             let view = std::sync::Mutex::new(build());
-            leptos::tachys::view::keyed::keyed([builds.get_value()], |count| *count, move |_, _| (|_| (), view.lock().ok().and_then(|mut it| it.take())))
+            leptos::tachys::view::keyed::keyed(
+                [builds.get_value()],
+                |count| *count,
+                move |_, _| (|_| (), view.lock().ok().and_then(|mut it| it.take())),
+            )
         })
         .into_any()
     }
@@ -73,8 +77,14 @@ pub fn dynamic(build: impl Fn() -> Option<AnyView> + Send + Sync + 'static) -> A
 }
 
 /// Shows `build()` while `condition` holds.
-pub fn when(condition: impl Fn() -> bool + Send + Sync + 'static, build: impl Fn() -> AnyView + Send + Sync + 'static) -> AnyView {
-    fn erased(condition: Box<dyn Fn() -> bool + Send + Sync>, build: Box<dyn Fn() -> AnyView + Send + Sync>) -> AnyView {
+pub fn when(
+    condition: impl Fn() -> bool + Send + Sync + 'static,
+    build: impl Fn() -> AnyView + Send + Sync + 'static,
+) -> AnyView {
+    fn erased(
+        condition: Box<dyn Fn() -> bool + Send + Sync>,
+        build: Box<dyn Fn() -> AnyView + Send + Sync>,
+    ) -> AnyView {
         let holds = Memo::new(move |_| condition());
         (move || holds.get().then(|| untrack(&build))).into_any()
     }
@@ -121,11 +131,17 @@ pub fn field(label: &str, value: RwSignal<String>, rows: usize) -> AnyView {
 
 pub fn checkbox(label: &'static str, is_checked: Signal<bool>, set: Callback<bool>) -> AnyView {
     let on_change = move |event| set.run(event_target_checked(&event));
-    view! { <label class="check"><input type="checkbox" prop:checked=is_checked on:change=on_change />{label}</label> }.into_any()
+    view! { <label class="check"><input type="checkbox" prop:checked=is_checked on:change=on_change />{label}</label> }
+        .into_any()
 }
 
 /// `options` are values with their labels.
-pub fn select(name: &'static str, options: Signal<Vec<(String, String)>>, value: Signal<String>, choose: Callback<String>) -> AnyView {
+pub fn select(
+    name: &'static str,
+    options: Signal<Vec<(String, String)>>,
+    value: Signal<String>,
+    choose: Callback<String>,
+) -> AnyView {
     let option = move |(id, label): (String, String)| {
         let own = id.clone();
         view! { <option value=id prop:selected=move || value.get() == own>{label}</option> }
@@ -172,7 +188,8 @@ pub fn has_selection() -> bool {
 
 /// A definition list that leaves out what is not known.
 pub fn facts(rows: Vec<(&'static str, Option<AnyView>)>) -> AnyView {
-    let row = |(name, value): (&'static str, Option<AnyView>)| value.map(|value| view! { <dt>{name}</dt><dd>{value}</dd> });
+    let row =
+        |(name, value): (&'static str, Option<AnyView>)| value.map(|value| view! { <dt>{name}</dt><dd>{value}</dd> });
     view! { <dl class="facts">{rows.into_iter().filter_map(row).collect_view()}</dl> }.into_any()
 }
 
@@ -192,7 +209,8 @@ pub fn table(caption: &'static str, columns: &[&'static str], rows: Vec<Vec<AnyV
 
 /// An empty, loading or error state: what is so, and what to do next.
 pub fn notice(title: impl Into<String>, advice: impl IntoAny) -> AnyView {
-    view! { <div class="notice" role="status"><p class="title">{title.into()}</p><p>{advice.into_any()}</p></div> }.into_any()
+    view! { <div class="notice" role="status"><p class="title">{title.into()}</p><p>{advice.into_any()}</p></div> }
+        .into_any()
 }
 
 pub fn images(span: &Span) -> AnyView {
@@ -208,7 +226,9 @@ pub fn set_title(page: &'static str) {
 }
 
 pub fn focus_within(holder: NodeRef<html::Div>, selector: &str) {
-    if let Some(element) = holder.try_get_untracked().flatten().and_then(|holder| holder.query_selector(selector).ok()?) {
+    if let Some(element) =
+        holder.try_get_untracked().flatten().and_then(|holder| holder.query_selector(selector).ok()?)
+    {
         element.unchecked_into::<web_sys::HtmlElement>().focus().ok();
     }
 }

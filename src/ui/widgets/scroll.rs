@@ -25,7 +25,11 @@ pub fn follow_bottom(label: &'static str, is_following: RwSignal<bool>, content:
         let (top, was_following) = (area.scroll_top(), is_following.get_untracked());
         let is_at_bottom = area.scroll_height() - area.client_height() - top <= NEAR_BOTTOM;
         // Content that grows moves the bottom away too; only the reader moves upwards.
-        let follows = if is_at_bottom { was_following || top > last_top.get_value() } else { was_following && top >= last_top.get_value() };
+        let follows = if is_at_bottom {
+            was_following || top > last_top.get_value()
+        } else {
+            was_following && top >= last_top.get_value()
+        };
         last_top.set_value(top);
         if follows != was_following {
             is_following.set(follows);

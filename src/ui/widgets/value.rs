@@ -31,9 +31,14 @@ fn raw(value: &Value) -> String {
 }
 
 /// `rich` is a better view of the value than its tree, with its name.
-pub fn value_section(title: &'static str, value: Value, rich: Option<(&'static str, fn(&Value) -> AnyView)>) -> AnyView {
+pub fn value_section(
+    title: &'static str,
+    value: Value,
+    rich: Option<(&'static str, fn(&Value) -> AnyView)>,
+) -> AnyView {
     let (value, is_raw) = (Arc::new(value), RwSignal::new(false));
-    let prose: fn(&Value) -> AnyView = |value| view! { <div class="box">{markdown(raw(value).into(), None.into()).0}</div> }.into_any();
+    let prose: fn(&Value) -> AnyView =
+        |value| view! { <div class="box">{markdown(raw(value).into(), None.into()).0}</div> }.into_any();
     let is_prose = value.as_str().is_some_and(|text| text.len() < LONGEST_MARKDOWN);
     let rich = rich.or(is_prose.then_some(("Text", prose)));
     let name = rich.map(|(name, _)| name).or((!value.is_string()).then_some("Tree"));
@@ -44,7 +49,9 @@ pub fn value_section(title: &'static str, value: Value, rich: Option<(&'static s
     let copied = value.clone();
     let body = move || {
         Some(match rich {
-            _ if is_raw.get() || name.is_none() => view! { <pre class="box">{long_text(raw(&value).into(), FIRST_BYTES)}</pre> }.into_any(),
+            _ if is_raw.get() || name.is_none() => {
+                view! { <pre class="box">{long_text(raw(&value).into(), FIRST_BYTES)}</pre> }.into_any()
+            }
             Some((_, show)) => untrack(|| show(&value)),
             None => view! { <div class="box">{json_tree(value.clone(), 2)}</div> }.into_any(),
         })

@@ -26,7 +26,10 @@ pub struct Windowed {
     pub row: Arc<dyn Fn(Item) -> AnyView + Send + Sync>,
 }
 
-struct Watching(IntersectionObserver, #[expect(dead_code, reason = "called by the observer")] Closure<dyn Fn(js_sys::Array)>);
+struct Watching(
+    IntersectionObserver,
+    #[expect(dead_code, reason = "called by the observer")] Closure<dyn Fn(js_sys::Array)>,
+);
 
 impl Drop for Watching {
     fn drop(&mut self) {
@@ -56,7 +59,8 @@ fn blocks(list: StoredValue<Windowed>, range: Range<usize>, size: usize) -> AnyV
 
 fn block(list: StoredValue<Windowed>, range: Range<usize>) -> AnyView {
     let Windowed { items, is_long, pinned, guess_height, .. } = list.get_value();
-    let (holder, is_near, height) = (NodeRef::<html::Div>::new(), RwSignal::new(!is_long.get_untracked()), RwSignal::new(None));
+    let (holder, is_near, height) =
+        (NodeRef::<html::Div>::new(), RwSignal::new(!is_long.get_untracked()), RwSignal::new(None));
     let (for_pins, for_height) = (range.clone(), range.clone());
     let is_pinned = move || pinned.read().iter().any(|item| slice(&items.read(), &for_pins).contains(item));
     let is_built = Memo::new(move |_| is_near.get() || !is_long.get() || is_pinned());
@@ -77,7 +81,8 @@ fn block(list: StoredValue<Windowed>, range: Range<usize>) -> AnyView {
         Some(StoredValue::new_local(Watching(observer, on_change)))
     });
     let guess = move || untrack(|| guess_height(slice(&items.read(), &for_height)) as f64);
-    let space = move || if is_built.get() { String::new() } else { format!("{}px", height.get().unwrap_or_else(&guess)) };
+    let space =
+        move || if is_built.get() { String::new() } else { format!("{}px", height.get().unwrap_or_else(&guess)) };
     let inner = if range.len() > ROWS_IN_BLOCK { ROWS_IN_BLOCK } else { 1 };
     view! { <div class="block" node_ref=holder style:height=space>{when(move || is_built.get(), move || blocks(list, range.clone(), inner))}</div> }.into_any()
 }

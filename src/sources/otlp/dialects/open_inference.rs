@@ -23,9 +23,9 @@ pub fn read(raw: &Raw, update: &mut SpanUpdate) {
     fill(&mut update.model, || text(&["llm.model_name", "embedding.model_name"]));
     fill(&mut update.cost_usd, || raw.get(&["llm.cost.total"]).number());
     fill(&mut update.conversation_id, || text(&["session.id"]));
-    fill(&mut update.conversation_id, || {
-        content(raw, &["metadata"])?.field(&["session_id", "thread_id", "conversation_id"]).text()
-    });
+    let metadata = content(raw, &["metadata"]).unwrap_or_default();
+    fill(&mut update.conversation_id, || metadata.field(&["session_id", "thread_id", "conversation_id"]).text());
+    fill(&mut update.agent, || metadata["lc_agent_name"].text());
 
     let known = match kind.as_str() {
         "LLM" => {
@@ -45,7 +45,12 @@ pub fn read(raw: &Raw, update: &mut SpanUpdate) {
             fill(&mut update.output, || content(raw, &["output.value"]).map(tool_result));
             Kind::Tool
         }
-        "AGENT" => {
+        // The OpenAI Agents SDK wraps a trace in an agent span that is no agent.
+        "AGENT"
+            if raw.has_parent()
+                || !raw.get(&["agent.name", "input.value"]).is_null()
+                || !raw.scope.contains("openai_agents") =>
+        {
             fill(&mut update.agent, || text(&["agent.name"]).or(Some(raw.name.clone())));
             fill(&mut update.name, || update.agent.clone());
             Kind::Agent
