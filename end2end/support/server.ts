@@ -1,6 +1,6 @@
 import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdirSync, writeFileSync } from "node:fs";
+import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import path from "node:path";
 
 export const repository = path.resolve(import.meta.dirname, "../..");
@@ -35,6 +35,10 @@ export class Server {
 
   write(name: string, text: string) {
     writeFileSync(path.join(this.directory, name), text);
+  }
+
+  read(name: string) {
+    return readFileSync(path.join(this.directory, name), "utf8");
   }
 
   /** A second start takes the same port, so that open pages can reconnect. */
@@ -83,5 +87,12 @@ export class Server {
 
   async send(...spans: object[]) {
     await this.api("spans", { spans });
+  }
+
+  /** Keeps a turn of native spans from going stale, until the server ends. */
+  keepAlive(turnId: string) {
+    const beat = () => void this.api("spans", { spans: [], heartbeats: [turnId] }).catch(() => undefined);
+    const timer = setInterval(beat, 500);
+    this.process?.once("exit", () => clearInterval(timer));
   }
 }

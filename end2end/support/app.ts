@@ -1,0 +1,89 @@
+import { expect, type Locator, type Page } from "@playwright/test";
+
+/** The parts of the pages that many tests use. */
+export class App {
+  readonly message: Locator;
+  readonly chat: Locator;
+  readonly steps: Locator;
+  readonly details: Locator;
+  readonly answers: Locator;
+  readonly turns: Locator;
+  /** Of the list on the Traces page. */
+  readonly rows: Locator;
+  readonly connection: Locator;
+
+  constructor(readonly page: Page) {
+    this.message = page.getByRole("textbox", { name: "Message", exact: true });
+    this.chat = this.region("Chat");
+    this.steps = this.region("Agent Steps");
+    this.details = this.region("Step details");
+    this.answers = this.chat.locator(".answer:visible");
+    this.turns = this.steps.locator(".turn");
+    this.rows = this.region("Turns").locator("[data-turn]");
+    this.connection = page.locator("[data-link]");
+  }
+
+  async open(url = "/") {
+    await this.page.goto(url);
+    await this.ready();
+  }
+
+  async reload() {
+    await this.page.reload();
+    await this.ready();
+  }
+
+  async ready() {
+    await expect(this.page.locator("body[data-hydrated]")).toBeAttached({ timeout: 60_000 });
+  }
+
+  region(name: string) {
+    return this.page.getByRole("region", { name, exact: true });
+  }
+
+  button(name: string, within: Locator | Page = this.page) {
+    return within.getByRole("button", { name, exact: true });
+  }
+
+  link(name: string, within: Locator | Page = this.page) {
+    return within.getByRole("link", { name, exact: true });
+  }
+
+  cards(kind: string) {
+    return this.steps.locator(`[data-kind=${kind}]`);
+  }
+
+  /** Opens the first card of a kind in the detail panel. */
+  async inspect(kind: string) {
+    await this.cards(kind).locator(".main").first().click();
+    await expect(this.details).toBeVisible();
+  }
+
+  async send(text: string) {
+    await this.message.fill(text);
+    await this.message.press("Enter");
+  }
+
+  /** Sends, and waits for the turn to end. */
+  async ask(text: string) {
+    const totals = this.chat.locator(".totals");
+    const before = await totals.count();
+    await this.send(text);
+    await expect(totals).toHaveCount(before + 1);
+  }
+
+  async expectClipboard(expected: string | RegExp) {
+    await expect.poll(() => this.page.evaluate(() => navigator.clipboard.readText())).toMatch(expected);
+  }
+
+  /** Waits until what has happened so far is laid out and drawn. */
+  async settle() {
+    await this.page.evaluate(async () => {
+      for (let frame = 0; frame < 3; frame++) await new Promise(requestAnimationFrame);
+    });
+  }
+}
+
+export const scrollTop = (area: Locator) => area.evaluate((it) => it.scrollTop);
+export const distanceFromBottom = (area: Locator) =>
+  area.evaluate((it) => it.scrollHeight - it.clientHeight - it.scrollTop);

@@ -1,0 +1,70 @@
+import AxeBuilder from "@axe-core/playwright";
+import type { Page } from "@playwright/test";
+import { shop } from "../support/data";
+import { expect, test } from "../support/fixtures";
+
+// Contrast cannot be judged while a card fades in.
+test.use({ reducedMotion: "reduce" });
+
+async function expectAccessible(page: Page, what: string) {
+  for (const colorScheme of ["light", "dark"] as const) {
+    await page.emulateMedia({ colorScheme });
+    // The themes differ only in colour, so the other rules need one run.
+    const axe = new AxeBuilder({ page }).setLegacyMode();
+    const { violations } = await (colorScheme === "dark" ? axe.withRules(["color-contrast", "link-in-text-block"]) : axe).analyze();
+    const found = violations.flatMap(({ id, nodes }) =>
+      nodes.slice(0, 5).map((node) => `${id}: ${node.target.join(" ")}: ${node.failureSummary}`),
+    );
+    expect.soft(found, `${what}, ${colorScheme}`).toEqual([]);
+  }
+}
+
+test("Chat passes axe in both themes", async ({ app, page, server }) => {
+  await page.setViewportSize({ width: 1440, height: 2400 });
+  await app.open("/?conversation=c1");
+  await expect(app.button("Help me with order #123")).toBeVisible();
+  await expectAccessible(page, "empty");
+  for (const text of ["Think: cancel order #456?", "Where is order #999?", "Can I return it?", "Refund order #789"]) {
+    await server.api("conversations/c1/messages?wait=true", { text });
+  }
+  await expect(app.button("Approve", app.steps)).toBeVisible();
+  await app.inspect("llm");
+  await expect(app.details).toContainText("tools offered");
+  await expectAccessible(page, "with steps");
+});
+
+for (const [name, url, text] of [
+  ["a turn's cards", "/traces?conversation=c1&turn=invoice&span=s1", "Copy"],
+  ["the waterfall", "/traces?turn=lamp&span=s1&view=waterfall", "zeppelin"],
+  ["the stats", "/traces?turn=lamp&view=stats", "Slowest step"],
+  ["a comparison", "/traces?turn=lamp&compare=invoice", "First divergence"],
+  ["Insights", "/insights", "Errors by cause"],
+  ["Connect", "/connect", "Received"],
+]) {
+  test(`axe passes ${name} in both themes`, async ({ app, page, server }) => {
+    await server.send(...shop);
+    await app.open(url);
+    await expect(page.getByRole("main")).toContainText(text);
+    await expect(page.locator(".notice")).toHaveCount(0);
+    await expectAccessible(page, name);
+  });
+}
+
+test("every page fits a width of 400 px", async ({ app, page }) => {
+  const expectFit = async () => expect(await page.evaluate(() => document.documentElement.scrollWidth)).toBe(400);
+  await page.setViewportSize({ width: 400, height: 780 });
+  await app.open();
+  await app.ask("Compare orders #123 and #456");
+  await app.inspect("tool");
+  await expectFit();
+  await app.button("Close details").click();
+  for (const [name, text] of [
+    ["Traces", "Compare orders"],
+    ["Insights", "Errors by cause"],
+    ["Connect", "Arrivals"],
+  ]) {
+    await app.link(name).click();
+    await expect(page.getByRole("main")).toContainText(text);
+    await expectFit();
+  }
+});
