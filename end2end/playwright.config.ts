@@ -16,6 +16,14 @@ function onPath(program: string): string | undefined {
     });
 }
 
+const unwantedFeatures = [
+  // Each would cost a renderer process in every test.
+  ...["WebUIOmniboxPopup", "WebUIOmniboxAimPopup"],
+  // This list replaces Playwright's own, so it repeats what matters of that.
+  ...["AvoidUnnecessaryBeforeUnloadCheckSync", "DestroyProfileOnBrowserClose", "HttpsUpgrades", "PaintHolding"],
+  ...["AimEnabled", "MediaRouter", "NetworkTimeServiceQuerying", "OptimizationHints", "PreconnectToSearch"],
+];
+
 export default defineConfig({
   testDir: "tests",
   fullyParallel: true,
@@ -31,6 +39,6 @@ export default defineConfig({
     permissions: ["clipboard-read", "clipboard-write"],
     screenshot: "only-on-failure",
     // Without a system Chromium, Playwright falls back to its own download.
-    launchOptions: { executablePath: onPath("chromium") },
+    launchOptions: { executablePath: onPath("chromium"), args: [`--disable-features=${unwantedFeatures.join()}`] },
   },
 });

@@ -14,14 +14,14 @@ test("a message is clamped at 300 whole characters, with its markdown intact", a
 });
 
 test("a state card shows the changed keys, or the full state", async ({ app, server }) => {
-  const state = (step: number) => ({ conversation: { step, language: "en" } });
+  const state = (step: number) => ({ step, language: "en" });
   await server.send(...turn("t1", {}, { kind: "state", input: state(1), output: state(2) }));
   await app.open("/?conversation=c1");
   const card = app.cards("state");
-  await expect(card.locator(".before .entry")).toHaveText(["conversation.step: 1"]);
-  await expect(card.locator(".after .entry")).toHaveText(["conversation.step: 2"]);
+  await expect(card.locator(".before .entry")).toHaveText(["step: 1"]);
+  await expect(card.locator(".after .entry")).toHaveText(["step: 2"]);
   await app.button("Full state").click();
-  await expect(card.locator(".after")).toContainText('conversation.language: "en"');
+  await expect(card.locator(".after")).toContainText('language: "en"');
   await app.button("Changed keys").click();
   await expect(card).not.toContainText("language");
 });

@@ -1,3 +1,4 @@
+import { during, turn } from "../support/data";
 import { expect, test } from "../support/fixtures";
 
 test("a message shows its steps, their details, and the conversation's traces", async ({ app, page, server }) => {
@@ -94,7 +95,8 @@ test("clicking an answer selects and opens its turn", async ({ app }) => {
   await app.button("Collapse All").click();
   await app.answers.first().click();
   await expect(app.turns.first()).toHaveClass(/marked/);
-  await expect(app.cards("message")).toHaveText([/Hello!/]);
+  await expect(app.turns.first()).toContainText("Total:");
+  await expect(app.turns.last()).not.toContainText("Total:");
 });
 
 test("a message that cannot be sent says why and stays a draft", async ({ app, server }) => {
@@ -110,4 +112,34 @@ test("a message that cannot be sent says why and stays a draft", async ({ app, s
   await app.button("Send").click();
   await expect(app.answers).toHaveText(["You are welcome!"]);
   await expect(problem).toBeHidden();
+});
+
+test("a trigger is fired with an edited payload", async ({ app, page }) => {
+  const payload = page.getByLabel("Payload of order.shipped");
+  await app.open();
+  await app.button("Trigger").click();
+  await payload.fill("{");
+  await app.button("Fire order.shipped").click();
+  await expect(app.chat.getByRole("alert")).toContainText("not valid JSON");
+  await payload.fill('{"orderId": "789"}');
+  await app.button("Fire order.shipped").click();
+  await expect(app.answers.first()).toContainText("order #789 is on its way");
+});
+
+test("a tool's image shows in the chat", async ({ app }) => {
+  await app.open();
+  await app.ask("Draw a chart of my orders");
+  const image = app.chat.getByRole("img", { name: "Image from drawChart" });
+  await expect.poll(() => image.evaluate((it: HTMLImageElement) => it.naturalWidth)).toBeGreaterThan(0);
+});
+
+test("a long conversation opens at its end, and loads earlier turns on request", async ({ app, server }) => {
+  await server.send(...Array.from({ length: 60 }, (_, at) => turn(`turn${at}`, during(at, at + 1))).flat());
+  await app.open("/?conversation=c1");
+  await expect(app.turns.last()).toContainText("turn59");
+  await expect(app.turns.last()).toBeInViewport();
+  const shown = await app.turns.count();
+  await app.button("Load earlier turns").click();
+  await expect.poll(() => app.turns.count()).toBeGreaterThan(shown);
+  await expect(app.steps.locator(`[data-turn=turn${59 - shown}]`)).toBeAttached();
 });

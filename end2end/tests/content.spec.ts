@@ -37,7 +37,7 @@ test("markup in any text is readable, runs nothing and keeps the layout", async 
     await expect(page).toHaveTitle(/agent-steps/);
     const overflowing = await page
       .locator("html, .scroll")
-      .evaluateAll((all) => all.filter((it) => it.scrollWidth > it.clientWidth).map((it) => it.ariaLabel ?? it.className));
+      .evaluateAll((all) => all.filter((it) => it.scrollWidth > it.clientWidth).map((it) => it.outerHTML.slice(0, 80)));
     expect.soft(overflowing, url).toEqual([]);
   }
 });

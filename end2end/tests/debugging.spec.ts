@@ -42,6 +42,7 @@ test.describe("a tool that needs approval", () => {
 
     await app.button("Close the comparison").click();
     await expect(app.cards("message")).toContainText("Refunded 10 dollars.");
+    await expect(app.link("Open fork 1")).toBeVisible();
     await app.button("More").click();
     const download = page.waitForEvent("download");
     await app.link("Save turn as test").click();

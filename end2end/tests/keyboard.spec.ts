@@ -53,3 +53,16 @@ for (const order of ["after", "before"]) {
     await expect(app.chat.locator(".question")).toHaveText(["你好吗"]);
   });
 }
+
+test("focus stays in the composer after Send and Stop are pressed by key", async ({ app, model, page }) => {
+  const focused = page.locator(".composer :focus");
+  model.hold();
+  await app.open();
+  await app.message.fill("Hi");
+  await app.button("Send").press("Enter");
+  await expect(app.button("Stop")).toBeVisible();
+  await expect(focused).toBeVisible();
+  await app.button("Stop").press("Enter");
+  await expect(app.button("Send")).toBeVisible();
+  await expect(focused).toBeVisible();
+});

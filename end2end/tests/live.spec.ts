@@ -137,3 +137,34 @@ test("a broken configuration shows a banner until it is mended", async ({ app, m
   server.write("agent-steps.toml", helperConfig());
   await expect(page.getByRole("alert")).toBeHidden();
 });
+
+test("moving between pages in mid-run loses nothing", async ({ app, model, page }) => {
+  model.script({ tool: "refund", arguments: { amount: 5 } });
+  const reply = model.hold();
+  await app.open();
+  await app.send("Hi");
+  await app.inspect("tool");
+  await app.link("Open conversation traces").click();
+  await app.rows.click();
+  for (const view of ["Waterfall", "Stats", "Audit log", "Cards"]) {
+    reply.write("la ");
+    await app.button(view).click();
+  }
+  await page.getByRole("searchbox", { name: "Search within the turn" }).fill("refund");
+  for (const name of ["Insights", "Connect", "Traces"]) await app.link(name).click();
+  await app.rows.click();
+  await app.button("More").click();
+  await app.link("Open in Chat").click();
+  await expect(app.answers).toHaveText("la la la la");
+  reply.end("end");
+  await expect(app.turns).toHaveAttribute("data-status", "ok");
+  await expect(app.answers).toHaveText("la la la la end");
+});
+
+test("a model's failure is named in the chat and on its card", async ({ app }) => {
+  await app.open();
+  await app.ask("Hi");
+  await expect(app.turns).toHaveAttribute("data-status", "error");
+  await expect(app.cards("iteration")).toContainText("errored");
+  for (const place of [app.chat, app.cards("llm")]) await expect(place).toContainText("the script has ended");
+});

@@ -21,7 +21,7 @@ test("a Pydantic AI program's tool is seen running before it returns", async ({ 
   model.script({ tool: "lookup_order", arguments: { order_id: "123" } }, "Shipped.");
   const program = spawn(path.join(repository, ".venv/bin/python"), ["main.py"], {
     cwd: server.directory,
-    env: { ...cleanEnv, ...model.env },
+    env: { ...cleanEnv, ...model.env, PYTHONPATH: path.join(repository, "python/src") },
     stdio: ["ignore", "ignore", "inherit"],
   });
   try {

@@ -66,3 +66,29 @@ test("Jump to latest resumes following a streaming answer", async ({ app, model,
   await expect(app.answers.getByText("The end.")).toBeInViewport();
   await expect.poll(() => distanceFromBottom(area)).toBeLessThan(2);
 });
+
+test("a selection in a card stays while its turn goes on", async ({ app, page, server }) => {
+  const done = { output: "Marmalade" };
+  server.keepAlive("t1");
+  await server.send(...turn("t1", { status: "running" }, done));
+  await app.open("/?conversation=c1");
+  await app.steps.getByText("Marmalade").selectText();
+  await server.send(...turn("t1", {}, done, ...Array<object>(20).fill({})));
+  await expect(app.cards("tool")).toHaveCount(21);
+  await app.settle();
+  expect(await page.evaluate(() => getSelection()?.toString())).toBe("Marmalade");
+  await expect(app.cards("tool").first()).toBeInViewport();
+});
+
+test("a long answer keeps its text and its selection when it ends", async ({ app, model, page }) => {
+  const reply = model.hold();
+  await app.open();
+  await app.send("Hi");
+  reply.write(`${"Some words. ".repeat(500)}\n\nMarmalade`);
+  await app.answers.getByText("Marmalade").selectText();
+  reply.end("\n\nThe end.");
+  await expect(app.turns).toHaveAttribute("data-status", "ok");
+  await expect(app.answers).toContainText("The end.");
+  await app.settle();
+  expect(await page.evaluate(() => getSelection()?.toString())).toBe("Marmalade");
+});

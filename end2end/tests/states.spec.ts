@@ -2,8 +2,8 @@ import { shop } from "../support/data";
 import { expect, test } from "../support/fixtures";
 
 for (const [name, url, route, loading] of [
-  ["Traces", "/traces", "**/api/v1/turns?*", "Loading turns"],
-  ["Insights", "/insights", "**/api/v1/insights?*", "Adding up the turns"],
+  ["Traces", "/traces", "/api/v1/turns", "Loading turns"],
+  ["Insights", "/insights", "/api/v1/insights", "Adding up the turns"],
 ]) {
   test(`${name} says what to do when it is empty, loading or failing`, async ({ app, page, server }) => {
     const notice = page.locator(".notice");
@@ -14,7 +14,10 @@ for (const [name, url, route, loading] of [
     await server.send(...shop);
     let fail = () => {};
     const failing = new Promise<void>((resolve) => (fail = resolve));
-    await page.route(route, (request) => failing.then(() => request.abort()));
+    await page.route(
+      ({ pathname }) => pathname === route,
+      (request) => failing.then(() => request.abort()),
+    );
     await app.reload();
     await expect(notice).toContainText(loading);
     fail();

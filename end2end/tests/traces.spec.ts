@@ -126,11 +126,12 @@ test("a search within a turn steps through its matches", async ({ app, page }) =
   await app.open("/traces?turn=lamp");
   await expect(app.turns).toBeVisible();
   const search = page.getByRole("searchbox", { name: "Search within the turn" });
-  await search.fill("place");
-  await expect(app.steps).toContainText("1 of 2");
-  await expect(app.details.getByRole("heading", { level: 2 })).toHaveText("findParcel");
+  await search.fill("depot");
+  await expect(app.steps).toContainText("1 of 3");
+  await expect(app.details.getByRole("heading", { level: 2 })).toHaveText("onMessage");
   await search.press("Enter");
-  await expect(app.details.getByRole("heading", { level: 2 })).toHaveText("findStock");
+  await expect(app.steps).toContainText("2 of 3");
+  await expect(app.details.getByRole("heading", { level: 2 })).toHaveText(/^find/);
   await search.fill("unheard");
   await expect(app.steps).toContainText("No match");
 });
@@ -187,12 +188,13 @@ test("a figure in Insights links to its turns", async ({ app, page }) => {
     [/^Failed turns\s*1/, [/invoice/]],
     [/mailbox is full/, [/invoice/]],
     [/^findParcel$/, [/lamp/]],
-    [/: cost \$0\.2500$/, [/lamp/]],
   ];
   for (const [name, rows] of figures) {
     await page.getByRole("link", { name }).click();
-    await expect(app.rows).toContainText(rows);
-    if (!name.source.includes("cost")) await expect(app.rows).toHaveCount(rows.length);
+    await expect(app.rows).toHaveText(rows);
     await page.goBack();
   }
+  await page.getByRole("link", { name: /: cost \$0\.2500$/ }).click();
+  await expect(page).toHaveURL(/from=.*to=/);
+  await expect(app.rows.first()).toContainText("lamp");
 });
