@@ -198,8 +198,7 @@ async fn attempt_until_done(run: &Run, place: &Place, ask: Ask<'_>) -> Result<Mo
                 ..record
             });
         }
-        let error =
-            format!("{} Trying again in {}.", failure.message, format::duration(Some(wait.as_secs_f64() * 1e3)));
+        let error = format!("{} Trying again in {:.1}s.", failure.message, wait.as_secs_f64());
         run.show(vec![run.ending(&place.id(&name_in_id(attempt)), Some(&error))]).await;
         tokio::time::sleep(wait).await;
         attempt += 1;

@@ -53,7 +53,9 @@ pub async fn store(
     reading: Reading,
     heartbeats: Vec<String>,
 ) -> Result<Receipt> {
-    let last = reading.updates.last().map(|update| (update.project.clone(), update.turn_id.clone()));
+    let turn_id = reading.updates.last().map(|update| update.turn_id.clone());
+    let mut of_turn = reading.updates.iter().rev().filter(|update| Some(&update.turn_id) == turn_id.as_ref());
+    let project = of_turn.find_map(|update| update.project.clone());
     let mut receipt = app.live.ingest(origin, reading.updates, heartbeats).await?;
     receipt.rejected += reading.skipped;
     app.live.metrics.count_spans(0, reading.skipped);
@@ -64,14 +66,13 @@ pub async fn store(
         .iter_mut()
         .for_each(|reason| *reason = redactor.text(&crate::trace::shorten(reason, 400)).into_owned());
     if receipt.accepted > 0 || receipt.rejected > 0 && !route.starts_with("/api") {
-        let ((project, turn_id), problem) = (last.unzip(), receipt.reasons.first().cloned());
         app.live.metrics.note_arrival(Arrival {
             at: now(),
             route: route.into(),
-            project: project.flatten().map(|name| redactor.text(&crate::trace::shorten(&name, 100)).into_owned()),
+            project: project.map(|name| redactor.text(&crate::trace::shorten(&name, 100)).into_owned()),
             turn_id,
             spans: receipt.accepted,
-            problem,
+            problem: receipt.reasons.first().cloned(),
         });
     }
     Ok(receipt)

@@ -145,7 +145,7 @@ impl Redactor {
     pub fn field(&self, key: &str, value: &mut Value) {
         match value {
             Value::String(text) if !text.is_empty() && SECRET_KEY.is_match(key) => *text = MASK.into(),
-            Value::Array(items) => items.iter_mut().for_each(|item| self.field(key, item)),
+            Value::Array(items) if SECRET_KEY.is_match(key) => items.iter_mut().for_each(|item| self.field(key, item)),
             other => self.value(other),
         }
     }

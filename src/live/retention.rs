@@ -20,12 +20,14 @@ pub struct Retention {
 
 pub(super) async fn enforce(live: Arc<Live>, retention: Retention) {
     loop {
-        let started = std::time::Instant::now();
+        let mut started = std::time::Instant::now();
         match round(&live, retention).await {
             Ok(0) => {}
             Ok(turns) => {
                 tracing::info!(turns, "retention deleted old turns");
                 live.publish(vec![(Audience::default(), Event::Reset)]).await;
+                // Time spent deleting was needed; only looking in vain is rationed.
+                started = std::time::Instant::now();
             }
             Err(error) => tracing::error!(%error, "retention failed"),
         }

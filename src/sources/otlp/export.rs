@@ -94,6 +94,8 @@ fn span(turn: &Turn, mut detail: SpanDetail) -> Value {
         parent_id: None,
         started_at: None,
         ended_at: None,
+        conversation_id: turn.conversation_id.clone(),
+        user_id: turn.user_id.clone(),
         ..detail.into()
     };
     fields[NATIVE] = json!(native);

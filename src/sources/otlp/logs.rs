@@ -65,11 +65,14 @@ impl Logs {
         let Logged { exchange, pieces } = self.0.entry((log.trace_id.clone(), log.span_id.clone())).or_default();
         let earlier = exchange.sent.len();
         exchange.add(&log);
-        if log.start_ns > 0 && exchange.sent.len() == earlier + 1 {
-            // Records with the same time keep the order of their request.
-            let same_time = format!("{LOGGED_MESSAGE}{:020}", log.start_ns);
-            let key = (0..).map(|count| format!("{same_time}.{count:04}")).find(|key| !pieces.contains_key(key));
-            pieces.extend(key.zip(exchange.sent.pop()));
+        if exchange.sent.len() == earlier + 1
+            && let Some(message) = exchange.sent.pop()
+        {
+            // Records with the same time keep the order of their request. Across requests, instructions come first,
+            // and the hash tells a new message from one sent again.
+            let (place, rank) = (pieces.len(), u8::from(message["role"] != "system"));
+            let hash = blake3::hash(message.to_string().as_bytes()).to_hex();
+            pieces.insert(format!("{LOGGED_MESSAGE}{:020}.{place:05}.{rank}.{}", log.start_ns, &hash[..8]), message);
         }
     }
 

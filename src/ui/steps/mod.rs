@@ -68,7 +68,12 @@ impl Panel {
 
     pub fn set_open(self, turn_id: &Arc<str>, item: Item, is_open: bool) {
         if untrack(|| self.is_open(turn_id, item)) != is_open {
-            self.folding.write().chosen.insert((turn_id.clone(), item), is_open);
+            let mut folding = self.folding.write();
+            folding.chosen.insert((turn_id.clone(), item), is_open);
+            // A turn that is opened shows its steps, not a second layer to open.
+            if is_open && item == Item::Top {
+                folding.closed_turns.remove(turn_id);
+            }
         }
     }
 

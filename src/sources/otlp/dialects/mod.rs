@@ -18,8 +18,7 @@ use crate::{
 };
 
 /// Senders mix conventions, so every dialect sees every span. The first to fill a field has it.
-const DIALECTS: [fn(&Raw, &mut SpanUpdate); 8] = [
-    agent_steps::read,
+const DIALECTS: [fn(&Raw, &mut SpanUpdate); 7] = [
     botpress::read,
     open_inference::read,
     vercel::read,
@@ -30,6 +29,10 @@ const DIALECTS: [fn(&Raw, &mut SpanUpdate); 8] = [
 ];
 
 pub(super) fn interpret(raw: &Raw, update: &mut SpanUpdate) {
+    if let Some(exported) = agent_steps::read(raw) {
+        *update = exported;
+        return;
+    }
     for read in DIALECTS {
         read(raw, update);
     }

@@ -1,6 +1,8 @@
 //! Driving an Agno or AG-UI agent. Each request is a leg, whose events are journaled so that a pause between
 //! two legs survives a restart.
 
+mod requests;
+
 use std::{collections::BTreeMap, time::Duration};
 
 use eventsource_stream::Eventsource;
@@ -13,13 +15,12 @@ use super::{
     root_cause,
     run::{Run, Stop},
     tool_step::decided,
-    tools::request_to,
 };
 use crate::{
     config::{Protocol, Remote, Runner},
     live::now,
     sources::{Target, ag_ui, agno},
-    trace::{Decision, Kind, SpanUpdate, Status, Time, Verdict, chat, text_of},
+    trace::{Decision, Kind, SpanUpdate, Status, Time, text_of},
 };
 
 const EVENTS_AT_ONCE: usize = 256;
@@ -120,98 +121,6 @@ impl Session<'_> {
         ancestry.take(16).any(|span| span.kind == Some(Kind::Agent) && span.task.is_some())
     }
 
-    fn post(&self, path: &str) -> Result<reqwest::RequestBuilder, Stop> {
-        let mut endpoint = self.remote.endpoint.clone();
-        if self.remote.protocol == Protocol::Agno {
-            endpoint.url = format!("{}{path}", endpoint.url.trim_end_matches('/').trim_end_matches("/runs"));
-        }
-        Ok(request_to(&self.run.agents.http().map_err(Stop::Failed)?, &endpoint).header("accept", "text/event-stream"))
-    }
-
-    fn agno_request(&self, decisions: &[(SpanUpdate, Decision)]) -> Result<reqwest::RequestBuilder, Stop> {
-        let request = &self.run.request;
-        let mut form = vec![("session_id", request.conversation_id.clone()), ("stream", "true".into())];
-        form.extend(request.user_id.clone().map(|user| ("user_id", user)));
-        if decisions.is_empty() {
-            form.push(("message", request.user_text()));
-            return Ok(self.post("/runs")?.form(&form));
-        }
-        let is_team = self.run_event["event"] == "TeamRunPaused";
-        let field = if is_team { "requirements" } else { "tools" };
-        let mut answers = self.run_event[field].clone();
-        for answer in answers.as_array_mut().into_iter().flatten().filter_map(Value::as_object_mut) {
-            let tool = if is_team {
-                answer.get_mut("tool_execution").and_then(Value::as_object_mut)
-            } else {
-                Some(&mut *answer)
-            };
-            let Some(tool) = tool else { continue };
-            let Some((_, decision)) =
-                decisions.iter().find(|(span, _)| attribute(span, "tool_call_id") == tool.get("tool_call_id"))
-            else {
-                continue;
-            };
-            let verdict = [json!(decision.decision == Verdict::Approve), json!(decision.reason)];
-            tool.extend(["confirmed".into(), "confirmation_note".into()].into_iter().zip(verdict.clone()));
-            if let Some(mut edited) = decision.input.clone() {
-                self.run
-                    .agents
-                    .live
-                    .rules()
-                    .redactor
-                    .restore(&mut edited, tool.get("tool_args").unwrap_or(&Value::Null));
-                tool.insert("tool_args".into(), edited);
-            }
-            if is_team {
-                answer.extend(["confirmation".into(), "confirmation_note".into()].into_iter().zip(verdict));
-            }
-        }
-        form.push((field, answers.to_string()));
-        Ok(self.post(&format!("/runs/{}/continue", text_of(&self.run_event["run_id"])))?.form(&form))
-    }
-
-    fn ag_ui_request(
-        &self,
-        leg: u32,
-        decisions: &[(SpanUpdate, Decision)],
-        state: &Value,
-    ) -> Result<reqwest::RequestBuilder, Stop> {
-        let (run, mut resume) = (self.run, Vec::new());
-        let spoken = |message: &&Value| {
-            (message["role"] == "user" || message["role"] == "assistant") && !chat::text(message).is_empty()
-        };
-        let history = run.after.lock().history.clone();
-        let mut messages: Vec<Value> =
-            history.iter().filter(spoken).map(|m| json!({"role": m["role"], "content": chat::text(m)})).collect();
-        for (span, decision) in decisions {
-            let (call_id, approved) = (attribute(span, "tool_call_id"), decision.decision == Verdict::Approve);
-            if let Some(id) = attribute(span, "interrupt_id") {
-                resume.push(json!({"interruptId": id, "status": "resolved", "payload": {"approved": approved, "reason": decision.reason}}));
-                continue;
-            }
-            let function = json!({"name": span.name, "arguments": span.input.as_ref().map_or("{}".into(), text_of)});
-            let answer = json!({"accepted": approved, "note": decision.reason}).to_string();
-            let at = messages.iter().position(|message| message["role"] == "tool").unwrap_or(messages.len());
-            messages.insert(
-                at,
-                json!({"role": "assistant", "toolCalls": [{"id": call_id, "type": "function", "function": function}]}),
-            );
-            messages.push(json!({"role": "tool", "toolCallId": call_id, "content": answer}));
-        }
-        messages
-            .iter_mut()
-            .enumerate()
-            .for_each(|(index, message)| message["id"] = format!("{}-{index}", run.request.conversation_id).into());
-        let mut body = json!({
-            "threadId": run.request.conversation_id, "runId": format!("{}-{leg}", run.turn_id), "messages": messages,
-            "state": state, "tools": [], "context": [], "forwardedProps": {},
-        });
-        if !resume.is_empty() {
-            body["resume"] = resume.into();
-        }
-        Ok(self.post("")?.json(&body))
-    }
-
     async fn stream(&mut self, leg: u32, decisions: &[(SpanUpdate, Decision)]) -> Result<Vec<(Time, Value)>, Stop> {
         let request = match &self.reader {
             Reader::Agno(_) => self.agno_request(decisions)?,
@@ -310,8 +219,4 @@ impl Session<'_> {
         after.history.push(json!({"role": "assistant", "content": answer}));
         Ok(answer)
     }
-}
-
-fn attribute<'a>(span: &'a SpanUpdate, name: &str) -> Option<&'a Value> {
-    span.attributes.as_ref()?.get(name)
 }

@@ -1,0 +1,37 @@
+//! What the pages ask of the browser directly.
+
+use leptos::{html, prelude::*};
+use wasm_bindgen::JsCast;
+
+pub fn write_clipboard(text: &str) {
+    if window().is_secure_context() {
+        return drop(window().navigator().clipboard().write_text(text));
+    }
+    // Over plain HTTP, beyond localhost, only the old way is allowed.
+    let Some((field, body)) = document().create_element("textarea").ok().zip(document().body()) else { return };
+    field.set_text_content(Some(text));
+    body.append_child(&field).ok();
+    field.unchecked_ref::<web_sys::HtmlTextAreaElement>().select();
+    document().unchecked_ref::<web_sys::HtmlDocument>().exec_command("copy").ok();
+    field.remove();
+}
+
+pub fn closest(event: &web_sys::Event, selector: &str) -> Option<web_sys::Element> {
+    event.target()?.dyn_into::<web_sys::Element>().ok()?.closest(selector).ok()?
+}
+
+pub fn has_selection() -> bool {
+    window().get_selection().ok().flatten().is_some_and(|selection| !selection.is_collapsed())
+}
+
+pub fn set_title(page: &'static str) {
+    Effect::new(move || document().set_title(&format!("{page} · agent-steps")));
+}
+
+pub fn focus_within(holder: NodeRef<html::Div>, selector: &str) {
+    if let Some(element) =
+        holder.try_get_untracked().flatten().and_then(|holder| holder.query_selector(selector).ok()?)
+    {
+        element.unchecked_into::<web_sys::HtmlElement>().focus().ok();
+    }
+}
