@@ -99,3 +99,14 @@ def test_mcp_searches_and_reads_in_answers_that_fit_a_context_window(server, tmp
             assert (await session.call_tool("read_turn", {"turn_id": "third"})).is_error
 
     asyncio.run(talk())
+
+
+def test_reading_needs_no_working_configuration(run, tmp_path):
+    (tmp_path / "agent-steps.toml").write_text("[agents.helper")
+    for args in [["traces"], ["show", "first"], ["export"]]:
+        assert "Where is my parcel?" in run(*args).stdout
+
+
+def test_variables_set_for_chat_and_import_do_not_filter(run):
+    env = {"AGENT_STEPS_AGENT": "other", "AGENT_STEPS_PROJECT": "other", "AGENT_STEPS_FILTER_STATUS": "ok"}
+    assert [turn["id"] for turn in json.loads(run("traces", "--json", env=env).stdout)["turns"]] == ["first"]

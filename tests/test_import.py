@@ -3,9 +3,11 @@
 import gzip
 import json
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from support import wait_until
 from support.traces import FIXTURES, assert_turns, detail, expected_turns, native, of_kind, pick
 
 FORMATS = FIXTURES / "formats"
@@ -131,3 +133,11 @@ def test_agno_reasoning_and_state_become_cards(server):
 def test_a_file_can_be_put_under_a_project(server):
     load(server, json.dumps({"spans": [native("t", "root", "handler")]}).encode(), project="archive")
     assert server.turn("t")["project"] == "archive"
+
+
+def test_a_long_import_reports_its_progress(server):
+    spans = [{"turn_id": f"t{at // 10}", "id": f"s{at}", "kind": "tool", "status": "ok"} for at in range(20_000)]
+    with ThreadPoolExecutor() as pool:
+        imported = pool.submit(server.post, "/api/v1/import", {"spans": spans}, job="mine")
+        progress = wait_until(lambda: (it := server.get("/api/v1/import", job="mine"))["total"] and it, "progress")
+    assert 0 < progress["done"] <= progress["total"] == imported.result()["spans"] == 20_000

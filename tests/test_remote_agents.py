@@ -1,12 +1,15 @@
 """Chatting with a real Agno server, over its own protocol and over AG-UI."""
 
+import json
 from contextlib import closing
 
 import httpx
 import pytest
+from ag_ui.core import RunAgentInput
 
 from support import wait_until
 from support.agent_os import AgentOS
+from support.agents import Raw, ToolServer, decide
 from support.process import free_port
 from support.traces import detail, of_kind, pick
 
@@ -195,3 +198,27 @@ def test_a_saved_test_drives_the_agent_and_fails_when_its_expectation_does(serve
     path.write_text(saved.replace("lookup_order", "track_parcel"))
     result = cli("test", "--config", server.config_path, path)
     assert result.returncode == 1 and "track_parcel" in result.stdout and "lookup_order" in result.stdout
+
+
+def test_an_ag_ui_interrupt_pauses_the_turn_and_its_decision_resumes_the_run(start_server):
+    def run(request):
+        ids = {"threadId": request["threadId"], "runId": request["runId"]}
+        events = [{"type": "RUN_STARTED", **ids}]
+        if "resume" in request:
+            events += [
+                {"type": "TEXT_MESSAGE_CHUNK", "messageId": "m", "delta": "Sent."},
+                {"type": "RUN_FINISHED", **ids},
+            ]
+        else:
+            interrupts = [{"id": "ask-1", "reason": "confirmation", "message": "Send it?"}]
+            events += [{"type": "RUN_FINISHED", **ids, "outcome": {"type": "interrupt", "interrupts": interrupts}}]
+        return Raw("".join(f"data: {json.dumps(event)}\n\n" for event in events).encode(), 200, "text/event-stream")
+
+    with closing(ToolServer()) as agent:
+        agent.answers["run"] = run
+        server = start_server(f'agents.mailer.ag_ui = "{agent.url}/run"')
+        (question,) = of_kind(server.send("Mail it"), "tool")
+        assert question["status"] == "paused"
+        assert pick(decide(server, question), "status", "final_text") == ("ok", "Sent.")
+        (answer,) = RunAgentInput.model_validate(agent.runs[1][1]).resume
+        assert (answer.interrupt_id, answer.payload["approved"]) == ("ask-1", True)

@@ -91,3 +91,9 @@ def test_a_deleted_conversation_is_gone_from_everywhere(server):
     assert server.http.get("/api/v1/export").text.count('"private/1"') == 0
     assert server.get("/api/v1/stats")["turns"] == server.get("/api/v1/insights")["total"]["turns"] == len(TURNS) + 2
     assert server.http.delete("/api/v1/conversations/private%2F1").status_code == 404
+
+
+def test_a_pasted_id_finds_its_turn_or_its_conversation(server):
+    server.post_spans(native("4bf9-2f35", "root", "handler", conversation_id="parcel"))
+    assert found(server, " 4bf9-2f35 ") == {"4bf9-2f35"}
+    assert found(server, "parcel") == {"4bf9-2f35", "english", "tool"}

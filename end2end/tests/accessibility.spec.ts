@@ -33,10 +33,29 @@ test("Chat passes axe in both themes", async ({ app, page, server }) => {
   await expectAccessible(page, "with steps");
 });
 
+test("an open menu passes axe in both themes", async ({ app, page, server }) => {
+  await server.send(...shop);
+  await app.open();
+  await app.button("History").click();
+  await expect(page.getByRole("link", { name: /invoice/ })).toBeVisible();
+  await expectAccessible(page, "History");
+});
+
+test.describe(() => {
+  test.use({ serverOptions: { env: { AGENT_STEPS_TOKEN: "a-token-for-the-browser-tests" } } });
+
+  test("signing in passes axe in both themes", async ({ app, page }) => {
+    await page.goto("/");
+    await expect(app.button("Sign in")).toBeVisible();
+    await expectAccessible(page, "signing in");
+  });
+});
+
 for (const [name, url, text] of [
   ["a turn's cards", "/traces?conversation=c1&turn=invoice&span=s1", "Copy"],
   ["the waterfall", "/traces?turn=lamp&span=s1&view=waterfall", "zeppelin"],
   ["the stats", "/traces?turn=lamp&view=stats", "Slowest step"],
+  ["the event log", "/traces?turn=lamp&view=audit", "Download as JSON"],
   ["a comparison", "/traces?turn=lamp&compare=invoice", "First divergence"],
   ["Insights", "/insights", "Errors by cause"],
   ["Connect", "/connect", "Received"],

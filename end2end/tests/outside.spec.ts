@@ -90,3 +90,28 @@ test("a file can be dropped on any page", async ({ app, page }) => {
   await expect(page).toHaveURL("/connect");
   await expect(app.region("Import")).toContainText(/run\.jsonl.*1 turn/s);
 });
+
+test("Raw spans shows the plumbing that was folded away", async ({ app, page, server }) => {
+  await server.send(...turn("t1", {}, { kind: "other", name: "RunnableSequence", folded: true }, {}));
+  await app.open("/?conversation=c1");
+  await expect(app.cards("tool")).toBeVisible();
+  await expect(app.steps).not.toContainText("RunnableSequence");
+  await page.getByLabel("Raw spans").check();
+  await expect(app.steps).toContainText("RunnableSequence");
+});
+
+test("a member shows what its steps cost, and its answer if it has no steps", async ({ app, server }) => {
+  const call = { kind: "llm", parent_id: "s0", usage: { input_tokens: 100, output_tokens: 7 }, cost_usd: 0.25 };
+  await server.send(...turn("t1", {}, { kind: "agent" }, call, call, { kind: "agent", output: "Three leads" }));
+  await app.open("/?conversation=c1");
+  await expect(app.cards("agent").first().locator(".spend").first()).toHaveText(/200.*14.*\$0\.5000/);
+  await expect(app.cards("agent").last()).toContainText("Three leads");
+});
+
+test("outside traffic does not push a chat out of History", async ({ app, page, server }) => {
+  await server.api("conversations/mine/messages?wait=true", { text: "Thanks" });
+  await server.send(...Array.from({ length: 60 }, (_, at) => turn(`t${at}`, { conversation_id: `c${at}` })).flat());
+  await app.open();
+  await app.button("History").click();
+  await expect(page.getByRole("link", { name: /^Thanks/ })).toBeVisible();
+});

@@ -198,3 +198,11 @@ test("a figure in Insights links to its turns", async ({ app, page }) => {
   await expect(page).toHaveURL(/from=.*to=/);
   await expect(app.rows.first()).toContainText("lamp");
 });
+
+test("a list of running turns loses a turn when it ends", async ({ app, server }) => {
+  await server.send(...turn("busy", { status: "running" }));
+  await app.open("/traces?status=running");
+  await expect(app.rows).toHaveText([/busy/]);
+  await server.send(...turn("busy"));
+  await expect(app.rows).toHaveCount(0);
+});

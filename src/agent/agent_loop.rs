@@ -10,15 +10,20 @@ use super::{
     model_step::{self, Ask},
     run::{Run, Stop},
     tool_step,
-    tools::Toolbox,
+    tools::{Outcome, Toolbox},
 };
 use crate::{
     config::{Agent, Limits, Runner},
-    trace::{Kind, SpanUpdate, chat::Message, format},
+    trace::{
+        Kind, SpanUpdate,
+        chat::{Message, ToolCall},
+        format,
+    },
 };
 
 const REASONING: &str =
     "Use `think` to plan before you act, and `analyze` to check a result. Correct yourself when you were wrong.";
+const NO_RESULT: &str = "The turn was stopped before this call had a result.";
 
 /// Where in the turn a step's spans go.
 #[derive(Clone)]
@@ -119,19 +124,10 @@ async fn iterate(run: &Run, place: &Place, agent: &Agent, mut messages: Vec<Valu
             );
         }
 
-        let (calls, state) = (Message::read(&reply.message, "assistant").tool_calls, run.state());
-        let steps =
-            calls.iter().enumerate().map(|(index, call)| tool_step::call(run, &inside, index, call, &toolbox, &state));
-        let outcomes = join_all(steps).await;
-        outcomes.iter().flatten().for_each(|outcome| run.after.lock().state.apply(&outcome.state));
-        let outcomes = settle(outcomes)?;
+        let calls = Message::read(&reply.message, "assistant").tool_calls;
         let said = crate::trace::chat::text(&reply.message);
-        let results = calls.iter().zip(&outcomes).map(|(call, outcome)| outcome.to_message(&call.id));
-        let added: Vec<Value> = [reply.message].into_iter().chain(results).collect();
-        if !place.in_member {
-            run.after.lock().history.extend(added.iter().cloned());
-        }
-        messages.extend(added);
+        let results = call_tools(run, &inside, &reply.message, &calls, &toolbox).await?;
+        messages.extend([reply.message].into_iter().chain(results));
 
         if calls.is_empty() {
             end("message_sent", None).await;
@@ -145,6 +141,37 @@ async fn iterate(run: &Run, place: &Place, agent: &Agent, mut messages: Vec<Valu
     }
     let limit = format::count(agent.limits.iterations.into(), "iteration");
     Err(Stop::Failed(format!("Stopped at the limit of {limit} (`max_iterations`) with no answer.")))
+}
+
+/// Returns a message for each call. The conversation remembers each result as it comes, so after a stop the model
+/// still knows what was done.
+async fn call_tools(
+    run: &Run,
+    place: &Place,
+    reply: &Value,
+    calls: &[ToolCall],
+    toolbox: &Toolbox,
+) -> Result<Vec<Value>, Stop> {
+    let state = &run.state();
+    let first_result = (!place.in_member).then(|| {
+        let history = &mut run.after.lock().history;
+        history.push(reply.clone());
+        history.extend(calls.iter().map(|call| Outcome::failed(NO_RESULT).to_message(&call.id)));
+        history.len() - calls.len()
+    });
+    let steps = calls.iter().enumerate().map(|(index, call)| async move {
+        let outcome = tool_step::call(run, place, index, call, toolbox, state).await?;
+        let (mut after, message) = (run.after.lock(), outcome.to_message(&call.id));
+        after.state.apply(&outcome.state);
+        if let Some(first) = first_result {
+            after.history[first + index] = message.clone();
+        }
+        Ok((outcome.state, message))
+    });
+    let outcomes = join_all(steps).await;
+    // Again in the order of the calls, so that the state does not depend on which was faster.
+    outcomes.iter().flatten().for_each(|(change, _)| run.after.lock().state.apply(change));
+    Ok(settle(outcomes)?.into_iter().map(|(_, message)| message).collect())
 }
 
 /// The results of work done in parallel. If any part was cancelled or waits, so does the whole.

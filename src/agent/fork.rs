@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     config::{Model, Runner},
-    trace::{Origin, commands::Fork},
+    trace::{Origin, Status, commands::Fork},
 };
 
 impl Agents {
@@ -22,8 +22,9 @@ impl Agents {
     pub async fn fork(self: &Arc<Self>, turn_id: &str, span_id: &str, change: Fork) -> Result<String, Refusal> {
         let live = &self.live;
         let turn = live.store.listed_turn(turn_id).await?.ok_or_else(|| Refusal::no_turn(turn_id))?;
-        let (span, _) = live.store.span(turn_id, span_id).await?.ok_or_else(|| Refusal::no_span(turn_id, span_id))?;
-        let original = Journal::load(live, turn_id).await?;
+        let (span, payload) =
+            live.store.span(turn_id, span_id).await?.ok_or_else(|| Refusal::no_span(turn_id, span_id))?;
+        let mut original = Journal::load(live, turn_id).await?;
         let recorded = original.get::<Request>(REQUEST).zip(original.get::<Context>(BEFORE));
         let Some((mut request, before)) = recorded.filter(|_| turn.origin == Origin::BuiltIn) else {
             return Err(Refusal::Conflict(
@@ -33,6 +34,12 @@ impl Agents {
         };
         if !span.status.is_finished() {
             return Err(Refusal::Conflict("this step has not finished; fork from one that has".into()));
+        }
+        // A call that was stopped left no record, but can still be given a result.
+        let is_call = span.kind.is_tool_call() && payload.attributes.contains_key("tool_call_id");
+        if is_call && change.output.is_some() && original.get::<ToolRecord>(span_id).is_none() {
+            let arguments = payload.input.unwrap_or_default();
+            original.put(live, span_id, &ToolRecord { name: span.name, arguments, outcome: Outcome::default() });
         }
         let tool = original.get::<ToolRecord>(span_id);
         if change.output.is_some() && tool.is_none() {
@@ -48,7 +55,7 @@ impl Agents {
         let is_tool = |step: &&str| original.get::<ToolRecord>(step).is_some();
         let step = span_id.strip_suffix(".message").filter(is_tool).unwrap_or(span_id);
         let iteration = Some(step).filter(is_tool).and_then(|step| Some(step.rsplit_once('.')?.0));
-        let reused = reused_steps(&original, step, iteration);
+        let reused = reused_steps(&original, step, iteration, turn.status == Status::Ok);
         for step in &reused {
             entries.push(match tool.clone().zip(change.output.clone()).filter(|_| step == span_id) {
                 Some((call, result)) => {
@@ -91,15 +98,15 @@ fn apply(request: &mut Request, change: &Fork) -> Result<(), Refusal> {
 }
 
 /// From a tool call, everything up to it and the calls made along with it. From any other step, everything
-/// before it, so that the step itself runs again.
-fn reused_steps(journal: &Journal, span_id: &str, tools_iteration: Option<&str>) -> Vec<String> {
+/// before it, so that the step itself runs again. An answer is always written again.
+fn reused_steps(journal: &Journal, span_id: &str, tools_iteration: Option<&str>, has_answer: bool) -> Vec<String> {
     let is_call = |step: &str| journal.get::<ModelRecord>(step).is_some() || journal.get::<ToolRecord>(step).is_some();
     let calls: Vec<&str> = journal.steps().into_iter().map(|(_, step)| step).filter(|step| is_call(step)).collect();
     let first_within = |id: &str| calls.iter().position(|step| is_within(step, id));
     let enclosing = std::iter::successors(Some(span_id), |id| Some(id.rsplit_once('.')?.0));
     let cut = match span_id {
         ROOT => 0,
-        _ => enclosing.into_iter().find_map(first_within).unwrap_or(calls.len().saturating_sub(1)),
+        _ => enclosing.into_iter().find_map(first_within).unwrap_or(calls.len().saturating_sub(has_answer.into())),
     };
     let is_reused =
         |(index, step): &(usize, &&str)| *index < cut || tools_iteration.is_some_and(|id| is_within(step, id));

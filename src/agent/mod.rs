@@ -30,6 +30,7 @@ use std::{
 
 use parking_lot::Mutex;
 pub use settings::Settings;
+pub use start::OWN_PROJECT;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{

@@ -31,14 +31,20 @@ pub struct Settings {
 
 impl Settings {
     /// With no `path`, `agent-steps.toml` is read from the working directory whenever it is there.
-    pub fn load(path: Option<PathBuf>, model: Option<Model>, debug: u8) -> Result<Self, Problem> {
+    pub fn load(path: Option<PathBuf>, model: Option<Model>, debug: u8) -> Self {
         let loaded = Mutex::new(Loaded { text: Ok(String::new()), config: Arc::default(), problem: None });
         let settings =
             Self { must_exist: path.is_some(), path: path.unwrap_or(FILE_NAME.into()), model, debug, loaded };
-        let text = settings.read()?;
-        let config = Config::parse(&text, &settings.path, settings.model.as_ref())?;
-        *settings.loaded.lock() = Loaded { text: Ok(text), config: config.into(), problem: None };
-        Ok(settings)
+        let text = settings.read();
+        let parsed = text.clone().and_then(|text| Config::parse(&text, &settings.path, settings.model.as_ref()));
+        let problem = parsed.as_ref().err().cloned();
+        *settings.loaded.lock() = Loaded { text, config: parsed.unwrap_or_default().into(), problem };
+        settings
+    }
+
+    /// Fails if the file is broken.
+    pub fn checked(mut self) -> Result<Self, Problem> {
+        self.loaded.get_mut().problem.take().map_or(Ok(self), Err)
     }
 
     fn read(&self) -> Result<String, Problem> {

@@ -20,6 +20,8 @@ use crate::{
     },
 };
 
+/// The project that turns started here are filed under.
+pub const OWN_PROJECT: &str = "agent-steps";
 const LONGEST_ID: usize = 200;
 const MOST_RUNS: usize = 1_000;
 
@@ -75,7 +77,7 @@ impl Request {
             agent: Some(self.agent.clone()),
             input: Some(input),
             attributes: journal::object(json!({"params": params, "instructions": instructions})),
-            project: Some("agent-steps".into()),
+            project: Some(OWN_PROJECT.into()),
             conversation_id: Some(self.conversation_id.clone()),
             user_id: self.user_id.clone(),
             forked_from: self.fork.as_ref().map(|fork| fork.turn_id.clone()),
@@ -145,7 +147,7 @@ impl Agents {
     /// `entries` are those already put into `journal`.
     pub(super) async fn start(
         self: &Arc<Self>,
-        request: Request,
+        mut request: Request,
         mut journal: Journal,
         mut entries: Vec<JournalEntry>,
     ) -> Result<String, Refusal> {
@@ -155,6 +157,9 @@ impl Agents {
                     "a {what} id must be 1 to {LONGEST_ID} bytes with no control characters"
                 )));
             }
+        }
+        if !matches!(request.runner, Runner::Remote(_)) {
+            request.user_id = request.user_id.map(|id| self.live.rules().redactor.identity(id));
         }
         let (turn_id, conversation_id) = (new_id(), request.conversation_id.clone());
         let waits = request.trigger.is_some() && request.fork.is_none() && request.test.is_none();

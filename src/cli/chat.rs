@@ -133,7 +133,9 @@ impl Session {
         {
             let choice = match answer.trim() {
                 "" => continue,
-                "y" | "Y" | "yes" => Ok(Decide { decision: Verdict::Approve, input: None, reason: None }),
+                yes if matches!(yes.to_lowercase().as_str(), "y" | "yes") => {
+                    Ok(Decide { decision: Verdict::Approve, input: None, reason: None })
+                }
                 json if json.starts_with('{') => {
                     serde_json::from_str(json).map(|input| Decide { decision: Verdict::Approve, input, reason: None })
                 }

@@ -16,9 +16,10 @@ use super::{
     flags::{Common, token},
     open_app,
     serve::{DEFAULT_PORT, running_url},
+    settings,
 };
 use crate::{
-    agent::{http_client, root_cause},
+    agent::{Settings, http_client, root_cause},
     api::{Access, App},
     store::Location,
     trace::shorten,
@@ -33,6 +34,15 @@ pub enum Client {
 
 impl Client {
     pub async fn connect(common: &Common) -> Result<Self> {
+        Self::reach(common, || Ok(settings(common).checked()?)).await
+    }
+
+    /// Reading needs no configuration, so a broken one is no obstacle.
+    pub async fn for_reading(common: &Common) -> Result<Self> {
+        Self::reach(common, || Ok(settings(common))).await
+    }
+
+    async fn reach(common: &Common, settings: impl FnOnce() -> Result<Settings>) -> Result<Self> {
         let remote = |url: &str| Ok(Self::Remote { http: http_client()?, url: url.trim_end_matches('/').into() });
         let location = common.location()?;
         let on_directory = if let Location::Directory(directory) = &location { running_url(directory) } else { None };
@@ -52,7 +62,7 @@ impl Client {
         {
             return remote(&by_port);
         }
-        let app = open_app(common, &location, Access::default()).await?;
+        let app = open_app(settings()?, &location, Access::default()).await?;
         Ok(Self::InProcess { router: app.router(), app })
     }
 

@@ -147,7 +147,7 @@ impl Common {
     }
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct Serve {
     /// Another name that this server is reached by, as behind a proxy
     #[arg(long, env = "AGENT_STEPS_ALLOW_HOST", value_delimiter = ',', value_name = "NAME")]
@@ -158,6 +158,16 @@ pub struct Serve {
     /// Delete the oldest turns when the store is larger than this
     #[arg(long, env = "AGENT_STEPS_KEEP_MEGABYTES", value_parser = positive, value_name = "MB")]
     pub keep_megabytes: Option<f64>,
+}
+
+impl Serve {
+    /// Flags may stand on either side of `serve`.
+    pub fn or(mut self, earlier: Self) -> Self {
+        self.allow_host.extend(earlier.allow_host);
+        self.keep_days = self.keep_days.or(earlier.keep_days);
+        self.keep_megabytes = self.keep_megabytes.or(earlier.keep_megabytes);
+        self
+    }
 }
 
 #[derive(Args)]
@@ -195,48 +205,49 @@ pub struct Test {
     pub junit: Option<PathBuf>,
 }
 
+// The variables have names of their own, or one set for `chat` would hide turns from `export`.
 #[derive(Args)]
 pub struct Filters {
     /// Words to search for
     words: Vec<String>,
-    #[arg(long, env = "AGENT_STEPS_TURN")]
+    #[arg(long, env = "AGENT_STEPS_FILTER_TURN")]
     turn: Option<String>,
-    #[arg(long, env = "AGENT_STEPS_PROJECT")]
+    #[arg(long, env = "AGENT_STEPS_FILTER_PROJECT")]
     project: Option<String>,
-    #[arg(long, env = "AGENT_STEPS_ENVIRONMENT")]
+    #[arg(long, env = "AGENT_STEPS_FILTER_ENVIRONMENT")]
     environment: Option<String>,
-    #[arg(long, env = "AGENT_STEPS_CONVERSATION")]
+    #[arg(long, env = "AGENT_STEPS_FILTER_CONVERSATION")]
     conversation: Option<String>,
-    #[arg(long, env = "AGENT_STEPS_USER")]
+    #[arg(long, env = "AGENT_STEPS_FILTER_USER")]
     user: Option<String>,
-    #[arg(long, env = "AGENT_STEPS_AGENT")]
+    #[arg(long, env = "AGENT_STEPS_FILTER_AGENT")]
     agent: Option<String>,
     /// Turns that called this model
-    #[arg(long, env = "AGENT_STEPS_USED_MODEL")]
+    #[arg(long, env = "AGENT_STEPS_FILTER_USED_MODEL")]
     used_model: Option<String>,
-    #[arg(long, env = "AGENT_STEPS_TOOL")]
+    #[arg(long, env = "AGENT_STEPS_FILTER_TOOL")]
     tool: Option<String>,
     /// running, paused, ok, error, cancelled or incomplete
-    #[arg(long, env = "AGENT_STEPS_STATUS")]
+    #[arg(long, env = "AGENT_STEPS_FILTER_STATUS")]
     status: Option<String>,
     /// Only turns with a failed step
-    #[arg(long, env = "AGENT_STEPS_FAILED", value_parser = FalseyValueParser::new())]
+    #[arg(long, env = "AGENT_STEPS_FILTER_FAILED", value_parser = FalseyValueParser::new())]
     failed: bool,
     /// Only turns that repeat one tool call
-    #[arg(long, env = "AGENT_STEPS_LOOPING", value_parser = FalseyValueParser::new())]
+    #[arg(long, env = "AGENT_STEPS_FILTER_LOOPING", value_parser = FalseyValueParser::new())]
     looping: bool,
     /// An RFC 3339 time
-    #[arg(long, env = "AGENT_STEPS_FROM")]
+    #[arg(long, env = "AGENT_STEPS_FILTER_FROM")]
     from: Option<String>,
-    #[arg(long, env = "AGENT_STEPS_TO")]
+    #[arg(long, env = "AGENT_STEPS_FILTER_TO")]
     to: Option<String>,
     /// time, duration or cost
-    #[arg(long, env = "AGENT_STEPS_SORT")]
+    #[arg(long, env = "AGENT_STEPS_FILTER_SORT")]
     sort: Option<String>,
-    #[arg(long, env = "AGENT_STEPS_LIMIT")]
+    #[arg(long, env = "AGENT_STEPS_FILTER_LIMIT")]
     limit: Option<String>,
     /// The `next_cursor` of the page before
-    #[arg(long, env = "AGENT_STEPS_CURSOR")]
+    #[arg(long, env = "AGENT_STEPS_FILTER_CURSOR")]
     cursor: Option<String>,
 }
 

@@ -26,7 +26,7 @@ const FILTERS: [&str; 12] =
 struct Reader(Client);
 
 pub async fn serve(common: &Common) -> Result {
-    Reader(Client::connect(common).await?).serve(rmcp::transport::stdio()).await?.waiting().await?;
+    Reader(Client::for_reading(common).await?).serve(rmcp::transport::stdio()).await?.waiting().await?;
     Ok(ExitCode::SUCCESS)
 }
 

@@ -14,7 +14,7 @@ mod transfer;
 use std::{process::ExitCode, sync::Arc};
 
 use clap::Parser;
-use flags::{Cli, Command, Common, LogFormat};
+use flags::{Cli, Command, Common, LogFormat, Serve};
 use tracing::Level;
 use tracing_subscriber::{Layer, filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
@@ -48,8 +48,8 @@ pub fn main() -> ExitCode {
 }
 
 async fn run(Cli { common, command, serve }: Cli) -> Result {
-    match command.unwrap_or(Command::Serve(serve)) {
-        Command::Serve(flags) => serve::serve(&common, flags).await,
+    match command.unwrap_or(Command::Serve(Serve::default())) {
+        Command::Serve(flags) => serve::serve(&common, flags.or(serve)).await,
         Command::Init => init::init(&common),
         Command::Chat(flags) => chat::chat(&common, flags).await,
         Command::Traces { filters, json } => read::traces(&common, filters, json).await,
@@ -74,8 +74,11 @@ fn start_logging(format: LogFormat, is_server: bool) {
         .init();
 }
 
-async fn open_app(common: &Common, location: &Location, access: Access) -> Result<App> {
-    let settings = Settings::load(common.config.clone(), common.model.clone(), common.debug)?;
+fn settings(common: &Common) -> Settings {
+    Settings::load(common.config.clone(), common.model.clone(), common.debug)
+}
+
+async fn open_app(settings: Settings, location: &Location, access: Access) -> Result<App> {
     let live: Arc<Live> = Live::start(Store::open(location).await?);
     Ok(App::new(live.clone(), Agents::new(live, settings), access))
 }

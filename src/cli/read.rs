@@ -12,7 +12,7 @@ use crate::trace::{TurnDetail, TurnPage, links};
 
 pub async fn traces(common: &Common, filters: Filters, json: bool) -> Result {
     let query = filters.parse()?.to_query();
-    let text = Client::connect(common).await?.get(&format!("/api/v1/turns?{query}")).await?;
+    let text = Client::for_reading(common).await?.get(&format!("/api/v1/turns?{query}")).await?;
     let mut out = anstream::stdout().lock();
     if json {
         writeln!(out, "{text}")?;
@@ -37,7 +37,7 @@ pub async fn traces(common: &Common, filters: Filters, json: bool) -> Result {
 }
 
 pub async fn show(common: &Common, turn_id: &str, json: bool, raw: bool) -> Result {
-    let text = Client::connect(common).await?.get(&links::turn(turn_id)).await?;
+    let text = Client::for_reading(common).await?.get(&links::turn(turn_id)).await?;
     let mut out = anstream::stdout().lock();
     if json {
         writeln!(out, "{text}")?;

@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 use super::{
     Result,
     flags::{Common, Serve, token},
-    open_app,
+    open_app, settings,
 };
 use crate::{
     api::Access,
@@ -106,7 +106,7 @@ pub async fn serve(common: &Common, flags: Serve) -> Result {
         }
         Location::Postgres(_) => (None, "PostgreSQL".into()),
     };
-    let app = open_app(common, &location, access).await?;
+    let app = open_app(settings(common).checked()?, &location, access).await?;
     if let Some(lock) = &mut lock {
         app.agents.cut_off_all().await?;
         // On a full disk the server is still worth starting; commands then need --url.

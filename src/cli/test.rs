@@ -12,7 +12,7 @@ use anstyle::{AnsiColor, Style};
 use super::{
     Result,
     flags::{Common, Test},
-    open_app,
+    open_app, settings,
     terminal::{DIM, mark, plain},
 };
 use crate::{
@@ -66,7 +66,7 @@ pub async fn test(common: &Common, flags: Test) -> Result {
         return Err("no test was found there. Save one with \"Save turn as test\" in the dashboard.".into());
     }
     let scratch = Scratch(std::env::temp_dir().join(format!("agent-steps-test-{}", uuid::Uuid::new_v4().simple())));
-    let app = open_app(common, &Location::Directory(scratch.0.clone()), Access::default()).await?;
+    let app = open_app(settings(common).checked()?, &Location::Directory(scratch.0.clone()), Access::default()).await?;
 
     let (mut out, mut cases, mut failed) = (anstream::stdout(), String::new(), 0);
     for path in &paths {

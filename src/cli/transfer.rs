@@ -98,7 +98,7 @@ async fn import_file(client: &Client, path: &Path, route: &str, bar: &ProgressBa
 
 pub async fn export(common: &Common, filters: Filters, format: &str, output: Option<PathBuf>) -> Result {
     let route = format!("/api/v1/export?format={}&{}", format.to_lowercase(), filters.parse()?.to_query());
-    let mut chunks = Client::connect(common).await?.open(Method::GET, &route, Vec::new()).await?;
+    let mut chunks = Client::for_reading(common).await?.open(Method::GET, &route, Vec::new()).await?;
     let mut out: BufWriter<Box<dyn Write>> = BufWriter::new(match &output {
         Some(path) => {
             Box::new(File::create(path).map_err(|error| format!("cannot write {}: {error}", path.display()))?)

@@ -66,7 +66,7 @@ fn expand_all(strings: &Strings) -> Result<BTreeMap<String, String>> {
 }
 
 fn endpoint(url: &Spanned<String>, headers: &Strings) -> Result<Endpoint> {
-    let endpoint = Endpoint { url: expand(url)?, headers: expand_all(headers)? };
+    let endpoint = Endpoint { url: expand(url)?, written_url: url.to_string(), headers: expand_all(headers)? };
     if !reqwest::Url::parse(&endpoint.url).is_ok_and(|url| matches!(url.scheme(), "http" | "https")) {
         return Err(fault(url, format!("`{url}` is not a URL that starts with http:// or https://")));
     }
@@ -149,11 +149,16 @@ impl Checker<'_> {
             || !agent.tools.is_empty()
             || !agent.instructions.is_empty()
             || agent.knowledge.is_some()
+            || agent.reasoning
+            || agent.state
         {
             return Err(fault(
                 url,
-                "a remote agent has its own model, instructions, tools and knowledge; remove them here",
+                "a remote agent has its own model, instructions, tools, knowledge and state; remove them here",
             ));
+        }
+        if agent.max_iterations.is_some() || agent.max_seconds.is_some() || agent.max_cost_usd.is_some() {
+            return Err(fault(url, "limits cannot be kept for a remote agent; set them where it runs"));
         }
         Ok(Runner::Remote(Remote { protocol, endpoint: endpoint(url, &agent.headers)? }))
     }

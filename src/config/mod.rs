@@ -99,6 +99,8 @@ pub struct Remote {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Endpoint {
     pub url: String,
+    /// For messages: the URL with each `${NAME}` left in, since its value may be a secret.
+    pub written_url: String,
     pub headers: BTreeMap<String, String>,
 }
 

@@ -41,10 +41,10 @@ fn admit(update: &mut SpanUpdate, redactor: &Redactor) -> Result<(), String> {
         redactor.field(key, value);
         size += measure(value, 0);
     }
-    let SpanUpdate {
-        name, note, error, thought, task, user_id, project, environment, agent, model, exit_reason, ..
-    } = update;
-    for text in [name, note, error, thought, task, user_id, project, environment, agent, model, exit_reason] {
+    update.user_id = update.user_id.take().map(|id| redactor.identity(id));
+    size += update.user_id.as_ref().map_or(0, String::len);
+    let SpanUpdate { name, note, error, thought, task, project, environment, agent, model, exit_reason, .. } = update;
+    for text in [name, note, error, thought, task, project, environment, agent, model, exit_reason] {
         redactor.optional_text(text);
         size += text.as_ref().map_or(0, String::len);
     }

@@ -79,6 +79,15 @@ impl Redactor {
         text
     }
 
+    /// An id that has to be masked becomes a pseudonym, since one mask for all would make two users one.
+    pub fn identity(&self, id: String) -> String {
+        if self.text(&id) == id {
+            return id;
+        }
+        let letters = blake3::hash(id.as_bytes()).as_bytes().map(|byte| char::from(b'a' + byte % 26));
+        format!("user-{}", String::from_iter(&letters[..16]))
+    }
+
     /// The part of a growing text that no later piece can turn into a secret.
     pub fn unfinished_text(&self, text: &str) -> String {
         let (now, continued) = (self.text(text), format!("{text}{}@", "0".repeat(32)));
@@ -145,6 +154,10 @@ impl Redactor {
     pub fn field(&self, key: &str, value: &mut Value) {
         match value {
             Value::String(text) if !text.is_empty() && SECRET_KEY.is_match(key) => *text = MASK.into(),
+            // A number named `token` is a token's id or a count.
+            Value::Number(_) if SECRET_KEY.is_match(key) && !key.to_lowercase().ends_with("token") => {
+                *value = MASK.into()
+            }
             Value::Array(items) if SECRET_KEY.is_match(key) => items.iter_mut().for_each(|item| self.field(key, item)),
             other => self.value(other),
         }
@@ -200,6 +213,13 @@ mod tests {
         let mut redacted = plain.clone();
         Redactor::default().value(&mut redacted);
         assert_eq!(redacted, plain);
+    }
+
+    #[test]
+    fn a_password_is_masked_when_it_is_a_number() {
+        let mut value = json!({"password": 482_913, "token": 7});
+        Redactor::default().value(&mut value);
+        assert_eq!(value, json!({"password": MASK, "token": 7}));
     }
 
     #[test]

@@ -46,14 +46,17 @@ fn conditions(filter: &TurnFilter, postgres: bool) -> Sql {
         sql = sql.and(sql!(if wanted { "> 0)" } else { "= 0)" }));
     }
     if let Some(query) = &filter.q {
-        let terms = search::terms(query, postgres);
         let matches = match postgres {
-            true => "AND t.key IN (SELECT key >> 24 FROM search WHERE words @@ CAST(? AS tsquery))",
-            false => "AND t.key IN (SELECT rowid >> 24 FROM search WHERE search MATCH ?)",
+            true => "SELECT key >> 24 FROM search WHERE words @@ CAST(? AS tsquery) UNION ALL",
+            false => "SELECT rowid >> 24 FROM search WHERE search MATCH ? UNION ALL",
         };
-        sql = terms.iter().fold(sql, |sql, term| sql.and(sql!(matches, term)));
+        let (terms, id) = (search::terms(query, postgres), query.trim());
+        let by_id = || sql!("SELECT key FROM turns WHERE id = ? OR conversation_id = ?)", id, id);
+        for term in &terms {
+            sql = sql.and(sql!("AND t.key IN (")).and(sql!(matches, term)).and(by_id());
+        }
         if terms.is_empty() {
-            sql = sql.and(sql!("AND 1 = 0"));
+            sql = sql.and(sql!("AND t.key IN (")).and(by_id());
         }
     }
     sql

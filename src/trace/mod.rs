@@ -12,7 +12,7 @@ mod event;
 mod filter;
 pub mod format;
 pub mod insights;
-mod ledger;
+pub mod ledger;
 pub mod links;
 mod merge;
 pub mod outline;

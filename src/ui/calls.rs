@@ -18,7 +18,11 @@ mod server {
     use leptos::prelude::*;
 
     use crate::{agent::Agents, live::Live};
-    pub use crate::{agent::Refusal, live::now, trace::TurnFilter};
+    pub use crate::{
+        agent::{OWN_PROJECT, Refusal},
+        live::now,
+        trace::TurnFilter,
+    };
 
     pub const TURNS_AT_ONCE: u32 = 30;
     pub const HISTORY_TURNS: u32 = 1_000;
@@ -72,13 +76,16 @@ pub async fn whole_turns(query: String) -> Result<Result<Page, String>, ServerFn
 #[server(prefix = "/ui", endpoint = "history", input = Json)]
 pub async fn history() -> Result<Result<Vec<Turn>, String>, ServerFnError> {
     answer(|live, _| async move {
-        let recent = live.turns(&TurnFilter { limit: Some(HISTORY_TURNS), ..TurnFilter::default() }).await?.turns;
-        let mut seen = HashSet::new();
-        Ok(recent
-            .into_iter()
-            .filter(|turn| turn.conversation_id.clone().is_some_and(|id| seen.insert(id)))
-            .take(50)
-            .collect())
+        let (mut seen, mut latest) = (HashSet::new(), Vec::new());
+        // The server's own chats get places first, so that outside traffic cannot crowd them out.
+        for (project, places) in [(Some(OWN_PROJECT.into()), 30), (None, 50)] {
+            let filter = TurnFilter { project, limit: Some(HISTORY_TURNS), ..TurnFilter::default() };
+            let recent = live.turns(&filter).await?.turns.into_iter();
+            let firsts = recent.filter(|turn| turn.conversation_id.clone().is_some_and(|id| seen.insert(id)));
+            latest.extend(firsts.take(places - latest.len()));
+        }
+        latest.sort_by_key(|turn| std::cmp::Reverse(turn.started_at));
+        Ok(latest)
     })
     .await
 }

@@ -71,3 +71,16 @@ def test_conversations_running_at_once_keep_each_others_keys(serve, model, tools
     hold.release()
     server.wait_for_turn(slow["id"])
     assert seen(server, model, "c3")["bot"] == {"slow": 1, "quick": 1}
+
+
+def test_users_whose_ids_are_redacted_keep_their_own_state(start_server, model):
+    server = start_server("redact = ['\\S+@\\S+']\n[agents.helper]\nmodel = 'openai:gpt-4o'\nstate = true")
+    model.script("Hi.", "Hi.", call("set_state", scope="user", key="plan", value="gold"), "Saved.", "Seen.", "Seen.")
+    first = server.send("Hi", "a1", user_id="a@shop.example")
+    second = server.send("Hi", "b1", user_id="b@shop.example")
+    assert first["user_id"] != second["user_id"] and "@" not in first["user_id"]
+
+    server.send("Remember", "a1")
+    server.send("Look", "b1")
+    server.send("Look", "a2", user_id="a@shop.example")
+    assert ["gold" in request.messages[0]["content"] for request in model.requests[-2:]] == [False, True]

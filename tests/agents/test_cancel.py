@@ -1,7 +1,7 @@
 """Stopping a turn."""
 
-from support import Hold, call, say, wait_until
-from support.agents import act, cancel, column, only, refusal
+from support import Call, Hold, Reply, call, say, wait_until
+from support.agents import act, cancel, column, only, refusal, steps
 
 
 def test_stopping_hangs_up_on_the_model_and_keeps_the_text_so_far(serve, model, provider):
@@ -48,3 +48,24 @@ def test_only_a_turn_in_progress_can_be_stopped(serve, model):
     turn = server.send("Go")
     assert "already ended" in refusal(server.http.post(f"/api/v1/turns/{turn['id']}/cancel"), 409)
     assert "no turn" in refusal(server.http.post("/api/v1/turns/nothing/cancel"), 404)
+
+
+def test_a_tool_that_finished_before_the_stop_is_remembered(serve, model, tools):
+    model.script(Reply(calls=[Call("lookup", {"id": "1"}), Call("track", {"id": "1"})]), "Next.")
+    tools.hold("lookup")
+    tools.answers["track"] = {"result": "In Lisbon", "state": {"conversation": {"city": "Lisbon"}}}
+    server = serve()
+    turn = server.send("Go", wait=False)
+    wait_until(lambda: "ok" in column(steps(server.turn(turn["id"]), "tool"), "status"), "one tool to finish")
+
+    assert only(server, cancel(server, turn), "state")["output"] == {"city": "Lisbon"}
+    server.send("Again")
+    stopped, finished = column(model.requests[1].messages[-3:-1], "content")
+    assert "stopped" in stopped and finished == "In Lisbon"
+
+
+def test_a_stopped_turn_cannot_be_saved_as_a_test(serve, model):
+    model.script(call("refund", id="1"))
+    server = serve()
+    turn = cancel(server, server.send("Go"))
+    assert "cut short" in refusal(server.http.get(f"/api/v1/turns/{turn['id']}/test"), 409)

@@ -32,6 +32,11 @@ BROKEN = {
     "tool name": ('[tools."look up"]\ncommand = ["cat"]\n', 1, "letters, digits"),
     "built-in name": ('[tools.think]\ncommand = ["cat"]\n', 1, "built-in"),
     "price": ("[prices.m]\ninput = -1\noutput = 1\n", 1, "0 or more"),
+    "remote limit": (
+        '[agents.far]\nagno = "http://127.0.0.1:7777/agents/a"\nmax_seconds = 5',
+        2,
+        "limits cannot be kept",
+    ),
 }
 
 

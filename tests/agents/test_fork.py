@@ -2,8 +2,8 @@
 
 import pytest
 
-from support import Call, Reply, call, say
-from support.agents import act, column, decide, details, fork, only, refusal, steps
+from support import Call, Hold, Reply, call, say
+from support.agents import act, cancel, column, decide, details, fork, only, refusal, steps
 
 
 @pytest.fixture
@@ -156,3 +156,22 @@ def test_a_fork_that_cannot_be_made_says_why(original, model):
     server.post_spans(outside)
     assert "this server runs" in refusal(act(server, outside, "fork", output="x"), 409)
     assert len(server.turns()) == 3
+
+
+def test_a_fork_from_a_stopped_model_call_does_not_run_the_tool_before_it_again(serve, model, tools):
+    hold = Hold()
+    model.script(call("lookup", id="1"), say("One two three", hold=hold), "Forked.")
+    server = serve()
+    turn = server.send("Go", wait=False)
+    hold.wait()
+    forked = fork(server, steps(cancel(server, turn), "llm")[-1])
+    assert (forked["final_text"], len(tools.runs), len(model.requests)) == ("Forked.", 1, 3)
+
+
+def test_a_stopped_tool_can_be_given_a_result(serve, model, tools):
+    model.script(call("lookup", id="1"), "Forked.")
+    server, hold = serve(), tools.hold("lookup")
+    turn = server.send("Go", wait=False)
+    hold.wait()
+    forked = fork(server, steps(cancel(server, turn), "tool")[0], output="Found")
+    assert (forked["final_text"], len(tools.runs), model.requests[1].messages[-1]["content"]) == ("Forked.", 1, "Found")

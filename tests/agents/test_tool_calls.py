@@ -90,3 +90,19 @@ def test_an_object_that_only_resembles_an_envelope_is_the_result(serve, model, t
     model.script(call("lookup", id="1"), "Done.")
     server = serve()
     assert only(server, server.send("Go"), "tool")["output"] == answer
+
+
+def test_a_secret_in_a_tools_url_stays_out_of_its_error(serve, model):
+    model.script(call("hook"), "Sorry.")
+    table = f'[tools.hook]\nhttp = "http://127.0.0.1:{free_port()}/${{HOOK}}"'
+    server = serve(table, uses=["hook"], env={"HOOK": "t0pz3cr3t"})
+    assert "/${HOOK} failed" in only(server, server.send("Go"), "tool")["error"]
+    assert "t0pz3cr3t" not in str(model.requests[1].messages)
+
+
+@pytest.mark.parametrize("start", ["<svg ", "<svg\n", '<?xml version="1.0"?>\n<!DOCTYPE svg>\n<!-- A chart -->\n<svg '])
+def test_an_svg_file_is_an_image_however_it_starts(serve, model, tools, start):
+    model.script(call("lookup", id="1"), "Drawn.")
+    tools.answers["lookup"] = Raw(f'{start}xmlns="http://www.w3.org/2000/svg"></svg>'.encode())
+    server = serve()
+    assert [image["mime_type"] for image in only(server, server.send("Go"), "tool")["images"]] == ["image/svg+xml"]

@@ -126,7 +126,7 @@ impl Session<'_> {
             Reader::Agno(_) => self.agno_request(decisions)?,
             Reader::AgUi(reader) => self.ag_ui_request(leg, decisions, reader.state.as_ref().unwrap_or(&json!({})))?,
         };
-        let url = self.remote.endpoint.url.clone();
+        let url = self.remote.endpoint.written_url.clone();
         let response = request
             .send()
             .await
@@ -202,7 +202,10 @@ impl Session<'_> {
                 return Err(Stop::Failed(root.error.unwrap_or_else(|| "The agent reported an error.".into())));
             }
             _ if self.spans.is_empty() => {
-                return Err(Stop::Failed(format!("{} sent no events that could be read.", self.remote.endpoint.url)));
+                return Err(Stop::Failed(format!(
+                    "{} sent no events that could be read.",
+                    self.remote.endpoint.written_url
+                )));
             }
             _ => return Err(Stop::Failed("The agent's stream ended before its run did.".into())),
         }

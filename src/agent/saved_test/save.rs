@@ -36,6 +36,11 @@ impl Agents {
         if turn.status == Status::Running || turn.status == Status::Paused {
             return Err(Refusal::Conflict("this turn has not ended; save it once it has".into()));
         }
+        if matches!(turn.status, Status::Cancelled | Status::Incomplete) {
+            return Err(Refusal::Conflict(
+                "this turn was cut short, which a test cannot repeat; save one that ran to its end".into(),
+            ));
+        }
         // Only the redacted bodies: this file is served.
         let entries = self.live.store.journal(turn_id, None).await?;
         let entry = |step: &str| entries.iter().find(|entry| entry.step == step).map(|entry| &entry.body);

@@ -13,7 +13,8 @@ pub fn request_to(http: &reqwest::Client, endpoint: &Endpoint) -> reqwest::Reque
 }
 
 pub(super) async fn call(http: &reqwest::Client, endpoint: &Endpoint, input: &Value) -> Result<Outcome, String> {
-    let failed = |error: reqwest::Error| format!("The request to {} failed: {}.", endpoint.url, root_cause(&error));
+    let failed =
+        |error: reqwest::Error| format!("The request to {} failed: {}.", endpoint.written_url, root_cause(&error));
     let mut response = request_to(http, endpoint).json(input).send().await.map_err(failed)?;
     if !response.status().is_success() {
         return Err(format!("The endpoint answered {}", error_text(response).await));

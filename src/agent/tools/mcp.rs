@@ -87,7 +87,7 @@ async fn connect(agents: &Agents, backend: &Backend) -> Result<RunningService<Ro
                     Ok(response) => format!("it did not answer as an MCP server (HTTP {})", response.status().as_u16()),
                     Err(error) => root_cause(&error),
                 };
-                return Err(format!("Cannot connect to {}: {cause}.", endpoint.url));
+                return Err(format!("Cannot connect to {}: {cause}.", endpoint.written_url));
             };
             Ok(client)
         }

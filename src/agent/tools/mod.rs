@@ -74,7 +74,9 @@ impl Toolbox {
         offers.extend(built_in::offers(agent, knowledge));
         // Models refuse two tools of one name.
         let mut names = std::collections::HashSet::new();
-        offers.retain(|offer| names.insert(offer.name.clone()));
+        for offer in offers.extract_if(.., |offer| !names.insert(offer.name.clone())) {
+            tracing::warn!("{:?} has two tools named {:?}, and is offered only the first", agent.name, offer.name);
+        }
         (Self(offers), problems)
     }
 

@@ -1,6 +1,9 @@
 //! What a tool call came to, and how a program's output is read as one.
 
+use std::sync::LazyLock;
+
 use base64::{Engine, prelude::BASE64_STANDARD};
+use regex::bytes::Regex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -37,6 +40,17 @@ struct Envelope {
     direct_message: Option<String>,
 }
 
+fn image_type(bytes: &[u8]) -> Option<&'static str> {
+    static SVG: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\A\x{feff}?\s*(?:<[?!][^>]*>\s*)*<svg[\s>]").expect("the pattern is valid"));
+    match bytes {
+        [0x89, b'P', b'N', b'G', ..] => Some("image/png"),
+        [0xff, 0xd8, 0xff, ..] => Some("image/jpeg"),
+        [b'G', b'I', b'F', b'8', ..] => Some("image/gif"),
+        _ => SVG.is_match(bytes).then_some("image/svg+xml"),
+    }
+}
+
 impl Outcome {
     pub fn of(result: impl Into<Value>) -> Self {
         Self { result: result.into(), ..Self::default() }
@@ -61,15 +75,7 @@ impl Outcome {
 
     /// An image, an envelope, a JSON object or list, or else text.
     pub fn of_output(bytes: &[u8]) -> Self {
-        let signatures: [(&[u8], _); 4] = [
-            (b"\x89PNG", "image/png"),
-            (b"\xff\xd8\xff", "image/jpeg"),
-            (b"GIF8", "image/gif"),
-            (b"<svg ", "image/svg+xml"),
-        ];
-        if let Some((_, mime_type)) =
-            signatures.iter().find(|(start, _)| bytes.starts_with(start) && bytes.len() <= LARGEST_OUTPUT)
-        {
+        if let Some(mime_type) = image_type(bytes).filter(|_| bytes.len() <= LARGEST_OUTPUT) {
             return Self::of_image(mime_type, bytes, "An image.");
         }
         let text = String::from_utf8_lossy(&bytes[..bytes.len().min(LARGEST_OUTPUT)]);

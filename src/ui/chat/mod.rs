@@ -63,10 +63,11 @@ impl Chat {
             roster.agents.iter().find(|agent| Some(&agent.name) == wanted.as_ref()).or(roster.agents.first()).cloned()
         });
         // A link to a turn opens its whole conversation.
-        Effect::new(move |_| {
-            let turn = conversation.find(&query.get("turn")?)?;
-            let id = turn.turn.read().conversation_id.clone()?;
-            Some(query.set(&[("turn", ""), ("conversation", &id)]))
+        Effect::new(move || {
+            let turn = query.get("turn").and_then(|id| conversation.find(&id));
+            if let Some(id) = turn.and_then(|turn| turn.turn.read().conversation_id.clone()) {
+                query.set(&[("turn", ""), ("conversation", &id)]);
+            }
         });
         let following = [RwSignal::new(true), RwSignal::new(true)];
         let is_outside =

@@ -131,7 +131,7 @@ pub fn ConnectPage() -> impl IntoView {
                     <div class="tabs" role="group" aria-label="Source">{SNIPPETS.map(tab).into_iter().collect_view()}</div>
                     <div class="section-head"><p>{move || chosen.get().1}</p>{copy_button("the snippet", move || untrack(code))}</div>
                     <pre class="box snippet" tabindex="0">{code}</pre>
-                    <p class="muted small">"If this server has a token, send it as "<code>"Authorization: Bearer TOKEN"</code>". The Python package reads "<code>"AGENT_STEPS_INGEST_TOKEN"</code>"."</p>
+                    <p class="muted small">"If this server has a token, send it as "<code>"Authorization: Bearer TOKEN"</code>". The Python package reads "<code>"AGENT_STEPS_INGEST_TOKEN"</code>"; holding a tool for approval needs "<code>"AGENT_STEPS_TOKEN"</code>"."</p>
                 </section>
                 <div class="side">
                     <section class="sheet" aria-label="Arrivals">

@@ -114,6 +114,9 @@ fn charts(buckets: &[Period], links: &Links) -> AnyView {
 }
 
 fn usage_table(caption: &'static str, key: &'static str, rows: &[Row], links: &Links) -> Option<AnyView> {
+    // Most tools cost nothing.
+    let has_spend = key != "tool" || rows.iter().any(|row| row.sum.cost_usd.or(row.sum.credits).is_some());
+    let width = if has_spend { 8 } else { 6 };
     let row = |Row { turns, sum }: &Row| {
         let cell = |text: String, more: (&str, &str)| link("figure-link", links.to(&[(key, &sum.name), more]), text);
         let unpriced = (sum.unpriced_calls > 0)
@@ -129,12 +132,11 @@ fn usage_table(caption: &'static str, key: &'static str, rows: &[Row], links: &L
             (cell(format::spend(sum.cost_usd, sum.unpriced_calls > 0, sum.credits), ("sort", "cost")), unpriced)
                 .into_any(),
         ];
-        cells.truncate(if key == "tool" { 6 } else { 8 });
+        cells.truncate(width);
         cells
     };
     let columns = ["Name", "Turns", "Calls", "Failed", "Time", "Time in a turn", "Tokens", "Cost"];
-    (!rows.is_empty())
-        .then(|| table(caption, &columns[..if key == "tool" { 6 } else { 8 }], rows.iter().map(row).collect()))
+    (!rows.is_empty()).then(|| table(caption, &columns[..width], rows.iter().map(row).collect()))
 }
 
 fn findings(caption: &'static str, first: &'static str, rows: &[Finding], target: &dyn Fn(&str) -> String) -> AnyView {

@@ -119,7 +119,7 @@ fn reasoning_step(step: &Value) -> AnyView {
 }
 
 /// A role's or a member's task, thought and result.
-fn work(it: &Span, output: Option<&Value>, has_turn_ended: bool) -> AnyView {
+fn work(it: &Span, output: Option<&Value>, has_turn_ended: bool, has_children: bool) -> AnyView {
     let mut tasks =
         output.filter(|_| it.kind == Kind::Plan).and_then(|output| Vec::<PlanTask>::deserialize(output).ok());
     tasks.iter_mut().flatten().filter(|_| has_turn_ended).for_each(PlanTask::settle);
@@ -137,9 +137,11 @@ fn work(it: &Span, output: Option<&Value>, has_turn_ended: bool) -> AnyView {
         }
     });
     let said = verdict.or(orders).or(output.and_then(|output| output["feedback"].as_str()).map(Into::into));
-    // The server's own agents show their text on a message card below.
-    let is_shown_below =
-        it.kind == Kind::Agent && it.credits.is_none() && it.output_preview.as_ref().is_some_and(|output| !output.json);
+    // An agent's text is on a message card among its steps.
+    let is_shown_below = has_children
+        && it.kind == Kind::Agent
+        && it.credits.is_none()
+        && it.output_preview.as_ref().is_some_and(|output| !output.json);
     let result =
         said.or_else(|| it.output_preview.as_ref().filter(|_| tasks.is_none() && !is_shown_below).map(compact));
     let lines = [
@@ -150,7 +152,7 @@ fn work(it: &Span, output: Option<&Value>, has_turn_ended: bool) -> AnyView {
     (Vec::from(lines), tasks.map(|tasks| checklist(&tasks))).into_any()
 }
 
-pub fn body(kind: Kind, cell: &Cell, turn: Signal<Arc<Turn>>) -> AnyView {
+pub fn body(kind: Kind, cell: &Cell, turn: Signal<Arc<Turn>>, has_children: Memo<bool>) -> AnyView {
     let it = Signal::<Arc<Span>>::from(cell.span.clone());
     let is_structured = Memo::new(move |_| it.read().output_preview.as_ref().is_some_and(|output| output.json));
     let structured = move || {
@@ -180,7 +182,7 @@ pub fn body(kind: Kind, cell: &Cell, turn: Signal<Arc<Turn>>) -> AnyView {
         Kind::Agent | Kind::Plan | Kind::Review if !it.read_untracked().may_be_root() => {
             let output = structured();
             let has_turn_ended = Memo::new(move |_| kind == Kind::Plan && turn.read().status.is_finished());
-            dynamic(move || Some(work(&it.read(), output.read().as_ref(), has_turn_ended.get())))
+            dynamic(move || Some(work(&it.read(), output.read().as_ref(), has_turn_ended.get(), has_children.get())))
         }
         _ => ().into_any(),
     }

@@ -6,7 +6,7 @@ use leptos::{html, prelude::*};
 
 use super::{bodies, decision::decision, turn::Tree};
 use crate::{
-    trace::{Kind, Origin, Span, Status, format, outline::Item},
+    trace::{Kind, Origin, Span, Status, format, ledger::Ledger, outline::Item},
     ui::{
         api::{Attempt, settle},
         calls,
@@ -64,6 +64,18 @@ fn aside(it: &Span, kind: Kind) -> String {
     }
 }
 
+/// The tokens and cost of all that a team member did.
+fn spend_within(tree: Tree, item: Item) -> Option<String> {
+    let rows = tree.outline.read().rows(item);
+    let totals = tree.live().with_spans(|spans| {
+        let within = rows.iter().filter_map(|(row, _)| if let Item::Span(at) = row { spans.get(*at) } else { None });
+        *Ledger::new(within).totals()
+    });
+    let (input, output) = (totals.input_tokens.count(), totals.output_tokens.count());
+    let spend = format::spend(totals.cost.money(), totals.unpriced > 0, totals.credits.money());
+    input.or(output).map(|_| format!("{} · {spend}", format::tokens(input, output)))
+}
+
 fn breakpoint(tool: Memo<String>) -> AnyView {
     let (shared, attempt) = (use_shared(), Attempt::new());
     let is_set = Memo::new(move |_| shared.roster.read().breakpoints.contains(&tool.read()));
@@ -112,15 +124,14 @@ pub fn card(tree: Tree, item: Item, at: usize, kind: Kind) -> AnyView {
     };
     let spend = move || {
         let it = it.read();
-        let has_spend = kind != Kind::Message
-            && !it.reused
-            && (it.cost_usd.or(it.credits).is_some() || it.usage.is_some())
-            && !is_root;
-        if has_spend || kind == Kind::Llm && it.usage.is_some() && !it.reused {
-            format!("{} ·", format::spend(it.cost_usd, false, it.credits))
-        } else {
-            String::new()
-        }
+        let has_own = it.cost_usd.or(it.credits).is_some() || it.usage.is_some();
+        let text = match kind {
+            _ if it.reused || kind == Kind::Message || is_root && kind != Kind::Llm => None,
+            _ if has_own => Some(format::spend(it.cost_usd, false, it.credits)),
+            Kind::Agent if !tree.is_long.get() => spend_within(tree, item),
+            _ => None,
+        };
+        text.map(|text| format!("{text} ·"))
     };
     // A parent repeats the error of the step that caused it.
     let error = move || {
@@ -131,7 +142,8 @@ pub fn card(tree: Tree, item: Item, at: usize, kind: Kind) -> AnyView {
     let awaits_decision =
         move || it.read().status == Status::Paused && tree.live().with_spans(|spans| it.read().awaits_decision(spans));
     let body = move || {
-        view! { <div class="body">{bodies::body(kind, &cell, tree.live().turn.into())}{error}</div> }.into_any()
+        view! { <div class="body">{bodies::body(kind, &cell, tree.live().turn.into(), has_children)}{error}</div> }
+            .into_any()
     };
     let can_fold = move || has_children.get() || !is_plain;
     let caret = move || {

@@ -9,6 +9,7 @@ use crate::{
         api::{self, Tasks},
         clock,
         live_turn::LiveTurn,
+        shared::paced,
         widgets::{button, dynamic, notice, span, table},
     },
 };
@@ -23,8 +24,9 @@ struct Log {
 pub fn log(live: LiveTurn) -> AnyView {
     let (loaded, tasks, shown) = (RwSignal::new(None::<api::Result<Log>>), Tasks::new(), RwSignal::new(PAGE));
     let path = StoredValue::new(format!("{}/audit", links::turn(&live.id)));
+    let revision = paced(move || live.turn.read().revision);
     Effect::new(move || {
-        live.turn.track();
+        revision.track();
         tasks.replace(async move { loaded.set(Some(api::get(&path.get_value()).await)) });
     });
     let row = |entry: &Entry| {

@@ -74,7 +74,11 @@ fn totals(turns: &[Turn; 2]) -> AnyView {
     let mut rows = vec![
         row("Input tokens", |turn| turn.input_tokens.map(|tokens| tokens as f64), count),
         row("Output tokens", |turn| turn.output_tokens.map(|tokens| tokens as f64), count),
-        row("Cost", |turn| turn.cost_usd, format::usd),
+        row(
+            if turns.iter().any(|turn| turn.cost_incomplete) { "Cost, less calls with no price" } else { "Cost" },
+            |turn| turn.cost_usd,
+            format::usd,
+        ),
         row("Time", |turn| turn.duration_ms, format::duration),
     ];
     if turns.iter().any(|turn| turn.credits.is_some()) {

@@ -112,6 +112,7 @@ impl Rows {
     fn refresh(self) {
         if !self.is_being_read.get_value() {
             self.show_waiting();
+            self.drop_other_statuses();
         }
         if !self.is_stale.get_value() || self.is_refreshing.get_value() {
             return;
@@ -129,6 +130,15 @@ impl Rows {
                 self.show_waiting();
             }
         });
+    }
+
+    /// A list of running turns loses those that have ended.
+    fn drop_other_statuses(self) {
+        let Ok(TurnFilter { status: Some(wanted), .. }) = self.filter.get_untracked() else { return };
+        let matches = |row: &Row| row.read_untracked().status == wanted;
+        if !self.rows.read_untracked().iter().all(matches) {
+            self.rows.write().retain(matches);
+        }
     }
 
     pub fn count_new(self, page: &TurnPage) -> usize {

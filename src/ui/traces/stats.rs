@@ -14,6 +14,7 @@ use crate::{
         clock,
         live_turn::LiveTurn,
         query::Query,
+        shared::paced,
         steps::checklist,
         widgets::{dynamic, facts, json_tree, link, notice, span, table},
     },
@@ -85,8 +86,10 @@ fn when_loaded(query: Query, loaded: Loaded) -> AnyView {
 
 pub fn of_turn(query: Query, live: LiveTurn) -> AnyView {
     let (loaded, tasks): (Loaded, _) = (RwSignal::new(None), Tasks::new());
+    let revision = paced(move || live.turn.read().revision);
     Effect::new(move || {
-        let id = live.turn.read().id.clone();
+        revision.track();
+        let id = live.id.clone();
         tasks.replace(async move { loaded.set(Some(api::turn(&id).await.map(|detail| (detail.stats, detail.plan)))) });
     });
     when_loaded(query, loaded)

@@ -30,14 +30,12 @@ fn raw(value: &Value) -> String {
     value.as_str().map_or_else(|| serde_json::to_string_pretty(value).unwrap_or_default(), Into::into)
 }
 
+type Render = fn(&Value) -> AnyView;
+
 /// `rich` is a better view of the value than its tree, with its name.
-pub fn value_section(
-    title: &'static str,
-    value: Value,
-    rich: Option<(&'static str, fn(&Value) -> AnyView)>,
-) -> AnyView {
+pub fn value_section(title: &'static str, value: Value, rich: Option<(&'static str, Render)>) -> AnyView {
     let (value, is_raw) = (Arc::new(value), RwSignal::new(false));
-    let prose: fn(&Value) -> AnyView =
+    let prose: Render =
         |value| view! { <div class="box">{markdown(raw(value).into(), None.into()).0}</div> }.into_any();
     let is_prose = value.as_str().is_some_and(|text| text.len() < LONGEST_MARKDOWN);
     let rich = rich.or(is_prose.then_some(("Text", prose)));

@@ -14,6 +14,8 @@ const ROWS_IN_BLOCK: usize = 8;
 const BLOCKS_IN_BLOCK: usize = 36;
 const MARGIN: &str = "500px";
 
+type GuessHeight = dyn Fn(&[Item]) -> usize + Send + Sync;
+
 #[derive(Clone)]
 pub struct Windowed {
     pub items: Memo<Vec<Item>>,
@@ -22,7 +24,7 @@ pub struct Windowed {
     /// Kept built wherever they are.
     pub pinned: Memo<Vec<Item>>,
     /// In pixels, for a block that has never been built.
-    pub guess_height: Arc<dyn Fn(&[Item]) -> usize + Send + Sync>,
+    pub guess_height: Arc<GuessHeight>,
     pub row: Arc<dyn Fn(Item) -> AnyView + Send + Sync>,
 }
 

@@ -1,4 +1,5 @@
 # pip install ./python "agno[openai]"
+# ./python is that folder of the agent-steps repository.
 from agent_steps import watch
 from agno.agent import Agent
 from agno.models.openai import OpenAIChat

@@ -1,3 +1,2 @@
-# In your ADK project (runtime 2 or later), with agent-steps on the same machine at http://127.0.0.1:4318.
-# For another port, use --port-otlp N.
-adk dev --otlp
+# In your ADK project (runtime 2 or later), on the machine where agent-steps runs.
+adk dev --otlp --port-otlp 4318

@@ -1,4 +1,5 @@
 # pip install "./python[otel]" langchain langchain-openai openinference-instrumentation-langchain "opentelemetry-instrumentation>=0.60b0"
+# ./python is that folder of the agent-steps repository.
 from agent_steps import LiveSpanProcessor
 from langchain.agents import create_agent
 from openinference.instrumentation.langchain import LangChainInstrumentor

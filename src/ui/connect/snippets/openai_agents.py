@@ -1,4 +1,5 @@
 # pip install "./python[otel]" openai-agents openinference-instrumentation-openai-agents "opentelemetry-instrumentation>=0.60b0"
+# ./python is that folder of the agent-steps repository.
 from agent_steps import LiveSpanProcessor
 from agents import Agent, Runner, function_tool, set_default_openai_api
 from openinference.instrumentation.openai_agents import OpenAIAgentsInstrumentor

@@ -1,4 +1,5 @@
 # pip install "./python[otel]" "pydantic-ai-slim[openai]"
+# ./python is that folder of the agent-steps repository.
 from agent_steps import LiveSpanProcessor
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
