@@ -68,11 +68,14 @@ class Api:
         response = self.server.http.request(method, path.format(**values), params=query, **content)
         assert response.status_code == expect, response.text
 
-        described = resolved(operation["responses"].get(str(expect), operation["responses"]["default"]))["content"]
-        media_type = response.headers["Content-Type"].partition(";")[0]
-        (schema,) = (it.get("schema") for pattern, it in described.items() if fnmatch.fnmatch(media_type, pattern))
+        described = resolved(operation["responses"].get(str(expect), operation["responses"]["default"])).get("content")
         if response.is_success:
             self.succeeded.add(name)
+        if not described:
+            assert not response.content
+            return None
+        media_type = response.headers["Content-Type"].partition(";")[0]
+        (schema,) = (it.get("schema") for pattern, it in described.items() if fnmatch.fnmatch(media_type, pattern))
         if schema:
             validate(response.json(), schema)
             return response.json()
@@ -128,6 +131,9 @@ def test_real_answers_fit_their_schemas(start_server, model):
         api("export", format=format)
     for name in ["health", "metrics", "describe", "counts", "insights", "importProgress"]:
         api(name)
+    api("setBreakpoint", expect=204, tool="refund")
+    assert api("roster")["breakpoints"] == ["refund"]
+    api("removeBreakpoint", expect=204, tool="refund")
     api("deleteConversation", id="c")
     api("turn", expect=404, id=turn["id"])
 

@@ -32,7 +32,7 @@ def test_nothing_is_deleted_by_default_and_old_turns_go_when_asked(start_server,
 def test_the_size_limit_deletes_the_oldest_in_the_background_and_frees_disk(start_server, database):
     server, noise = start_server(args=["--keep-megabytes", "3"]), random.Random(2)
     stream, ids = server.events(), [f"t{number:02}" for number in range(60)]
-    for age, turn_id in enumerate(ids):
+    for age, turn_id in reversed(list(enumerate(ids))):
         server.post_spans(root(turn_id, started_at=days_ago(age), input={"data": noise.randbytes(150_000).hex()}))
 
     stream.until(lambda event: event.name == "reset")

@@ -78,6 +78,7 @@ pub struct Live {
     queue: mpsc::Sender<Queued>,
     rules: RwLock<Arc<Rules>>,
     indexer: indexer::Indexer,
+    order: replicas::Order,
 }
 
 impl Live {
@@ -94,6 +95,7 @@ impl Live {
             queue,
             rules: RwLock::default(),
             indexer: indexer::Indexer::default(),
+            order: replicas::Order::default(),
         });
         tokio::spawn(writer::run(live.clone(), jobs));
         live

@@ -1,14 +1,62 @@
 //! Carries events between replicas. A message with no events means that there is news about a run.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use tokio::sync::oneshot;
 
 use super::{Audience, Live};
 use crate::{
-    store::{Notice, Notices},
+    store::{Notice, Notices, StoreError, Writing},
     trace::Event,
 };
 
 const RETRY: Duration = Duration::from_millis(500);
+const LONGEST_HOLD: Duration = Duration::from_secs(1);
+
+/// A commit's events, waiting for its own notice so that they follow those of other replicas' earlier commits.
+struct Held {
+    message_id: i64,
+    events: Vec<(Audience, Event)>,
+    _released: oneshot::Sender<()>,
+}
+
+#[derive(Default)]
+pub(super) struct Order {
+    held: Mutex<Option<Held>>,
+    /// A command that opens the store by itself does not listen.
+    is_listening: AtomicBool,
+}
+
+/// Commits, and publishes the events on every replica in the order of commits.
+pub(super) async fn commit(
+    live: &Live,
+    mut writing: Writing,
+    events: Vec<(Audience, Event)>,
+) -> Result<(), StoreError> {
+    let message_id = writing.tell_replicas(&live.replica, &serde_json::to_vec(&events)?).await?;
+    let (_released, release) = oneshot::channel();
+    *live.order.held.lock() = Some(Held { message_id, events, _released });
+    writing.commit().await?;
+    if live.order.is_listening.load(Ordering::Relaxed) && !live.closing.is_cancelled() {
+        tokio::time::timeout(LONGEST_HOLD, release).await.ok();
+    }
+    publish_held(live, message_id);
+    Ok(())
+}
+
+fn publish_held(live: &Live, message_id: i64) {
+    let mut slot = live.order.held.lock();
+    if let Some(held) = slot.take_if(|held| held.message_id == message_id) {
+        live.feed.publish(held.events);
+    }
+}
 
 /// Best effort: text is sent whole when its span ends, and runs also poll.
 pub(super) async fn tell(live: &Live, events: &[(Audience, Event)]) {
@@ -21,8 +69,13 @@ pub(super) async fn tell(live: &Live, events: &[(Audience, Event)]) {
 }
 
 pub(super) async fn follow(live: Arc<Live>, mut notices: Notices) {
+    live.order.is_listening.store(true, Ordering::Relaxed);
     loop {
         let events = match notices.next().await {
+            Ok(Notice::Own(message_id)) => {
+                publish_held(&live, message_id);
+                continue;
+            }
             Ok(Notice::Message(message)) => serde_json::from_slice::<Vec<_>>(&message).ok(),
             Ok(Notice::Missed) | Err(_) => None,
         };

@@ -11,7 +11,7 @@ use tokio::sync::mpsc;
 use super::{
     Audience, Condition, Control, Live, LiveError, Receipt, Rules,
     jobs::{Job, Queued},
-    now,
+    now, replicas,
 };
 use crate::{
     store::{Key, StoreError, TurnRow, Writing},
@@ -102,12 +102,12 @@ async fn commit(live: &Live, cache: &mut Cache, jobs: Vec<Job>, receipts: &mut [
         turn.save(&mut writing, &mut events)?;
     }
     if live.store.is_shared() && !events.is_empty() {
-        writing.tell_replicas(&live.replica, &serde_json::to_vec(&events)?).await?;
+        replicas::commit(live, writing, events).await?;
+    } else {
+        writing.commit().await?;
+        live.feed.publish(events);
     }
-    writing.commit().await?;
-
     live.metrics.count_commit();
-    live.feed.publish(events);
     live.indexer.wake();
     turns.into_iter().for_each(|turn| cache.keep(turn.row.key, turn.state));
     Ok(())

@@ -15,6 +15,8 @@ const CHANNEL: &str = "agent_steps";
 
 pub enum Notice {
     Message(Vec<u8>),
+    /// The id of a message that this replica sent.
+    Own(i64),
     /// The connection was lost, and with it perhaps some messages.
     Missed,
 }
@@ -25,29 +27,29 @@ pub struct Notices {
     replica: String,
 }
 
-async fn send(db: &mut Connection, replica: &str, message: &[u8]) -> Result<()> {
-    let send =
-        "WITH new AS (INSERT INTO changes (body) VALUES (?) RETURNING id) SELECT pg_notify(?, ? || ' ' || id) FROM new";
-    db.run(sql!(send, compress(message)?, CHANNEL, replica)).await
+async fn send(db: &mut Connection, replica: &str, message: &[u8]) -> Result<i64> {
+    let send = "WITH new AS (INSERT INTO changes (body) VALUES (?) RETURNING id)
+        SELECT id, pg_notify(?, ? || ' ' || id) FROM new";
+    Ok(db.number(sql!(send, compress(message)?, CHANNEL, replica)).await?.unwrap_or_default())
 }
 
 impl Writing {
-    /// Sent if and when the transaction commits.
-    pub async fn tell_replicas(&mut self, replica: &str, message: &[u8]) -> Result<()> {
+    /// Sent if and when the transaction commits. Returns the message's id.
+    pub async fn tell_replicas(&mut self, replica: &str, message: &[u8]) -> Result<i64> {
         send(&mut self.db, replica, message).await
     }
 }
 
 impl Store {
     pub async fn tell_replicas(&self, replica: &str, message: &[u8]) -> Result<()> {
-        send(&mut self.db.writer().await?, replica, message).await
+        send(&mut self.db.writer().await?, replica, message).await.map(drop)
     }
 
     pub async fn forget_old_messages(&self) -> Result<()> {
         self.db.writer().await?.run(sql!("DELETE FROM changes WHERE at < now() - interval '1 minute'")).await
     }
 
-    /// What the replicas other than `replica` say from now on.
+    /// What the replicas say from now on, as `replica` hears it.
     pub async fn listen(&self, replica: &str) -> Result<Option<Notices>> {
         let Db::Postgres(pool) = &self.db else { return Ok(None) };
         let mut listener = PgListener::connect_with(pool).await?;
@@ -61,11 +63,14 @@ impl Notices {
     pub async fn next(&mut self) -> Result<Notice> {
         loop {
             let Some(notification) = self.listener.try_recv().await? else { return Ok(Notice::Missed) };
-            let from_another = notification.payload().split_once(' ').filter(|(sender, _)| *sender != self.replica);
-            if let Some(id) = from_another.and_then(|(_, id)| id.parse::<i64>().ok()) {
-                let rows = self.db.rows(sql!("SELECT body FROM changes WHERE id = ?", id)).await?;
-                return rows.first().map_or(Ok(Notice::Missed), |row| Ok(Notice::Message(decompress(row.get(0)?)?)));
+            let Some((sender, Ok(id))) = notification.payload().split_once(' ').map(|(it, id)| (it, id.parse())) else {
+                continue;
+            };
+            if sender == self.replica {
+                return Ok(Notice::Own(id));
             }
+            let rows = self.db.rows(sql!("SELECT body FROM changes WHERE id = ?", id)).await?;
+            return rows.first().map_or(Ok(Notice::Missed), |row| Ok(Notice::Message(decompress(row.get(0)?)?)));
         }
     }
 }

@@ -103,7 +103,7 @@ impl Session<'_> {
         };
         let keep = |mut update: SpanUpdate| {
             // Agno ignores edited arguments for a team, and would run the original ones.
-            let ignores_edits = self.remote.protocol == Protocol::AgUi || self.run_event["event"] == "TeamRunPaused";
+            let ignores_edits = self.remote.protocol == Protocol::AgUi || self.remote.endpoint.url.contains("/teams/");
             if update.status == Some(Status::Paused) && ignores_edits {
                 update.attributes.get_or_insert_default().insert("editable".into(), false.into());
             }

@@ -91,8 +91,10 @@ pub fn composer(chat: Chat) -> AnyView {
             .find(|live| live.turn.with(|turn| turn.origin.is_own() && !turn.status.is_finished()))
             .map(|live| live.id.clone())
     });
+    // Send and Stop replace each other, which would leave the focus nowhere.
+    let refocus = move || input.get_untracked().inspect(|input| drop(input.focus()));
     let send = move || {
-        let Some(input) = input.get_untracked() else { return };
+        let Some(input) = refocus() else { return };
         sender.attempt.run(async move {
             let text = input.value();
             sender.send(text.clone()).await?;
@@ -102,6 +104,7 @@ pub fn composer(chat: Chat) -> AnyView {
         });
     };
     let stop = move || {
+        refocus();
         let Some(id) = running.get_untracked() else { return };
         stopping.run(async move { api::post(&format!("{}/cancel", links::turn(&id)), &()).await.map(drop) });
     };
