@@ -94,15 +94,14 @@ mod bundle {
                 cargo.env_remove(name);
             }
         }
-        // Native flags must not reach wasm, but hydration needs both sides to agree on this one.
-        let erased = if env::var_os("CARGO_CFG_ERASE_COMPONENTS").is_some() { "--cfg=erase_components" } else { "" };
         cargo
             .current_dir(root)
-            .args(["rustc", "--lib", "--crate-type=cdylib", "--locked", "--no-default-features", "--features=hydrate"])
+            .args(["rustc", "--lib", "--crate-type=cdylib", "--locked", "--no-default-features", "--features=csr"])
             .args(["--target", TARGET, "--profile", profile, "--target-dir"])
             .arg(&target_dir)
             .env("CARGO_BUILD_BUILD_DIR", &target_dir)
-            .env("CARGO_ENCODED_RUSTFLAGS", erased)
+            // In place of the server's flags. Type-erased views build several times faster.
+            .env("CARGO_ENCODED_RUSTFLAGS", "--cfg=erase_components")
             .env("APP_SOURCE_DIR", root)
             .stdout(std::io::stderr());
         if !cargo.status()?.success() {

@@ -2,9 +2,10 @@
 //! bundle, and is not a public interface. `docs/architecture.md` is the map.
 #![recursion_limit = "256"]
 
-// The browser uses only part of it.
-#[cfg_attr(not(feature = "ssr"), allow(dead_code, unused_imports))]
+mod calls;
+#[allow(dead_code, unused_imports, reason = "the server and the browser each use a part of it")]
 mod trace;
+#[cfg(feature = "csr")]
 mod ui;
 
 #[cfg(feature = "ssr")]
@@ -25,8 +26,8 @@ mod store;
 #[cfg(feature = "ssr")]
 pub use cli::main;
 
-#[cfg(feature = "hydrate")]
+#[cfg(feature = "csr")]
 #[wasm_bindgen::prelude::wasm_bindgen]
-pub fn hydrate() {
-    leptos::mount::hydrate_body(ui::App);
+pub fn start() {
+    leptos::mount::mount_to_body(ui::App);
 }

@@ -11,8 +11,9 @@ MAY_USE = {
     "store": {"trace"},
     "live": {"trace", "store"},
     "agent": {"trace", "config", "sources", "store", "live"},
-    "ui": {"trace", "live", "agent"},
-    "api": {"trace", "config", "sources", "store", "live", "agent", "ui"},
+    "calls": {"trace", "live", "agent"},
+    "ui": {"trace", "calls"},
+    "api": {"trace", "config", "sources", "store", "live", "agent"},
     "cli": {"trace", "config", "sources", "store", "live", "agent", "api"},
 }
 
@@ -27,7 +28,7 @@ def modules_named(source):
 
 
 def test_every_module_has_a_rule():
-    assert {path.name for path in SRC.iterdir() if path.is_dir()} == set(MAY_USE)
+    assert {path.stem for path in SRC.iterdir()} - {"lib", "main"} == set(MAY_USE)
 
 
 def test_imports_are_found_inside_braces():
@@ -36,5 +37,6 @@ def test_imports_are_found_inside_braces():
 
 @pytest.mark.parametrize("module", MAY_USE)
 def test_a_module_uses_only_those_that_the_architecture_allows(module):
-    used = {name for path in (SRC / module).rglob("*.rs") for name in modules_named(path.read_text())}
+    paths = [*SRC.glob(f"{module}.rs"), *SRC.glob(f"{module}/**/*.rs")]
+    used = {name for path in paths for name in modules_named(path.read_text())}
     assert used - {module} <= MAY_USE[module]

@@ -1,5 +1,7 @@
 """Finding turns by words, on both databases."""
 
+import random
+
 import pytest
 
 from support import wait_until
@@ -97,3 +99,22 @@ def test_a_pasted_id_finds_its_turn_or_its_conversation(server):
     server.post_spans(native("4bf9-2f35", "root", "handler", conversation_id="parcel"))
     assert found(server, " 4bf9-2f35 ") == {"4bf9-2f35"}
     assert found(server, "parcel") == {"4bf9-2f35", "english", "tool"}
+
+
+def test_paging_through_a_common_word_misses_no_turn_whatever_order_they_came_in(server):
+    numbers = random.Random(1).sample(range(1200), 1200)
+    words = {"often": 2, "sometimes": 40, "seldom": 700}
+
+    def turn(number):
+        text = " ".join(word for word, step in words.items() if number % step == 0)
+        # Several turns share each start, and all are newer than those of the fixture.
+        return native(f"n{number}", "root", "handler", 100 + number // 7, 1000, input=f"filler {text}")
+
+    server.post_spans(*map(turn, numbers))
+    for word, step in words.items():
+        ids, page = [], {"next_cursor": ""}
+        while page["next_cursor"] is not None:
+            page = server.get("/api/v1/turns", q=word, cursor=page["next_cursor"])
+            ids += [int(turn["id"][1:]) for turn in page["turns"]]
+        assert sorted(ids) == list(range(0, 1200, step))
+        assert [number // 7 for number in ids] == sorted((number // 7 for number in ids), reverse=True)

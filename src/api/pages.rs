@@ -1,25 +1,25 @@
 //! The web pages, their server functions, and the assets compiled into the binary.
 
-use std::{io::Read, sync::LazyLock};
+use std::io::Read;
 
 use axum::{
     Router,
     body::Body,
     extract::{Path, Request, State},
-    http::{HeaderMap, HeaderValue, StatusCode, header},
-    response::{IntoResponse, Response},
+    http::{HeaderMap, StatusCode, header},
+    response::{Html, IntoResponse, Response},
     routing::{get, post},
 };
-use leptos::{config::get_config_from_str, nonce::use_nonce, prelude::*};
-use leptos_axum::ResponseOptions;
+use leptos::prelude::provide_context;
 
 use super::{ApiError, App, error::Result};
-use crate::ui;
 
 pub const PAGES: [&str; 4] = ["/", "/traces", "/insights", "/connect"];
 /// Holds a hash of all the assets, so an upgrade never meets a cached bundle.
 const ASSET_ROOT: &str = env!("ASSET_ROOT");
 const LARGEST_CALL: usize = 2 << 20;
+const POLICY: &str = "default-src 'self'; script-src 'self' 'wasm-unsafe-eval'; style-src-attr 'unsafe-inline'; \
+    img-src 'self' data:; object-src 'none'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'";
 
 struct Asset {
     path: &'static str,
@@ -30,50 +30,19 @@ struct Asset {
 
 static ASSETS: &[Asset] = include!(concat!(env!("OUT_DIR"), "/assets.rs"));
 
-static OPTIONS: LazyLock<LeptosOptions> = LazyLock::new(|| {
-    any_spawner::Executor::init_tokio().ok();
-    get_config_from_str(include_str!("../../Leptos.toml")).expect("Leptos.toml is valid")
-});
-
 pub fn routes() -> Router<App> {
+    any_spawner::Executor::init_tokio().ok();
     let pages = PAGES.into_iter().fold(Router::new(), |router, path| router.route(path, get(page)));
     pages.route("/assets/{version}/{*path}", get(asset)).route("/ui/{name}", post(server_function))
 }
 
-fn shell() -> impl IntoView {
-    let nonce = use_nonce().map(|nonce| nonce.to_string()).unwrap_or_default();
-    let policy = format!(
-        "default-src 'self'; script-src 'self' 'wasm-unsafe-eval' 'nonce-{nonce}'; style-src-attr 'unsafe-inline'; \
-         img-src 'self' data:; object-src 'none'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
-    );
-    if let Some((response, policy)) = use_context::<ResponseOptions>().zip(HeaderValue::try_from(policy).ok()) {
-        response.insert_header(header::CONTENT_SECURITY_POLICY, policy);
-    }
-    view! {
-        <!DOCTYPE html>
-        <html lang="en">
-            <head>
-                <meta charset="utf-8" />
-                <meta name="viewport" content="width=device-width, initial-scale=1" />
-                <title>"agent-steps"</title>
-                <link rel="icon" href=format!("{ASSET_ROOT}/favicon.svg") />
-                <link rel="stylesheet" href=format!("{ASSET_ROOT}/app.css") />
-                <HydrationScripts options=OPTIONS.clone() root=ASSET_ROOT />
-            </head>
-            <body>
-                <ui::App />
-            </body>
-        </html>
-    }
-}
-
-async fn page(request: Request) -> Response {
-    LazyLock::force(&OPTIONS);
-    leptos_axum::render_app_to_stream(shell)(request).await
+/// Every page is this frame, which the browser bundle fills.
+async fn page() -> Response {
+    let html = include_str!("page.html").replace("ASSET_ROOT", ASSET_ROOT);
+    ([(header::CONTENT_SECURITY_POLICY, POLICY)], Html(html)).into_response()
 }
 
 async fn server_function(State(app): State<App>, request: Request) -> Result<Response> {
-    LazyLock::force(&OPTIONS);
     let (parts, body) = request.into_parts();
     let received = app.budget.read(&parts.headers, body, LARGEST_CALL).await?;
     let provide = move || {

@@ -19,8 +19,12 @@ const LARGEST_PAGE: u32 = 1_000;
 const SNIPPET_SPANS: i64 = 2_000;
 const LABEL_TURNS: i64 = 2_000;
 
-/// `AND …` clauses over `turns t`.
-fn conditions(filter: &TurnFilter, postgres: bool) -> Sql {
+/// A search tries this many of the newest turns first, so that a common word costs no more in a larger store.
+const SEARCH_WINDOWS: [i64; 2] = [500, 8_000];
+const DIGESTS_AT_ONCE: i64 = 2_048;
+
+/// `AND …` clauses over `turns t`. Words are looked for from the turn `first` on.
+fn conditions(filter: &TurnFilter, postgres: bool, first: Key) -> Sql {
     let mut sql = Sql::default();
     for (clause, value) in [
         ("AND t.id = ?", filter.turn.as_deref()),
@@ -47,13 +51,13 @@ fn conditions(filter: &TurnFilter, postgres: bool) -> Sql {
     }
     if let Some(query) = &filter.q {
         let matches = match postgres {
-            true => "SELECT key >> 24 FROM search WHERE words @@ CAST(? AS tsquery) UNION ALL",
-            false => "SELECT rowid >> 24 FROM search WHERE search MATCH ? UNION ALL",
+            true => "SELECT key >> 24 FROM search WHERE words @@ CAST(? AS tsquery) AND key >= ? UNION ALL",
+            false => "SELECT rowid >> 24 FROM search WHERE search MATCH ? AND rowid >= ? UNION ALL",
         };
         let (terms, id) = (search::terms(query, postgres), query.trim());
         let by_id = || sql!("SELECT key FROM turns WHERE id = ? OR conversation_id = ?)", id, id);
         for term in &terms {
-            sql = sql.and(sql!("AND t.key IN (")).and(sql!(matches, term)).and(by_id());
+            sql = sql.and(sql!("AND t.key IN (")).and(sql!(matches, term, first.row(0))).and(by_id());
         }
         if terms.is_empty() {
             sql = sql.and(sql!("AND t.key IN (")).and(by_id());
@@ -70,17 +74,37 @@ impl Store {
             Sort::Cost => "t.cost_nano_usd",
         };
         let limit = filter.limit.unwrap_or(DEFAULT_PAGE).clamp(1, LARGEST_PAGE) as usize;
-        let mut query = sql!("SELECT t.key, t.body,").and(sql!(column)).and(sql!("FROM turns t WHERE t.listed = 1"));
-        query = query.and(conditions(filter, self.db.is_postgres()));
-        if let Some(cursor) = &filter.cursor {
+        let cursor = filter.cursor.as_ref().map(|cursor| {
             let parsed = cursor.split_once('_').and_then(|(a, b)| a.parse::<i64>().ok().zip(b.parse::<i64>().ok()));
-            let (value, key) = parsed.ok_or(StoreError::BadCursor)?;
-            query = query.and(sql!("AND (")).and(sql!(column)).and(sql!(", t.key) < (?, ?)", value, key));
-        }
-        query = query.and(sql!("ORDER BY")).and(sql!(column)).and(sql!("DESC, t.key DESC LIMIT ?", limit as i64 + 1));
+            parsed.ok_or(StoreError::BadCursor)
+        });
+        let cursor = cursor.transpose()?;
+        let after_cursor = || {
+            let clause =
+                |(value, key): (i64, i64)| sql!("AND (").and(sql!(column)).and(sql!(", t.key) < (?, ?)", value, key));
+            cursor.map(clause).unwrap_or_default()
+        };
+        let query = |first: Key, window: Sql| {
+            let select = sql!("SELECT t.key, t.body,").and(sql!(column)).and(sql!("FROM turns t WHERE t.listed = 1"));
+            let order = sql!("ORDER BY").and(sql!(column)).and(sql!("DESC, t.key DESC LIMIT ?", limit as i64 + 1));
+            select.and(conditions(filter, self.db.is_postgres(), first)).and(after_cursor()).and(window).and(order)
+        };
 
         let mut db = self.db.reader().await?;
-        let rows = db.rows(query).await?;
+        let mut rows = Vec::new();
+        if filter.q.is_some() && filter.sort.unwrap_or_default() == Sort::Time {
+            for size in SEARCH_WINDOWS {
+                let Some((first, start)) = newest_turns(&mut db, after_cursor(), size).await? else { break };
+                rows = db.rows(query(first, sql!("AND t.started_at > ?", start))).await?;
+                // With no match here the word is rare, and cheap to look for everywhere.
+                if rows.is_empty() || rows.len() > limit {
+                    break;
+                }
+            }
+        }
+        if rows.len() <= limit {
+            rows = db.rows(query(Key(0), Sql::default())).await?;
+        }
         let highlighter = filter.q.as_deref().and_then(Highlighter::new);
         let mut page = TurnPage::default();
         for row in rows.iter().take(limit) {
@@ -108,10 +132,13 @@ impl Store {
     pub async fn tally(&self, filter: &TurnFilter, tally: &mut Tally) -> Result<()> {
         let (from, to) = (filter.from.unwrap_or_default(), filter.to.unwrap_or(Time::from_micros(i64::MAX)));
         let by_time_alone = *filter == TurnFilter { from: filter.from, to: filter.to, ..TurnFilter::default() };
+        if by_time_alone && !self.db.is_postgres() {
+            return tally_in_bulk(&mut self.db.reader().await?, from, to, tally).await;
+        }
         let query = match by_time_alone {
             true => sql!("SELECT body FROM digests WHERE started_at >= ? AND started_at < ?", from, to),
             false => sql!("SELECT d.body FROM digests d JOIN turns t ON t.key = d.turn_key WHERE t.listed = 1")
-                .and(conditions(filter, self.db.is_postgres())),
+                .and(conditions(filter, self.db.is_postgres(), Key(0))),
         };
         let add = |row: super::db::Row| {
             tally.add(postcard::from_bytes(row.get(0)?)?);
@@ -136,6 +163,37 @@ impl Store {
         }
         Ok(labels)
     }
+}
+
+/// The lowest key and the earliest start among the newest turns, unless those are all the turns.
+async fn newest_turns(db: &mut Connection, condition: Sql, count: i64) -> Result<Option<(Key, i64)>> {
+    let query =
+        sql!("SELECT COUNT(*), MIN(key), MIN(started_at) FROM (SELECT key, started_at FROM turns t WHERE 1 = 1")
+            .and(condition)
+            .and(sql!("ORDER BY started_at DESC LIMIT ?) AS newest", count));
+    match db.rows(query).await?.first() {
+        Some(row) if row.get::<i64>(0)? == count => Ok(Some((Key(row.get(1)?), row.get(2)?))),
+        _ => Ok(None),
+    }
+}
+
+/// Fetches SQLite's digests joined end to end, since a row costs far more to pass on than to add up.
+async fn tally_in_bulk(db: &mut Connection, from: Time, to: Time, tally: &mut Tally) -> Result<()> {
+    let query = "SELECT MAX(turn_key), CAST(group_concat(body, '') AS BLOB) FROM (SELECT turn_key, body FROM digests
+        WHERE turn_key > ? AND started_at >= ? AND started_at < ? ORDER BY turn_key LIMIT ?)";
+    let mut last_key = 0;
+    while let Some(row) = db.rows(sql!(query, last_key, from, to, DIGESTS_AT_ONCE)).await?.pop()
+        && let Some(key) = row.get::<Option<i64>>(0)?
+    {
+        let mut bytes: &[u8] = row.get(1)?;
+        while !bytes.is_empty() {
+            let (digest, rest) = postcard::take_from_bytes(bytes)?;
+            tally.add(digest);
+            bytes = rest;
+        }
+        last_key = key;
+    }
+    Ok(())
 }
 
 async fn snippet(db: &mut Connection, key: Key, turn: &Turn, highlighter: &Highlighter) -> Result<Option<String>> {

@@ -14,6 +14,7 @@ pub mod format;
 pub mod insights;
 pub mod ledger;
 pub mod links;
+pub mod markdown;
 mod merge;
 pub mod outline;
 mod preview;

@@ -5,6 +5,8 @@
 
 use std::collections::HashMap;
 
+use rustc_hash::FxHashMap;
+
 use super::{Kind, Origin, Span, Status, Turn};
 
 /// Anything deeper is shown at this depth.
@@ -40,8 +42,8 @@ pub struct Iteration {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Outline {
-    children: HashMap<Item, Vec<Item>>,
-    iterations: HashMap<Item, Iteration>,
+    children: FxHashMap<Item, Vec<Item>>,
+    iterations: FxHashMap<Item, Iteration>,
 }
 
 impl Outline {
@@ -122,8 +124,9 @@ impl Outline {
 
         let mut outline = Self::default();
         let mut seen = vec![false; spans.len()];
+        let mut stack = Vec::new();
         for (start, holder) in starts {
-            let mut stack = vec![(start, holder, 0)];
+            stack.push((start, holder, 0));
             while let Some((at, holder, depth)) = stack.pop() {
                 if std::mem::replace(&mut seen[at], true) {
                     continue;
@@ -139,8 +142,10 @@ impl Outline {
                 stack.extend(children[at].iter().rev().map(|&child| (child, holder, depth)));
             }
         }
+        let mut ranks = vec![0; spans.len()];
+        order.iter().enumerate().for_each(|(rank, &at)| ranks[at] = rank);
         for items in outline.children.values_mut() {
-            items.sort_by_key(|item| item.position().map(|at| spans[at].order()));
+            items.sort_by_key(|item| item.position().map(|at| ranks[at]));
         }
         if outline.children.contains_key(&Item::Gap) {
             outline.children.entry(Item::Top).or_default().push(Item::Gap);
@@ -187,7 +192,7 @@ impl Outline {
     fn number_iterations(&mut self, turn: &Turn, spans: &[&Span]) {
         let real = |item: Item| if let Item::Span(at) = item { Some(spans[at]) } else { None };
         let is = |item: Item, kind: Kind| real(item).is_some_and(|span| span.kind == kind);
-        let mut iterations = HashMap::new();
+        let mut iterations = FxHashMap::default();
         for (&holder, items) in &self.children {
             let is_iteration = |item: &Item| matches!(item, Item::Iteration(_)) || is(*item, Kind::Iteration);
             let rounds: Vec<Item> = items.iter().copied().filter(is_iteration).collect();

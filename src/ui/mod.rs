@@ -1,10 +1,9 @@
-//! The pages. The server renders their frames; the browser loads the data and keeps it live.
+//! The pages. They run in the browser alone, which loads the data and keeps it live.
 //!
 //! Invariants: trace content reaches the page only as text, or through `widgets::markdown`. An update touches
 //! only the card that it is about.
 
 mod api;
-mod calls;
 mod chat;
 mod clock;
 mod connect;
@@ -25,6 +24,8 @@ use leptos_router::{
     path,
 };
 use shared::{Link, Shared};
+
+use crate::calls;
 
 #[component]
 pub fn App() -> impl IntoView {

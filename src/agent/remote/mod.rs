@@ -27,6 +27,7 @@ const EVENTS_AT_ONCE: usize = 256;
 const COALESCE: Duration = Duration::from_millis(15);
 const LARGEST_LEG: usize = 64 << 20;
 
+#[expect(clippy::large_enum_variant, reason = "there is one for each run")]
 enum Reader {
     Agno(agno::Reader),
     AgUi(ag_ui::Reader),

@@ -16,7 +16,7 @@ fn to_toml(value: &Value) -> toml::Value {
         Value::Number(number) => {
             let is_same = |float: &f64| {
                 let digits = number.as_str();
-                Value::from(*float) == *value
+                serde_json::Number::from_f64(*float).as_ref() == Some(number)
                     || digits.contains('.') && digits.trim_end_matches('0').trim_end_matches('.') == float.to_string()
             };
             let float = number.as_f64().filter(is_same);

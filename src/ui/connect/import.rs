@@ -32,11 +32,8 @@ pub struct Uploads {
 
 impl Uploads {
     pub fn provide() -> Self {
-        let uploads = Self {
-            list: RwSignal::default(),
-            tasks: Tasks::new(),
-            owner: StoredValue::new(Owner::current().filter(|_| cfg!(feature = "hydrate"))),
-        };
+        let uploads =
+            Self { list: RwSignal::default(), tasks: Tasks::new(), owner: StoredValue::new(Owner::current()) };
         provide_context(uploads);
         Effect::new(move || every(Duration::from_millis(300), move || uploads.ask_progress()));
         uploads

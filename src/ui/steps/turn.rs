@@ -189,7 +189,7 @@ pub fn turn_card(tree: Tree) -> AnyView {
             .into_any()
     };
     view! {
-        <div class="turn" node_ref=element class:trigger=move || trigger.read().is_some() class:marked=is_marked
+        <div class="turn" node_ref=element class:trigger=move || trigger.read().is_some() class:marked=is_marked class:long=tree.is_long
             data-turn=tree.live().id.to_string() data-status=move || turn.read().status.as_str()>
             <div class="head">
                 <button type="button" class="main stop caret" aria-expanded=move || is_open.get().to_string() on:click=move |_| tree.toggle(Item::Top)>

@@ -67,7 +67,8 @@ pub fn TracesPage() -> impl IntoView {
         move |selection: Option<Selection>| query.set(&[("span", &selection.map(|it| it.span_id).unwrap_or_default())]);
     Panel::provide(selection, Callback::new(select));
 
-    let (rows, reloads) = (rows::Rows::start(pairs), Trigger::new());
+    // The turn that the stream follows. Set anew whenever events may have been missed.
+    let (rows, followed) = (rows::Rows::start(pairs), RwSignal::new(None));
     let open = Memo::new(move |_| turn_id.get().map(|id| LiveTurn::new(&id)));
     let stream =
         Memo::new(move |_| turn_id.get().map_or("kinds=".into(), |id| format!("spans_of={}", links::encode(&id))));
@@ -75,14 +76,14 @@ pub fn TracesPage() -> impl IntoView {
         let (events, open) = (if let News::Events(events) = news { events } else { Vec::new() }, open.get_untracked());
         if events.is_empty() {
             rows.refresh_soon();
-            reloads.notify();
+            followed.set(turn_id.get_untracked());
         }
         for event in events {
             match &event {
                 Event::Turn(turn) => rows.update(turn),
                 Event::Reset => {
                     rows.reload();
-                    reloads.notify();
+                    followed.set(turn_id.get_untracked());
                 }
                 _ => {}
             }
@@ -99,7 +100,7 @@ pub fn TracesPage() -> impl IntoView {
         Memo::new(move |_| turn_id.read().is_none() && query.get("view").as_deref() == Some("conversation"));
     let main = move || match (open.get(), other_id.get().filter(|id| id != list::PICKING)) {
         (Some(turn), Some(other)) => Some(untrack(|| compare::comparison(query, &turn.id, &other))),
-        (Some(turn), None) => Some(untrack(|| turn_view::turn_view(query, turn, reloads))),
+        (Some(turn), None) => Some(untrack(|| turn_view::turn_view(query, turn, followed))),
         (None, _) => conversation_id
             .get()
             .filter(|_| shows_conversation.get())

@@ -1,5 +1,7 @@
 //! One turn on the Traces page, as cards, a waterfall, stats or its log.
 
+use std::time::Duration;
+
 use leptos::prelude::*;
 
 use super::{audit, export_links, list::PICKING, stats, waterfall};
@@ -15,6 +17,7 @@ use crate::{
     },
 };
 
+const STREAM_PATIENCE: Duration = Duration::from_millis(500);
 const VIEWS: [(&str, &str); 4] =
     [("", "Cards"), ("waterfall", "Waterfall"), ("stats", "Stats"), ("audit", "Audit log")];
 
@@ -56,7 +59,7 @@ fn finder(query: Query, tree: Tree) -> AnyView {
             });
         };
         typing.get_value().inspect(TimeoutHandle::clear);
-        typing.set_value(set_timeout_with_handle(search, std::time::Duration::from_millis(200)).ok());
+        typing.set_value(set_timeout_with_handle(search, Duration::from_millis(200)).ok());
     };
     let count = move || {
         found.get().map(|ids| {
@@ -76,7 +79,7 @@ fn finder(query: Query, tree: Tree) -> AnyView {
     .into_any()
 }
 
-pub fn turn_view(query: Query, live: LiveTurn, reloads: Trigger) -> AnyView {
+pub fn turn_view(query: Query, live: LiveTurn, followed: RwSignal<Option<String>>) -> AnyView {
     let (turn, tree, view) = (RwSignal::from(live.turn.clone()), Tree::of(live), query.memo("view"));
     let (loaded, tasks) = (RwSignal::new(None::<api::Result<()>>), Tasks::new());
     let is_loaded = Memo::new(move |_| *loaded.read() == Some(Ok(())));
@@ -87,8 +90,12 @@ pub fn turn_view(query: Query, live: LiveTurn, reloads: Trigger) -> AnyView {
         });
     };
     Effect::new(move || {
-        reloads.track();
-        load();
+        // Loading before the stream is open would mean loading twice.
+        if followed.read().as_deref() == Some(&tree.live().id) {
+            load();
+        } else if let Ok(handle) = set_timeout_with_handle(load, STREAM_PATIENCE) {
+            on_cleanup(move || handle.clear());
+        }
     });
 
     let tab = move |(value, label): (&'static str, &'static str)| {

@@ -10,8 +10,8 @@ use web_sys::{IntersectionObserver, IntersectionObserverEntry, IntersectionObser
 use super::when;
 use crate::trace::outline::Item;
 
-const ROWS_IN_BLOCK: usize = 8;
-const BLOCKS_IN_BLOCK: usize = 36;
+const ROWS_IN_BLOCK: usize = 4;
+const BLOCKS_IN_BLOCK: usize = 32;
 const MARGIN: &str = "500px";
 
 type GuessHeight = dyn Fn(&[Item]) -> usize + Send + Sync;
