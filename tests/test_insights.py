@@ -115,3 +115,28 @@ def test_stats_count_parallel_time_once_and_name_the_slowest_and_dearest_step(se
     assert [pick(part, "name", "runtime_ms") for part in stats["by_agent"]] == [("support", 10_000)]
     assert (stats["slowest"]["span_id"], stats["dearest"]["span_id"]) == ("second", "dear")
     assert seconds(stats["finished_at"]) == 10
+
+
+def test_a_tools_cost_is_summed_over_turns_and_counts_once_in_the_total(database, server):
+    server.post_spans(
+        native("a", "root", "agent"),
+        native("a", "first", "tool", name="search", cost_usd=0.25),
+        native("a", "second", "tool", name="search", cost_usd=0.5),
+        native("a", "scrape", "tool", credits=3),
+        native("b", "root", "agent"),
+        native("b", "search", "tool", cost_usd=1),
+        native("b", "clock", "tool"),
+        # This tool only repeats the cost of the model call inside it.
+        native("b", "summarise", "tool", cost_usd=2),
+        native("b", "call", "llm", parent_id="summarise", model="gpt-4o", cost_usd=2),
+    )
+    insights = server.get("/api/v1/insights")
+    tools = {row["sum"]["name"]: (row["turns"], *pick(row["sum"], "cost_usd", "credits")) for row in insights["tools"]}
+    assert tools == {
+        "search": (2, 1.75, None),
+        "scrape": (1, None, 3),
+        "clock": (1, None, None),
+        "summarise": (1, None, None),
+    }
+    assert [pick(row["sum"], "name", "cost_usd") for row in insights["models"]] == [("gpt-4o", 2)]
+    assert pick(insights["total"], "cost_usd", "credits", "unpriced_calls") == (3.75, 3, 0)

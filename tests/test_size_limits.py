@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from support import wait_until
-from support.operating import child, connect, metrics, raw_request, read_until, root, statuses, turn_ids
+from support.operating import child, connect, metrics, otlp_request, raw_request, read_until, root, statuses, turn_ids
 
 MIB = 1 << 20
 JSON = {"Content-Type": "application/json"}
@@ -109,6 +109,29 @@ def test_a_full_queue_answers_503_and_stores_exactly_what_it_acknowledges(server
     assert answers["last"].startswith(b"HTTP/1.1 503") and b"retry-after: 1" in answers["last"]
     acknowledged = sum(answer.startswith(b"HTTP/1.1 200") for answer in answers.values())
     assert acknowledged >= 1_024 and server.get("/api/v1/stats")["turns"] == acknowledged
+
+
+def test_a_full_queue_tells_an_otlp_exporter_to_retry(server):
+    body, export = json.dumps({"spans": [root()]}), otlp_request("ab" * 16, {})
+    filler = f"POST /api/v1/spans HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}\r\n\r\n{body}"
+
+    def is_full():
+        for _ in range(100):
+            stack.enter_context(raw_request(server, filler))
+        return metrics(server)["queue_depth"] == 1_024
+
+    with ExitStack() as stack, connect(server) as db:
+        db.execute("BEGIN IMMEDIATE")  # Holds the writer up.
+        wait_until(is_full, "the queue to fill")
+        refused = server.http.post("/v1/traces", json=export)
+        db.execute("ROLLBACK")
+
+    assert (refused.status_code, refused.headers.get("retry-after")) == (503, "1")
+    assert "more than it can store" in refused.json()["message"]
+    wait_until(lambda: metrics(server)["queue_depth"] == 0, "the queue to empty")
+    assert "ab" * 16 not in turn_ids(server)
+    assert server.post("/v1/traces", export) == {}
+    assert "ab" * 16 in turn_ids(server)
 
 
 def test_bodies_beyond_the_shared_budget_are_told_to_retry_until_there_is_room(server):

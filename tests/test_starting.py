@@ -1,9 +1,12 @@
-"""What a server refuses to start on, and what it says."""
+"""The flags a server starts with, what it refuses to start on, and what it says."""
 
+import random
 import shutil
 import socket
 import stat
+from datetime import datetime, timedelta, timezone
 
+from support import wait_until
 from support.operating import connect, root, turn_ids
 
 
@@ -81,3 +84,38 @@ def test_a_stopped_store_is_one_file_that_can_be_moved(server, start_server):
     assert (server.stop(), other.stop()) == (0, 0)
     shutil.copy(server.data_dir / "agent-steps.db", other.data_dir)
     assert turn_ids(other.start()) == ["t1"]
+
+
+def restart_with(server, before, after=""):
+    """Runs `agent-steps BEFORE serve … AFTER`."""
+    server.launcher, server.args = ["sh", "-c", f'exec "$0" {before} "$@"'], after.split()
+    server.restart()
+
+
+def test_hosts_on_both_sides_of_serve_are_allowed(server):
+    restart_with(server, "--allow-host before.example", "--allow-host after.example")
+    hosts = ("before.example", "after.example", "other.example")
+    assert [server.http.get("/api/v1/turns", headers={"Host": it}).status_code for it in hosts] == [200, 200, 403]
+
+
+def test_an_age_limit_before_serve_applies_unless_one_follows(server):
+    now = datetime.now(timezone.utc)
+    server.post_spans(*(root(f"t{age}", started_at=(now - timedelta(days=age)).isoformat()) for age in (1, 10, 100)))
+    restart_with(server, "--keep-days 5", "--keep-days 50")
+    wait_until(lambda: "t100" not in turn_ids(server), "the oldest turn to go")
+    assert turn_ids(server) == ["t1", "t10"]
+    restart_with(server, "--keep-days 5")
+    wait_until(lambda: turn_ids(server) == ["t1"], "the next turn to go")
+
+
+def test_a_size_limit_before_serve_applies(server):
+    noise = random.Random(1)
+    server.post_spans(*(root(f"t{n}", input={"data": noise.randbytes(150_000).hex()}) for n in range(20)))
+    restart_with(server, "--keep-megabytes 1")
+    wait_until(lambda: len(turn_ids(server)) < 20, "the store to shrink")
+
+
+def test_an_option_of_every_command_may_stand_before_serve(cli, tmp_path):
+    (tmp_path / "file").touch()
+    result = cli("--port", "0", "--data-dir", "file/data", "serve")
+    assert result.returncode == 1 and "file/data" in result.stderr

@@ -1,11 +1,22 @@
-"""Model servers as they really stream."""
+"""Model servers as they really stream, and seeded damage to their streams.
 
+For a longer search: FUZZ_ROUNDS=2000 FUZZ_SEED=7 pytest tests/agents/test_stream_quirks.py -k damaged --timeout=0
+"""
+
+import copy
 import json
+import os
+import random
 
 import pytest
 
 from support import Call, Reply, call, say
 from support.agents import column, only, steps
+from support.model import anthropic, openai
+
+ROUNDS, SEED = int(os.environ.get("FUZZ_ROUNDS", "40")), os.environ.get("FUZZ_SEED", "1")
+HUGE = [-1, 2**31, 2**32, 2**63 - 1, 2**64 - 1, 2**64, 1e308]
+WRONG = [None, True, 0, 0.5, "", "0", "{", "\0", "é🙂" * 200, [], [None], [[]], {}, {"type": {}}]
 
 
 def delta(finish=None, **fields):
@@ -145,3 +156,55 @@ def test_a_call_with_no_arguments_gets_an_empty_object(serve, model, tools, prov
 def test_a_reply_that_hits_its_token_limit_is_marked(serve, model, provider):
     model.script(say("It was a dark", finish_reason="length" if provider == "openai" else "max_tokens"))
     assert steps(serve().send("Go"), "llm")[0]["note"] == "stopped at its token limit"
+
+
+def places(value):
+    """Each container and key within a JSON value."""
+    for key in value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
+        yield value, key
+        yield from places(value[key])
+
+
+def frame(event):
+    return f"data: {event if event == '[DONE]' else json.dumps(event)}\n\n".encode()
+
+
+def damage(events, chance):
+    events = copy.deepcopy(events)
+    for kind in chance.choices(("cut", "drop", "repeat", "move", "type", "type", "number"), k=chance.choice((1, 2, 8))):
+        at, to = chance.randrange(len(events)), chance.randrange(len(events))
+        numbers = [(parent, key) for parent, key in places(events) if isinstance(parent[key], int)]
+        if kind == "cut":
+            last = frame(events[at])
+            return [*map(frame, events[:at]), last[: chance.randrange(len(last))]]
+        if kind == "drop":
+            del events[at]
+        elif kind == "repeat":
+            events.insert(to, copy.deepcopy(events[at]))
+        elif kind == "move":
+            events.insert(to, events.pop(at))
+        else:
+            parent, key = chance.choice(numbers if kind == "number" and numbers else list(places(events)))
+            parent[key] = copy.deepcopy(chance.choice(HUGE if kind == "number" else WRONG))
+    return list(map(frame, events))
+
+
+def test_every_turn_ends_however_its_stream_is_damaged(serve, model, provider):
+    reply = Reply("Let me look.", [Call("lookup", {"id": "1"}), Call("track", {"id": "2"})], "I should look.")
+    request = {"model": "gpt-4o", "stream_options": {"include_usage": True}}
+    valid = [event for event, _ in {"openai": openai, "anthropic": anthropic}[provider].stream(reply, request, 1)]
+    server, chance, outcomes = serve(), random.Random(SEED), set()
+    model.respond(lambda _: "Done.")
+    for number in range(ROUNDS):
+        chunks = damage(valid, chance)
+        model.script(Reply(chunks=chunks))
+        # Turns share a conversation in threes, so what was read is also sent back as history.
+        turn = server.wait_for_turn(server.send("Go", f"c{number // 3}", wait=False)["id"])
+        assert turn["status"] in ("ok", "error"), chunks
+        assert not {"running", "paused"} & set(column(turn["spans"], "status")), chunks
+        assert "panicked" not in server.log and " ERROR " not in server.log, chunks
+        outcomes.add(turn["status"])
+
+    assert outcomes == {"ok", "error"}
+    assert server.get("/api/v1/insights")["total"]["turns"] == ROUNDS
+    assert server.send("Go", "c0")["final_text"] == "Done."

@@ -110,3 +110,16 @@ def test_a_paused_call_is_edited_at_the_terminal(at_terminal, model, tools):
         enter('{"id": "8"}')
         assert process.wait(20) == 0
     assert tools.runs == [("refund", {"id": "8"})]
+
+
+@pytest.mark.parametrize(
+    ("answer", "approves"), [("y", True), ("Yes", True), (" YES ", True), ("Yes, but later", False)]
+)
+def test_yes_in_any_case_approves_and_other_words_are_a_reason_to_reject(at_terminal, model, tools, answer, approves):
+    model.script(call("refund", id="7"), "Done.")
+    with at_terminal("Go") as (process, enter, shown):
+        shown("Run refund?")
+        enter(answer)
+        assert process.wait(20) == 0
+    assert tools.runs == ([("refund", {"id": "7"})] if approves else [])
+    assert approves or answer in model.requests[1].messages[-1]["content"]
