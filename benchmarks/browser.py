@@ -1,12 +1,24 @@
 """What the browser benchmarks share. They need requirements.txt and `chromium` on the PATH."""
 
 import shutil
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from harness import Server
 from playwright.sync_api import Page, sync_playwright
+
+
+def wait_until_quiet() -> None:
+    """A browser goes on starting for seconds after it answers, which is no part of loading a page."""
+    for _ in range(60):
+        before = Path("/proc/stat").read_text().split()[1:9]
+        time.sleep(0.5)
+        ticks = [int(b) - int(a) for a, b in zip(before, Path("/proc/stat").read_text().split()[1:9], strict=True)]
+        if ticks[3] > 0.9 * sum(ticks):  # The fourth counts idle time.
+            return
+    raise SystemExit("the machine is too busy to measure on")
 
 
 @contextmanager

@@ -6,13 +6,14 @@ from datetime import datetime, timedelta, timezone
 from pathlib import Path
 from typing import Any
 
-from browser import card, new_page, url, wait_until_live
+from browser import card, new_page, url, wait_until_live, wait_until_quiet
 from harness import arguments, report, serve
 from playwright.sync_api import Page
 from workload import Workload
 
 SPANS_PER_REQUEST = 500
 TOOL_CARD = '.card[data-kind="tool"]'
+ALL_LOADED = '.scroll[aria-busy="false"]'
 TOOL = {"kind": "tool", "name": "lookup_order", "input": {"order": 123}}
 MODEL_CALL = {"kind": "llm", "model": "gpt-4o-mini", "usage": {"input_tokens": 100, "output_tokens": 20}}
 
@@ -48,11 +49,13 @@ def measure(binary: Path, spans: list[dict[str, Any]], updates: int) -> dict[str
         for at in range(0, len(spans), SPANS_PER_REQUEST):
             server.client.post_spans(*spans[at : at + SPANS_PER_REQUEST])
 
-        page.add_init_script(f"addEventListener('DOMContentLoaded', () => window.first = probe.painted('{TOOL_CARD}'))")
+        waits = f"window.moments = Promise.all({[TOOL_CARD, ALL_LOADED]}.map(probe.painted))"
+        page.add_init_script(f"addEventListener('DOMContentLoaded', () => {waits})")
+        wait_until_quiet()
         page.goto(url(server, "/traces?turn=t"))
-        painted = page.evaluate("window.first")["sinceNavigationMs"]
+        painted, loaded = (moment["sinceNavigationMs"] for moment in page.evaluate("window.moments"))
         wait_until_live(page)
-        opening = {"cards_painted_ms": painted, **long_tasks(page)}
+        opening = {"cards_painted_ms": painted, "all_loaded_ms": loaded, **long_tasks(page)}
         page.evaluate("probe.checkObserver()")
 
         screens = page.evaluate("probe.scrollThrough", TOOL_CARD)

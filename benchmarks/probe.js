@@ -24,7 +24,7 @@ window.probe = (() => {
         resolve();
       };
       const observer = new MutationObserver(check);
-      observer.observe(document, { subtree: true, childList: true, attributeFilter: ["data-status"] });
+      observer.observe(document, { subtree: true, childList: true, attributeFilter: ["data-status", "aria-busy"] });
       check();
     });
 

@@ -3,8 +3,9 @@
 use leptos::{prelude::*, server_fn::codec::Json};
 
 use crate::trace::{
-    Arrival, Labels, Time, Turn, TurnDetail,
+    Arrival, Labels, PlanTask, Time, Turn,
     commands::{Roster, SendMessage},
+    stats::Stats,
 };
 
 /// A refusal is an answer; the outer error is only for a request that did not get through.
@@ -24,7 +25,6 @@ mod server {
         trace::TurnFilter,
     };
 
-    pub const TURNS_AT_ONCE: u32 = 30;
     pub const HISTORY_TURNS: u32 = 1_000;
 
     pub async fn answer<T, F: Future<Output = Result<T, Refusal>>>(
@@ -56,18 +56,13 @@ pub async fn set_breakpoint(tool: String, is_set: bool) -> Result<Result<(), Str
     answer(|_, agents| async move { agents.set_breakpoint(tool, is_set).await }).await
 }
 
-/// Turns with their spans, newest first, and the cursor of those before them.
-type Page = (Vec<(Turn, TurnDetail)>, Option<String>);
+type Report = (Stats, Option<Vec<PlanTask>>);
 
-#[server(prefix = "/ui", endpoint = "whole_turns", input = Json)]
-pub async fn whole_turns(query: String) -> Result<Result<Page, String>, ServerFnError> {
+#[server(prefix = "/ui", endpoint = "turn_stats", input = Json)]
+pub async fn turn_stats(turn_id: String) -> Result<Result<Report, String>, ServerFnError> {
     answer(|live, _| async move {
-        let filter = TurnFilter { limit: Some(TURNS_AT_ONCE), ..TurnFilter::parse(&query).map_err(Refusal::Invalid)? };
-        let (page, mut turns) = (live.turns(&filter).await?, Vec::new());
-        for listed in page.turns {
-            turns.extend(live.turn(&listed.id).await?.map(|detail| (detail.turn.clone(), detail)));
-        }
-        Ok((turns, page.next_cursor))
+        let detail = live.turn(&turn_id).await?.ok_or_else(|| Refusal::no_turn(&turn_id))?;
+        Ok((detail.stats, detail.plan))
     })
     .await
 }

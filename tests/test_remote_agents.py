@@ -23,6 +23,7 @@ def server(start_server, agent_os):
     return start_server(f"""
         agents.agno.agno = "{agent_os.agent_url}"
         agents.agno_team.agno = "{agent_os.team_url}"
+        agents.respelt_team.agno = "{agent_os.team_url.replace("/teams/", "/t%65ams/")}"
         agents.ag_ui.ag_ui = "{agent_os.ag_ui_url}"
         agents.ag_ui_team.ag_ui = "{agent_os.team_ag_ui_url}"
         agents.missing.agno = "{agent_os.url}/agents/nobody"
@@ -143,7 +144,7 @@ def test_edited_arguments_reach_the_tool_and_the_audit_log_has_both(server, conv
     assert decided == [({"order_id": "123"}, {"order_id": "456"})]
 
 
-@pytest.mark.parametrize("agent", ["ag_ui", "agno_team"])
+@pytest.mark.parametrize("agent", ["ag_ui", "agno_team", "respelt_team"])
 def test_an_edit_that_cannot_reach_the_tool_is_refused_and_the_call_stays_paused(server, agent, conversation):
     decision = pause(server, agent, conversation)
     response = server.http.post(decision, json={"decision": "approve", "input": {"order_id": "456"}})

@@ -118,3 +118,15 @@ def test_paging_through_a_common_word_misses_no_turn_whatever_order_they_came_in
             ids += [int(turn["id"][1:]) for turn in page["turns"]]
         assert sorted(ids) == list(range(0, 1200, step))
         assert [number // 7 for number in ids] == sorted((number // 7 for number in ids), reverse=True)
+
+
+@pytest.mark.parametrize("count", [3, 127, 128, 129, 400])
+def test_a_prefix_finds_every_word_it_starts_however_many_there_are(server, count):
+    words = ["tickét", "tick订", *(f"tick{number}x" for number in range(count - 2))]
+    server.post_spans(*(native(word, "root", "handler", input=word) for word in [*words, "tic", "ticl"]))
+    assert {turn["id"] for turn in server.turns(q="tick", limit=1000)} == set(words)
+
+
+def test_a_turn_is_found_by_the_names_of_its_own_spans(server):
+    server.post_spans(native("own", "root", "handler", name="convert"), native("own", "a", "other", name="get_rate"))
+    assert found(server, "convert") == found(server, "get_rate") == {"own"}

@@ -6,6 +6,8 @@ import socket
 import stat
 from datetime import datetime, timedelta, timezone
 
+import pytest
+
 from support import wait_until
 from support.operating import connect, root, turn_ids
 
@@ -106,6 +108,16 @@ def test_an_age_limit_before_serve_applies_unless_one_follows(server):
     assert turn_ids(server) == ["t1", "t10"]
     restart_with(server, "--keep-days 5")
     wait_until(lambda: turn_ids(server) == ["t1"], "the next turn to go")
+
+
+@pytest.mark.parametrize("sides", [("--keep-days 50", ""), ("", "--keep-days 50")], ids=["before", "after"])
+def test_a_flag_beats_its_variable_on_either_side_of_serve(server, sides):
+    now = datetime.now(timezone.utc)
+    server.post_spans(*(root(f"t{age}", started_at=(now - timedelta(days=age)).isoformat()) for age in (10, 100)))
+    server.env["AGENT_STEPS_KEEP_DAYS"] = "5"
+    restart_with(server, *sides)
+    wait_until(lambda: "t100" not in turn_ids(server), "the oldest turn to go")
+    assert turn_ids(server) == ["t10"]
 
 
 def test_a_size_limit_before_serve_applies(server):

@@ -115,3 +115,14 @@ test("outside traffic does not push a chat out of History", async ({ app, page, 
   await app.button("History").click();
   await expect(page.getByRole("link", { name: /^Thanks/ })).toBeVisible();
 });
+
+test("an OpenTelemetry exception's stack trace is in the step's details", async ({ app, page, server }) => {
+  const stack = `Traceback (most recent call last):\n  File "rates.py", line 3, in <module>\nKeyError: 'CHF'`;
+  const attributes = [{ key: "exception.stacktrace", value: { stringValue: stack } }];
+  const times = { startTimeUnixNano: `${Date.now()}000000`, endTimeUnixNano: `${Date.now() + 5}000000` };
+  const ids = { traceId: "a".repeat(32), spanId: "b".repeat(16) };
+  const span = { ...ids, ...times, name: "convert", status: { code: 2 }, events: [{ name: "exception", attributes }] };
+  await page.request.post(`${server.url}/v1/traces`, { data: { resourceSpans: [{ scopeSpans: [{ spans: [span] }] }] } });
+  await app.open(`/traces?turn=${ids.traceId}&span=${ids.spanId}`);
+  await expect(app.details.locator(".section", { hasText: "Stack trace" }).locator("pre")).toHaveText(stack);
+});

@@ -1,4 +1,4 @@
-import { shop } from "../support/data";
+import { shop, turn } from "../support/data";
 import { expect, test } from "../support/fixtures";
 
 for (const [name, url, route, loading] of [
@@ -35,4 +35,41 @@ test("a link to a missing turn or with a bad filter says so", async ({ app }) =>
   await expect(app.region("Turns")).toContainText("This link is broken");
   await app.link("Clear the filters").click();
   await expect(app.region("Turns")).toContainText("No turns yet");
+});
+
+test("a turn's id stays text in the page that preloads it", async ({ app, page, server }) => {
+  const id = `"><meta name="injected"> &known=x 订单`;
+  await server.send(...turn(id, {}, { name: "findParcel" }));
+  await app.open(`/traces?turn=${encodeURIComponent(id)}`);
+  await expect(app.cards("tool")).toContainText("findParcel");
+  await expect(page.locator("meta[name=injected]")).toHaveCount(0);
+});
+
+test("a step that comes between loading a turn and opening the stream is shown", async ({ app, page, server }) => {
+  await server.send(...turn("t1", {}, { name: "early" }));
+  let open = () => {};
+  const opening = new Promise<void>((resolve) => (open = resolve));
+  await page.route("**/api/v1/events?*", (request) => opening.then(() => request.continue()));
+  await app.open("/traces?turn=t1");
+  await expect(app.cards("tool")).toHaveText([/early/]);
+  await server.send(...turn("t1", {}, { name: "early" }, { name: "late" }));
+  open();
+  await expect(app.cards("tool")).toHaveText([/early/, /late/]);
+});
+
+test("a busy turn's log shows even if each answer comes after the turn has changed", async ({ app, page, server }) => {
+  const steps: object[] = [{}];
+  await server.send(...turn("t1", {}, ...steps));
+  await page.route("**/audit", async (request) => {
+    // The timer is the slow server under test.
+    for (let change = 0; change < 6; change++) {
+      steps.push({});
+      await server.send(...turn("t1", {}, ...steps));
+      await new Promise((resolve) => setTimeout(resolve, 200));
+    }
+    await request.continue();
+  });
+  await app.open("/traces?turn=t1&view=audit");
+  await expect(page.getByRole("table", { name: "Events" })).toContainText("step0");
+  await page.unrouteAll({ behavior: "wait" });
 });

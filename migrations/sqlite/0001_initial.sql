@@ -67,6 +67,7 @@ CREATE TABLE unindexed (
 );
 -- The rowid is the turn's key shifted left by 24 bits plus the revision indexed.
 CREATE VIRTUAL TABLE search USING fts5(words, content='', contentless_delete=1, detail=none, tokenize='ascii');
+CREATE VIRTUAL TABLE search_words USING fts5vocab(search, instance);
 CREATE TABLE digests (
     turn_key INTEGER PRIMARY KEY,
     started_at INTEGER NOT NULL,

@@ -35,10 +35,7 @@ impl Settings {
         let loaded = Mutex::new(Loaded { text: Ok(String::new()), config: Arc::default(), problem: None });
         let settings =
             Self { must_exist: path.is_some(), path: path.unwrap_or(FILE_NAME.into()), model, debug, loaded };
-        let text = settings.read();
-        let parsed = text.clone().and_then(|text| Config::parse(&text, &settings.path, settings.model.as_ref()));
-        let problem = parsed.as_ref().err().cloned();
-        *settings.loaded.lock() = Loaded { text, config: parsed.unwrap_or_default().into(), problem };
+        settings.adopt(&mut settings.loaded.lock(), settings.read());
         settings
     }
 
@@ -63,18 +60,20 @@ impl Settings {
         if text == loaded.text || is_mid_write {
             return false;
         }
-        loaded.text = text.clone();
-        match text.and_then(|text| Config::parse(&text, &self.path, self.model.as_ref())) {
-            Ok(config) => {
-                tracing::info!("reloaded {}", self.path.display());
-                (loaded.config, loaded.problem) = (config.into(), None);
-            }
-            Err(problem) => {
-                tracing::error!("{problem} (the last good configuration keeps serving)");
-                loaded.problem = Some(problem);
-            }
+        self.adopt(&mut loaded, text);
+        match &loaded.problem {
+            None => tracing::info!("reloaded {}", self.path.display()),
+            Some(problem) => tracing::error!("{problem} (the last good configuration keeps serving)"),
         }
         loaded.problem.is_none()
+    }
+
+    fn adopt(&self, loaded: &mut Loaded, text: Result<String, Problem>) {
+        loaded.text = text.clone();
+        match text.and_then(|text| Config::parse(&text, &self.path, self.model.as_ref())) {
+            Ok(config) => (loaded.config, loaded.problem) = (config.into(), None),
+            Err(problem) => loaded.problem = Some(problem),
+        }
     }
 
     pub(super) fn rules(&self) -> Rules {

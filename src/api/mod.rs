@@ -11,6 +11,7 @@ mod import;
 mod ingest;
 mod pages;
 mod runs;
+mod snapshot;
 mod turns;
 
 use std::sync::Arc;

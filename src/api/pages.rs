@@ -6,13 +6,14 @@ use axum::{
     Router,
     body::Body,
     extract::{Path, Request, State},
-    http::{HeaderMap, StatusCode, header},
+    http::{HeaderMap, StatusCode, Uri, header},
     response::{Html, IntoResponse, Response},
     routing::{get, post},
 };
 use leptos::prelude::provide_context;
 
-use super::{ApiError, App, error::Result};
+use super::{ApiError, App, error::Result, snapshot::snapshot};
+use crate::trace::{Snapshot, TurnFilter};
 
 pub const PAGES: [&str; 4] = ["/", "/traces", "/insights", "/connect"];
 /// Holds a hash of all the assets, so an upgrade never meets a cached bundle.
@@ -33,12 +34,20 @@ static ASSETS: &[Asset] = include!(concat!(env!("OUT_DIR"), "/assets.rs"));
 pub fn routes() -> Router<App> {
     any_spawner::Executor::init_tokio().ok();
     let pages = PAGES.into_iter().fold(Router::new(), |router, path| router.route(path, get(page)));
-    pages.route("/assets/{version}/{*path}", get(asset)).route("/ui/{name}", post(server_function))
+    pages
+        .route("/assets/{version}/{*path}", get(asset))
+        .route("/ui/snapshot", get(snapshot))
+        .route("/ui/{name}", post(server_function))
 }
 
 /// Every page is this frame, which the browser bundle fills.
-async fn page() -> Response {
-    let html = include_str!("page.html").replace("ASSET_ROOT", ASSET_ROOT);
+async fn page(uri: Uri) -> Response {
+    // A linked turn is read while the bundle starts. The link is percent-encoded, so it cannot leave its quotes.
+    let filter = TurnFilter::parse(uri.query().unwrap_or_default()).ok().filter(|_| uri.path() == "/traces");
+    let link = filter.and_then(|filter| filter.turn).map(|id| Snapshot::link(&TurnFilter::of_turn(&id), ""));
+    let preload = link.map(|link| format!(r#"<link rel="preload" href="{link}" as="fetch" crossorigin>"#));
+    let frame = include_str!("page.html").replace("ASSET_ROOT", ASSET_ROOT);
+    let html = frame.replace("<!-- PRELOAD -->", &preload.unwrap_or_default());
     ([(header::CONTENT_SECURITY_POLICY, POLICY)], Html(html)).into_response()
 }
 

@@ -150,8 +150,9 @@ impl Session {
                 Err(error) => eprintln!("{}", plain(&error.to_string())),
             }
         }
+        let server = if let Client::Remote { url, .. } = &self.client { url.as_str() } else { "" };
         eprintln!(
-            "The turn is paused. Decide in the dashboard, at /?conversation={}",
+            "The turn is paused. Decide in the dashboard, at {server}/?conversation={}",
             links::encode(&self.conversation_id)
         );
         Ok(false)

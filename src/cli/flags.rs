@@ -2,7 +2,10 @@
 
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand, ValueEnum, builder::FalseyValueParser};
+use clap::{
+    ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum, builder::FalseyValueParser,
+    parser::ValueSource,
+};
 
 use crate::{config::Model, store::Location, trace::TurnFilter};
 
@@ -18,6 +21,29 @@ pub struct Cli {
     pub common: Common,
     #[command(flatten)]
     pub serve: Serve,
+}
+
+impl Cli {
+    /// The server's flags may stand on either side of `serve`, and end up in `self.serve`.
+    pub fn read() -> Self {
+        let matches = Self::command().get_matches();
+        let mut cli = Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+        if let (Some(Command::Serve(later)), Some(after)) = (&cli.command, matches.subcommand_matches("serve")) {
+            // Both sides read the variables, which must not beat a flag on the other side.
+            let is_typed = |side: &ArgMatches, flag| side.value_source(flag) == Some(ValueSource::CommandLine);
+            if is_typed(after, "allow_host") {
+                cli.serve.allow_host.retain(|_| is_typed(&matches, "allow_host"));
+                cli.serve.allow_host.extend_from_slice(&later.allow_host);
+            }
+            if is_typed(after, "keep_days") {
+                cli.serve.keep_days = later.keep_days;
+            }
+            if is_typed(after, "keep_megabytes") {
+                cli.serve.keep_megabytes = later.keep_megabytes;
+            }
+        }
+        cli
+    }
 }
 
 #[derive(Subcommand)]
@@ -147,7 +173,7 @@ impl Common {
     }
 }
 
-#[derive(Args, Default)]
+#[derive(Args)]
 pub struct Serve {
     /// Another name that this server is reached by, as behind a proxy
     #[arg(long, env = "AGENT_STEPS_ALLOW_HOST", value_delimiter = ',', value_name = "NAME")]
@@ -158,16 +184,6 @@ pub struct Serve {
     /// Delete the oldest turns when the store is larger than this
     #[arg(long, env = "AGENT_STEPS_KEEP_MEGABYTES", value_parser = positive, value_name = "MB")]
     pub keep_megabytes: Option<f64>,
-}
-
-impl Serve {
-    /// Flags may stand on either side of `serve`.
-    pub fn or(mut self, earlier: Self) -> Self {
-        self.allow_host.extend(earlier.allow_host);
-        self.keep_days = self.keep_days.or(earlier.keep_days);
-        self.keep_megabytes = self.keep_megabytes.or(earlier.keep_megabytes);
-        self
-    }
 }
 
 #[derive(Args)]

@@ -13,8 +13,7 @@ mod transfer;
 
 use std::{process::ExitCode, sync::Arc};
 
-use clap::Parser;
-use flags::{Cli, Command, Common, LogFormat, Serve};
+use flags::{Cli, Command, Common, LogFormat};
 use tracing::Level;
 use tracing_subscriber::{Layer, filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
@@ -28,7 +27,7 @@ use crate::{
 type Result<T = ExitCode> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = Cli::read();
     start_logging(cli.common.log_format, matches!(cli.command, None | Some(Command::Serve(_))));
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().max_blocking_threads(16).build();
     let outcome = runtime.map_err(Into::into).and_then(|runtime| {
@@ -48,8 +47,9 @@ pub fn main() -> ExitCode {
 }
 
 async fn run(Cli { common, command, serve }: Cli) -> Result {
-    match command.unwrap_or(Command::Serve(Serve::default())) {
-        Command::Serve(flags) => serve::serve(&common, flags.or(serve)).await,
+    let Some(command) = command else { return serve::serve(&common, serve).await };
+    match command {
+        Command::Serve(_) => serve::serve(&common, serve).await,
         Command::Init => init::init(&common),
         Command::Chat(flags) => chat::chat(&common, flags).await,
         Command::Traces { filters, json } => read::traces(&common, filters, json).await,

@@ -4,8 +4,10 @@
 //! Both databases run the same statements, except where [`Db`] is asked which one it is.
 
 mod codec;
+mod conditions;
 mod db;
 mod delete;
+mod digests;
 mod index;
 mod journal;
 mod list;

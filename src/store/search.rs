@@ -78,7 +78,7 @@ pub fn push_text(span: &Span, payload: &Payload, text: &mut String) {
     for prose in [&payload.error, &payload.thought, &payload.task].into_iter().flatten() {
         text.extend([prose, "\n"]);
     }
-    if span.kind.is_tool_call() {
+    if span.kind.is_tool_call() || matches!(span.kind, Kind::Handler | Kind::Trigger | Kind::Agent | Kind::Other) {
         text.extend([&span.name, "\n"]);
     }
 }
@@ -95,18 +95,13 @@ pub fn document(text: &str) -> String {
     document
 }
 
-/// The terms of a search, in the database's own query syntax. They hold only letters, digits and emoji.
-pub fn terms(query: &str, postgres: bool) -> Vec<String> {
-    let term = |word: &str| {
-        let is_prefix = word.chars().count() >= SHORTEST_PREFIX && !word.bytes().all(|byte| byte.is_ascii_digit());
-        match (postgres, is_prefix) {
-            (true, true) => format!("'{word}':*"),
-            (true, false) => format!("'{word}'"),
-            (false, true) => format!("\"{word}\"*"),
-            (false, false) => format!("\"{word}\""),
-        }
-    };
-    document(query).split_ascii_whitespace().take(MOST_TERMS).map(term).collect()
+pub fn asked_words(query: &str) -> Vec<String> {
+    document(query).split_ascii_whitespace().take(MOST_TERMS).map(Into::into).collect()
+}
+
+/// Whether a searched word also finds the words that start with it.
+pub fn is_prefix(word: &str) -> bool {
+    word.chars().count() >= SHORTEST_PREFIX && !word.bytes().all(|byte| byte.is_ascii_digit())
 }
 
 /// Finds the text around a search's longest word.

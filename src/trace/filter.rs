@@ -43,6 +43,10 @@ pub struct TurnFilter {
 }
 
 impl TurnFilter {
+    pub fn of_turn(id: &str) -> Self {
+        Self { turn: Some(id.into()), ..Self::default() }
+    }
+
     /// An empty value is no filter, as an untouched form field sends it.
     pub fn parse(query: &str) -> Result<Self, String> {
         let mut pairs: Vec<(String, String)> = serde_urlencoded::from_str(query).map_err(|e| e.to_string())?;

@@ -184,9 +184,10 @@ fn refresh_previews(span: &mut Span, payload: &Payload) {
         span.input_preview = input.map(|value| Preview::of(value, chars));
         span.output_preview = output.map(|value| Preview::of(value, chars));
     }
-    let short = |text: &Option<String>| text.as_deref().filter(|t| !t.is_empty()).map(|t| shorten(t, SHORT_PREVIEW));
-    span.error_preview = short(&payload.error);
-    span.thought_preview = short(&payload.thought);
-    span.task_preview = short(&payload.task);
+    let short = |text: Option<&str>| text.filter(|text| !text.is_empty()).map(|text| shorten(text, SHORT_PREVIEW));
+    span.error_preview =
+        short(payload.error.as_deref().map(|error| super::stack_trace::exception(error).unwrap_or(error)));
+    span.thought_preview = short(payload.thought.as_deref());
+    span.task_preview = short(payload.task.as_deref());
     span.image_count = payload.images.len();
 }

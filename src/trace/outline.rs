@@ -3,9 +3,7 @@
 //!
 //! Invariant: parent cycles and absurd depth still give a finite tree that holds every span not folded away.
 
-use std::collections::HashMap;
-
-use rustc_hash::FxHashMap;
+use foldhash::HashMap;
 
 use super::{Kind, Origin, Span, Status, Turn};
 
@@ -42,8 +40,8 @@ pub struct Iteration {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Outline {
-    children: FxHashMap<Item, Vec<Item>>,
-    iterations: FxHashMap<Item, Iteration>,
+    children: HashMap<Item, Vec<Item>>,
+    iterations: HashMap<Item, Iteration>,
 }
 
 impl Outline {
@@ -192,7 +190,7 @@ impl Outline {
     fn number_iterations(&mut self, turn: &Turn, spans: &[&Span]) {
         let real = |item: Item| if let Item::Span(at) = item { Some(spans[at]) } else { None };
         let is = |item: Item, kind: Kind| real(item).is_some_and(|span| span.kind == kind);
-        let mut iterations = FxHashMap::default();
+        let mut iterations = HashMap::default();
         for (&holder, items) in &self.children {
             let is_iteration = |item: &Item| matches!(item, Item::Iteration(_)) || is(*item, Kind::Iteration);
             let rounds: Vec<Item> = items.iter().copied().filter(is_iteration).collect();

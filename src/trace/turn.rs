@@ -166,9 +166,7 @@ impl TurnDetail {
     }
 
     pub fn from_json(json: &str) -> serde_json::Result<Self> {
-        // The turn's own fields come first, so megabytes of spans need not be scanned twice.
-        let own_fields = json.split_once(r#","spans":["#).map_or(json.into(), |(start, _)| format!("{start}}}"));
-        Ok(Self { turn: serde_json::from_str(&own_fields)?, ..serde_json::from_str(json)? })
+        Ok(Self { turn: serde_json::from_str(json)?, ..serde_json::from_str(json)? })
     }
 }
 

@@ -4,7 +4,7 @@ use gloo_net::http::{Request, Response};
 use leptos::prelude::*;
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::trace::{SpanDetail, TurnDetail, links};
+use crate::trace::{SpanDetail, links};
 
 pub type Result<T> = std::result::Result<T, String>;
 
@@ -29,15 +29,18 @@ pub fn settle<T>(answer: std::result::Result<Result<T>, ServerFnError>) -> Resul
     }
 }
 
-async fn text(response: std::result::Result<Response, gloo_net::Error>) -> Result<String> {
+async fn success(response: std::result::Result<Response, gloo_net::Error>) -> Result<Response> {
     let response = response.map_err(|_| UNREACHABLE)?;
-    let text = response.text().await.map_err(|_| UNREACHABLE)?;
     if response.ok() {
-        return Ok(text);
+        return Ok(response);
     }
-    let said =
-        serde_json::from_str::<serde_json::Value>(&text).ok().and_then(|json| json["error"].as_str().map(sentence));
+    let text = response.text().await.map_err(|_| UNREACHABLE)?;
+    let said = parse::<serde_json::Value>(&text).ok().and_then(|json| json["error"].as_str().map(sentence));
     Err(said.unwrap_or_else(|| format!("The server answered HTTP {}.", response.status())))
+}
+
+async fn text(response: std::result::Result<Response, gloo_net::Error>) -> Result<String> {
+    success(response).await?.text().await.map_err(|_| UNREACHABLE.into())
 }
 
 fn unreadable(error: serde_json::Error) -> String {
@@ -46,6 +49,13 @@ fn unreadable(error: serde_json::Error) -> String {
 
 pub fn parse<T: DeserializeOwned>(json: &str) -> Result<T> {
     serde_json::from_str(json).map_err(unreadable)
+}
+
+/// For a large answer, which would take long to hand over as one string.
+pub async fn get_bytes(path: &str) -> Result<Vec<u8>> {
+    // `Request::get` rewrites the query, after which it no longer matches a preload.
+    let request = Request::from(web_sys::Request::new_with_str(path).map_err(|_| UNREACHABLE)?);
+    success(request.send().await).await?.binary().await.map_err(|_| UNREACHABLE.into())
 }
 
 pub async fn get_text(path: &str) -> Result<String> {
@@ -66,10 +76,6 @@ pub async fn post(path: &str, body: &impl Serialize) -> Result<String> {
 
 pub async fn delete(path: &str) -> Result<String> {
     text(Request::delete(path).send().await).await
-}
-
-pub async fn turn(id: &str) -> Result<TurnDetail> {
-    TurnDetail::from_json(&get_text(&links::turn(id)).await?).map_err(unreadable)
 }
 
 pub async fn span(turn_id: &str, id: &str) -> Result<SpanDetail> {

@@ -57,3 +57,9 @@ pub fn to_field(time: Time) -> String {
 pub fn from_field(value: &str) -> Option<Time> {
     Some(Date::parse(value)).filter(|ms| ms.is_finite()).map(|ms| Time::from_seconds(ms / 1e3))
 }
+
+pub async fn sleep(duration: std::time::Duration) {
+    let (wake, woken) = futures::channel::oneshot::channel();
+    leptos::prelude::set_timeout(move || wake.send(()).unwrap_or_default(), duration);
+    woken.await.ok();
+}

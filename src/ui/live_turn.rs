@@ -1,10 +1,11 @@
 //! One turn in the browser, kept current by snapshots and events in any order: the higher revision wins.
 
-use std::{collections::HashMap, sync::Arc};
+use std::sync::Arc;
 
+use foldhash::HashMap;
 use leptos::prelude::*;
 
-use crate::trace::{Delta, Event, Kind, Span, Status, Turn, TurnDetail};
+use crate::trace::{Delta, Event, Kind, Span, Status, Turn};
 
 /// What one card listens to.
 #[derive(Clone)]
@@ -66,12 +67,6 @@ impl LiveTurn {
             shape: ArcTrigger::new(),
             content: ArcTrigger::new(),
         }
-    }
-
-    pub fn load(&self, detail: TurnDetail) {
-        detail.spans.into_iter().for_each(|span| self.set_span(span));
-        self.forks.set(detail.forks);
-        self.set_turn(Arc::new(detail.turn));
     }
 
     pub fn apply(&self, event: Event) {

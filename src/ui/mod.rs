@@ -13,6 +13,7 @@ mod insights;
 mod live_turn;
 mod query;
 mod shared;
+mod snapshot;
 mod steps;
 mod stream;
 mod traces;

@@ -116,10 +116,3 @@ impl Shared {
         });
     }
 }
-
-/// Follows a value that may change very often, at most twice a second.
-pub fn paced<T: PartialEq + Send + Sync + 'static>(value: impl Fn() -> T + Send + Sync + 'static) -> Memo<T> {
-    let now = use_shared().now;
-    let beat = Memo::new(move |_| now.get().micros() / 500_000);
-    Memo::new(move |_| beat.with(|_| untrack(&value)))
-}

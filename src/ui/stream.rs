@@ -37,7 +37,8 @@ struct Follower {
     last_id: String,
     source: Option<EventSource>,
     listener: Option<Listener>,
-    pending: Vec<Event>,
+    /// What has come since the first event of this frame.
+    pending: Option<Vec<Event>>,
     newer_tabs: Vec<String>,
 }
 
@@ -123,16 +124,19 @@ fn receive(weak: &Weak<RefCell<Follower>>, message: &MessageEvent) {
     if !message.last_event_id().is_empty() {
         follower.last_id = message.last_event_id();
     }
-    follower.pending.push(event.unwrap_or(Event::Reset));
-    // However many events come, the page changes once for each frame.
-    if follower.pending.len() == 1 {
-        request_animation_frame(move || {
-            let Some(strong) = later.upgrade() else { return };
-            let events = std::mem::take(&mut strong.borrow_mut().pending);
-            let deliver = strong.borrow().deliver.clone();
-            deliver(News::Events(events));
-        });
+    let event = event.unwrap_or(Event::Reset);
+    if let Some(pending) = &mut follower.pending {
+        return pending.push(event);
     }
+    // The first event is built while the browser waits for its next frame, and all others together at that frame.
+    follower.pending = Some(Vec::new());
+    let deliver = follower.deliver.clone();
+    drop(follower);
+    deliver(News::Events(vec![event]));
+    request_animation_frame(move || {
+        let events = later.upgrade().and_then(|strong| strong.borrow_mut().pending.take());
+        events.into_iter().filter(|events| !events.is_empty()).for_each(|events| deliver(News::Events(events)));
+    });
 }
 
 /// Follows `/api/v1/events?QUERY` for as long as the component that asks is mounted.

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import sys
 
 import pytest
 
@@ -79,6 +80,22 @@ def test_a_failure_is_on_the_card_and_told_to_the_model(serve_command, model, co
     error = card(serve_command(command))["error"]
     assert all(cause in error for cause in causes)
     assert error in model.requests[1].messages[-1]["content"]
+
+
+@pytest.mark.parametrize(
+    ("command", "reason"),
+    [
+        ([sys.executable, "-c", "import json; json.loads('<html>')"], "json.decoder.JSONDecodeError: Expecting value"),
+        (["node", "-e", "null.total"], "TypeError: Cannot read properties of null"),
+        (["sh", "-c", "seq 500 >&2; echo Out of stock >&2; exit 3"], "Out of stock"),
+    ],
+    ids=["python", "node", "log"],
+)
+def test_the_reason_for_a_crash_leads_its_card_and_names_its_cause(serve_command, command, reason):
+    server = serve_command(command)
+    assert card(server)["error_preview"].startswith(reason)
+    [error] = server.get("/api/v1/insights")["errors"]
+    assert error["name"].startswith(f"run: {reason}")
 
 
 def test_endless_output_is_capped(serve_command, model):

@@ -80,6 +80,18 @@ def test_changed_behaviour_fails_with_a_diff(run, tools, replies, lines):
     assert len(tools.runs) == 1
 
 
+def test_a_number_in_the_answer_must_match_whole(run):
+    for number in ["9123", "1234", "123.5", "1,123"]:
+        assert '- contains "123"' in report(run(TURN[0], f"Order {number} has shipped."))
+    assert_passes(run(TURN[0], "Not 9123: we shipped #123."))
+
+
+def test_a_failing_test_names_the_real_tool_that_failed(run, tools):
+    tools.answers["lookup"] = Raw(b"Down for repairs", 500)
+    notes = [line for line in report(run(TURN[0], "Sorry.", flags=["--real-tools"])) if line.startswith("note:")]
+    assert len(notes) == 1 and "lookup failed" in notes[0] and "500" in notes[0]
+
+
 def test_history_state_and_awkward_results_are_kept_exactly(serve, model, tools, keep):
     tools.answers["lookup"] = {"none": None, "big": 2**70, "mixed": [1, "2", {"a": []}], "text": "a\0'''\n"}
     tools.answers["track"] = Raw(b"Down", 500)

@@ -96,15 +96,19 @@ impl Session<'_> {
         }
     }
 
+    fn is_team(&self) -> bool {
+        self.run_event["event"].as_str().is_some_and(|name| name.starts_with("Team"))
+    }
+
     /// Each changed span, and whether it is new.
     fn take_changed(&mut self) -> Vec<(SpanUpdate, bool)> {
         let changed = match &mut self.reader {
             Reader::Agno(reader) => reader.take_changed(),
             Reader::AgUi(reader) => reader.take_changed(),
         };
+        // Agno ignores edited arguments for a team, and would run the original ones.
+        let ignores_edits = self.remote.protocol == Protocol::AgUi || self.is_team();
         let keep = |mut update: SpanUpdate| {
-            // Agno ignores edited arguments for a team, and would run the original ones.
-            let ignores_edits = self.remote.protocol == Protocol::AgUi || self.remote.endpoint.url.contains("/teams/");
             if update.status == Some(Status::Paused) && ignores_edits {
                 update.attributes.get_or_insert_default().insert("editable".into(), false.into());
             }

@@ -26,7 +26,7 @@ impl Session<'_> {
             form.push(("message", request.user_text()));
             return Ok(self.post("/runs")?.form(&form));
         }
-        let is_team = self.run_event["event"] == "TeamRunPaused";
+        let is_team = self.is_team();
         let field = if is_team { "requirements" } else { "tools" };
         let mut answers = self.run_event[field].clone();
         for answer in answers.as_array_mut().into_iter().flatten().filter_map(Value::as_object_mut) {

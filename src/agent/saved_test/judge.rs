@@ -33,6 +33,19 @@ fn fits(expected: &Value, actual: &Value) -> bool {
     }
 }
 
+/// In any letter case, but never as part of a longer number.
+fn says(answer: &str, words: &str) -> bool {
+    fn extends_number(edge: Option<char>, beyond: impl Iterator<Item = char>) -> bool {
+        let next: Vec<char> = beyond.take(2).collect();
+        edge.is_some_and(|edge| edge.is_ascii_digit()) && matches!(next[..], ['0'..='9', ..] | ['.' | ',', '0'..='9'])
+    }
+    let (answer, words) = (answer.to_lowercase(), words.to_lowercase());
+    answer.match_indices(&words).any(|(at, _)| {
+        !extends_number(words.chars().next(), answer[..at].chars().rev())
+            && !extends_number(words.chars().next_back(), answer[at + words.len()..].chars())
+    })
+}
+
 fn line(name: &str, arguments: Option<&Value>) -> String {
     format!("{name} {}", arguments.map(Value::to_string).unwrap_or_default()).trim_end().to_owned()
 }
@@ -79,7 +92,7 @@ pub(super) fn judge(expect: &Expect, turn: &Turn, spans: &[SpanDetail]) -> Verdi
     for (words, is_wanted, verb) in
         [(&expect.answer_contains, true, "contains"), (&expect.answer_lacks, false, "lacks")]
     {
-        for word in words.iter().filter(|word| answer.to_lowercase().contains(&word.to_lowercase()) != is_wanted) {
+        for word in words.iter().filter(|word| says(answer, word) != is_wanted) {
             differs("answer", format!("{verb} {word:?}"), format!("{:?}", shorten(answer, 600)));
         }
     }
@@ -95,5 +108,12 @@ pub(super) fn judge(expect: &Expect, turn: &Turn, spans: &[SpanDetail]) -> Verdi
     failures.extend(
         expect.tools.as_ref().and_then(|tools| tool_diff(tools, &calls(spans), expect.tools_in_order.unwrap_or(true))),
     );
+    // A failed tool is often why the answer differs.
+    if let Some(last) = failures.last_mut() {
+        let tools = spans.iter().map(|detail| &detail.span).filter(|span| span.kind.is_tool_call());
+        for (name, error) in tools.filter_map(|span| Some((&span.name, span.error_preview.as_ref()?.lines().next()?))) {
+            last.push_str(&format!("\nnote: {name} failed: {error}"));
+        }
+    }
     Verdict { failures, summary: format::totals(turn, ", ") }
 }

@@ -6,7 +6,7 @@ use serde_json::Value;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 
 use super::{Outcome, outcome::LARGEST_OUTPUT};
-use crate::config::Command;
+use crate::{config::Command, trace::stack_trace};
 
 /// The end of standard error is where the reason is.
 const ERROR_BYTES_KEPT: usize = 4_000;
@@ -73,5 +73,9 @@ pub(super) async fn run(command: &Command, input: &Value) -> Result<Outcome, Str
     }
     let said =
         if errors.trim_ascii().is_empty() { &output[output.len().saturating_sub(ERROR_BYTES_KEPT)..] } else { &errors };
-    Err(format!("`{}` failed ({status}).\n{}", command.program, String::from_utf8_lossy(said)).trim().into())
+    let said = String::from_utf8_lossy(said.trim_ascii());
+    // The reason goes first, since cards and Insights show an error's start.
+    let reason = stack_trace::exception(&said).or(said.lines().next_back()).unwrap_or_default();
+    let rest = if reason == said { "" } else { &said };
+    Err(format!("{reason}\n`{}` failed ({status}).\n{rest}", command.program).trim().into())
 }

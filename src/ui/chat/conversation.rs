@@ -7,10 +7,10 @@ use leptos::prelude::*;
 use crate::{
     trace::{Event, Turn, TurnFilter, TurnPage},
     ui::{
-        api::{self, Tasks, settle},
-        calls,
+        api::{self, Tasks},
         live_turn::LiveTurn,
         query::href,
+        snapshot::{self, Known},
         stream::{News, follow},
     },
 };
@@ -51,6 +51,7 @@ pub struct Conversation {
     newest: RwSignal<Option<Arc<Turn>>>,
     /// Also those of which only spans have come so far.
     known: StoredValue<HashMap<Arc<str>, LiveTurn>>,
+    version: StoredValue<Known>,
     tasks: Tasks,
 }
 
@@ -61,8 +62,8 @@ impl Conversation {
             Memo::new(
                 move |_| if follows_newest.get() { newest.read().as_deref().map(Scope::of) } else { chosen.get() },
             );
-        let (turns, loaded, earlier, known) = Default::default();
-        let it = Self { scope, turns, loaded, earlier, newest, known, tasks: Tasks::new() };
+        let (turns, loaded, earlier, known, version) = Default::default();
+        let it = Self { scope, turns, loaded, earlier, newest, known, version, tasks: Tasks::new() };
         Effect::new(move || {
             scope.track();
             it.clear();
@@ -97,6 +98,7 @@ impl Conversation {
     fn clear(self) {
         self.tasks.abort();
         self.known.set_value(HashMap::new());
+        self.version.set_value(Known::default());
         self.turns.set(Vec::new());
         self.loaded.set(None);
         self.earlier.set(None);
@@ -127,21 +129,30 @@ impl Conversation {
         let (is_first_page, had_none) = (cursor.is_none(), self.turns.read_untracked().is_empty());
         let filter = match scope {
             Scope::Conversation(id) => TurnFilter { conversation: Some(id), cursor, ..TurnFilter::default() },
-            Scope::Turn(id) => TurnFilter { turn: Some(id), ..TurnFilter::default() },
+            Scope::Turn(id) => TurnFilter::of_turn(&id),
         };
+        let version = self.version.get_value();
         self.tasks.spawn(async move {
-            let page = settle(calls::whole_turns(filter.to_query()).await).map(|(turns, next_cursor)| {
-                for (turn, mut detail) in turns.into_iter().rev() {
-                    let live = self.entry(&turn.id);
-                    detail.turn = turn;
-                    live.load(detail);
-                    self.list(live);
-                }
+            let page = snapshot::load(&filter, &mut *version.lock().await, &|id| self.entry(id), &|| {}).await;
+            self.loaded.set(Some(page.as_ref().map(drop).map_err(Clone::clone)));
+            if let Ok(Some(page)) = page {
+                page.turns.into_iter().rev().for_each(|live| self.list(live));
                 if had_none || !is_first_page {
-                    self.earlier.set(next_cursor);
+                    self.earlier.set(page.next_cursor);
                 }
-            });
-            self.loaded.set(Some(page));
+            }
+        });
+    }
+
+    /// Loads what events alone have left out of a turn, unless a load under way brings it.
+    fn complete(self, live: LiveTurn) {
+        let version = self.version.get_value();
+        self.tasks.spawn(async move {
+            let _turn = version.lock().await;
+            if live.needs_loading() {
+                let filter = TurnFilter::of_turn(&live.id);
+                snapshot::load(&filter, &mut String::new(), &|_| live.clone(), &|| {}).await.ok();
+            }
         });
     }
 
@@ -185,8 +196,7 @@ impl Conversation {
         for live in touched {
             self.list(live.clone());
             if live.needs_loading() {
-                self.tasks
-                    .spawn(async move { api::turn(&live.id).await.into_iter().for_each(|detail| live.load(detail)) });
+                self.complete(live);
             }
         }
     }

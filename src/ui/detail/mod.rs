@@ -154,10 +154,14 @@ fn overview(it: &Span) -> AnyView {
 
 fn sections(it: &Span, payload: &Payload) -> AnyView {
     let Payload { input, output, error, thought, task, attributes, decision, .. } = payload.clone();
-    let error = error.map(|error| {
-        let text = long_text(error.as_str().into(), 8_000);
-        view! { <div class="section"><div class="section-head"><h3>"Error"</h3>{copy_button("error", move || error.clone())}</div><pre class="box failed">{text}</pre></div> }.into_any()
-    });
+    let preformatted = |title: &'static str, class: &'static str, whole: String| {
+        let text = long_text(whole.as_str().into(), 8_000);
+        view! { <div class="section"><div class="section-head"><h3>{title}</h3>{copy_button(&title.to_lowercase(), move || whole.clone())}</div><pre class=class>{text}</pre></div> }.into_any()
+    };
+    let error = error.map(|error| preformatted("Error", "box failed", error));
+    let events = attributes.get("otel.events").and_then(|events| events.as_array()).into_iter().flatten();
+    let stack = events.rev().find_map(|event| event["attributes"]["exception.stacktrace"].as_str());
+    let stack = stack.map(|stack| preformatted("Stack trace", "box", stack.into()));
     let decided = decision.map(|decision| {
         let verdict = if decision.decision == Verdict::Approve { "Approved" } else { "Rejected" };
         let said = facts(vec![
@@ -186,6 +190,6 @@ fn sections(it: &Span, payload: &Payload) -> AnyView {
     let prose = [("Task", task), ("Thought", thought)]
         .map(|(name, text)| text.map(|text| value_section(name, text.into(), None)));
     let attributes = (!attributes.is_empty()).then(|| value_section("Attributes", attributes.into(), None));
-    let parts = [error, decided].into_iter().chain(prose).chain(exchange).chain([Some(images(it)), attributes]);
+    let parts = [error, stack, decided].into_iter().chain(prose).chain(exchange).chain([Some(images(it)), attributes]);
     parts.flatten().collect_view().into_any()
 }

@@ -15,6 +15,9 @@ use crate::{
     },
 };
 
+/// The sum is redone at every update, so a member with more steps has it in Stats alone.
+const MOST_SUMMED: usize = 1_000;
+
 pub fn kind_label(kind: Kind) -> &'static str {
     match kind {
         Kind::Handler => "Handler",
@@ -66,7 +69,7 @@ fn aside(it: &Span, kind: Kind) -> String {
 
 /// The tokens and cost of all that a team member did.
 fn spend_within(tree: Tree, item: Item) -> Option<String> {
-    let rows = tree.outline.read().rows(item);
+    let rows = Some(tree.outline.read().rows(item)).filter(|rows| rows.len() <= MOST_SUMMED)?;
     let totals = tree.live().with_spans(|spans| {
         let within = rows.iter().filter_map(|(row, _)| if let Item::Span(at) = row { spans.get(*at) } else { None });
         *Ledger::new(within).totals()
@@ -128,7 +131,7 @@ pub fn card(tree: Tree, item: Item, at: usize, kind: Kind) -> AnyView {
         let text = match kind {
             _ if it.reused || kind == Kind::Message || is_root && kind != Kind::Llm => None,
             _ if has_own => Some(format::spend(it.cost_usd, false, it.credits)),
-            Kind::Agent if !tree.is_long.get() => spend_within(tree, item),
+            Kind::Agent => spend_within(tree, item),
             _ => None,
         };
         text.map(|text| format!("{text} ·"))

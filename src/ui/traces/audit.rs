@@ -3,13 +3,12 @@
 use leptos::prelude::*;
 use serde::Deserialize;
 
+use super::reloading::reloading;
 use crate::{
     trace::{audit::Entry, links, shorten},
     ui::{
-        api::{self, Tasks},
-        clock,
+        api, clock,
         live_turn::LiveTurn,
-        shared::paced,
         widgets::{button, dynamic, notice, span, table},
     },
 };
@@ -22,13 +21,8 @@ struct Log {
 }
 
 pub fn log(live: LiveTurn) -> AnyView {
-    let (loaded, tasks, shown) = (RwSignal::new(None::<api::Result<Log>>), Tasks::new(), RwSignal::new(PAGE));
-    let path = StoredValue::new(format!("{}/audit", links::turn(&live.id)));
-    let revision = paced(move || live.turn.read().revision);
-    Effect::new(move || {
-        revision.track();
-        tasks.replace(async move { loaded.set(Some(api::get(&path.get_value()).await)) });
-    });
+    let (path, shown) = (StoredValue::new(format!("{}/audit", links::turn(&live.id))), RwSignal::new(PAGE));
+    let loaded = reloading(live, async move |_| api::get::<Log>(&path.get_value()).await);
     let row = |entry: &Entry| {
         let data =
             entry.data.as_object().filter(|data| !data.is_empty()).map(|_| shorten(&entry.data.to_string(), 400));

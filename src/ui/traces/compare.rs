@@ -62,6 +62,7 @@ fn totals(turns: &[Turn; 2]) -> AnyView {
         let [first, second] = turns.each_ref().map(of);
         let change = first.zip(second).map(|(first, second)| match second - first {
             0.0 => "none".into(),
+            change if show(Some(change.abs())).starts_with('<') => "next to none".into(),
             change => format!("{}{}", if change > 0.0 { "+" } else { "−" }, show(Some(change.abs()))),
         });
         vec![
@@ -97,6 +98,7 @@ fn report(query: Query, it: &Comparison, shown: RwSignal<usize>) -> AnyView {
         (None, Some(_)) => "The steps are the same, but the answer differs.",
         _ => "",
     };
+    let reuses = it.pairs.iter().flat_map(|pair| &pair.steps).flatten().any(|step| step.reused);
     // The first divergence is always on the page.
     let count = shown.get() + it.first_divergence.unwrap_or(0);
     let skipped = it.first_divergence.unwrap_or(0).saturating_sub(PAGE / 4);
@@ -104,6 +106,7 @@ fn report(query: Query, it: &Comparison, shown: RwSignal<usize>) -> AnyView {
         <div class="sheet comparison">
             <div class="both">{heading(&it.turns[0])}{heading(&it.turns[1])}</div>
             {totals(&it.turns)}
+            {reuses.then(|| span("muted small", "Reused steps did not run again, so they add no tokens, cost or time."))}
             {[&it.message, &it.answer].into_iter().flatten().map(difference).collect_view()}
             <h3>"Steps"</h3>
             <p class="muted">{verdict}{(skipped > 0).then(|| format!("The first {skipped} steps are the same."))}</p>

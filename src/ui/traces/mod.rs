@@ -3,6 +3,7 @@
 mod audit;
 mod compare;
 mod list;
+mod reloading;
 mod rows;
 mod stats;
 mod turn_view;

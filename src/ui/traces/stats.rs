@@ -4,23 +4,23 @@ use std::sync::Arc;
 
 use leptos::prelude::*;
 
+use super::reloading::reloading;
 use crate::{
     trace::{
         PlanTask, format, links,
         stats::{Part, Standout, Stats},
     },
     ui::{
-        api::{self, Tasks},
-        clock,
+        api::{self, Tasks, settle},
+        calls, clock,
         live_turn::LiveTurn,
         query::Query,
-        shared::paced,
         steps::checklist,
         widgets::{dynamic, facts, json_tree, link, notice, span, table},
     },
 };
 
-type Loaded = RwSignal<Option<api::Result<(Stats, Option<Vec<PlanTask>>)>>>;
+type Loaded = super::reloading::Loaded<(Stats, Option<Vec<PlanTask>>)>;
 
 fn breakdown(caption: &'static str, parts: &[Part]) -> Option<AnyView> {
     let row = |part: &Part| {
@@ -85,14 +85,7 @@ fn when_loaded(query: Query, loaded: Loaded) -> AnyView {
 }
 
 pub fn of_turn(query: Query, live: LiveTurn) -> AnyView {
-    let (loaded, tasks): (Loaded, _) = (RwSignal::new(None), Tasks::new());
-    let revision = paced(move || live.turn.read().revision);
-    Effect::new(move || {
-        revision.track();
-        let id = live.id.clone();
-        tasks.replace(async move { loaded.set(Some(api::turn(&id).await.map(|detail| (detail.stats, detail.plan)))) });
-    });
-    when_loaded(query, loaded)
+    when_loaded(query, reloading(live, async |id| settle(calls::turn_stats(id.into()).await)))
 }
 
 pub fn of_conversation(query: Query, id: &str) -> AnyView {

@@ -6,18 +6,18 @@ use leptos::prelude::*;
 
 use super::{audit, export_links, list::PICKING, stats, waterfall};
 use crate::{
-    trace::{format, links, stats::causes},
+    trace::{TurnFilter, format, links, stats::causes},
     ui::{
         api::{self, Tasks, settle},
         calls,
         live_turn::LiveTurn,
         query::{Query, href},
+        snapshot::{self, Known},
         steps::{Tree, move_by_keys, turn_card},
         widgets::{button, checkbox, dynamic, link, menu, notice, when},
     },
 };
 
-const STREAM_PATIENCE: Duration = Duration::from_millis(500);
 const VIEWS: [(&str, &str); 4] =
     [("", "Cards"), ("waterfall", "Waterfall"), ("stats", "Stats"), ("audit", "Audit log")];
 
@@ -83,20 +83,19 @@ pub fn turn_view(query: Query, live: LiveTurn, followed: RwSignal<Option<String>
     let (turn, tree, view) = (RwSignal::from(live.turn.clone()), Tree::of(live), query.memo("view"));
     let (loaded, tasks) = (RwSignal::new(None::<api::Result<()>>), Tasks::new());
     let is_loaded = Memo::new(move |_| *loaded.read() == Some(Ok(())));
+    let (known, is_busy) = (StoredValue::new(Known::default()), RwSignal::new(true));
     let load = move || {
-        tasks.replace(async move {
-            let live = tree.live();
-            loaded.set(Some(api::turn(&live.id).await.map(|detail| live.load(detail))));
+        let (live, known) = (tree.live(), known.get_value());
+        tasks.spawn(async move {
+            let (filter, show) = (TurnFilter::of_turn(&live.id), || loaded.set(Some(Ok(()))));
+            let outcome = snapshot::load(&filter, &mut *known.lock().await, &|_| live.clone(), &show).await;
+            loaded.set(Some(outcome.map(drop)));
+            is_busy.set(false);
         });
     };
-    Effect::new(move || {
-        // Loading before the stream is open would mean loading twice.
-        if followed.read().as_deref() == Some(&tree.live().id) {
-            load();
-        } else if let Ok(handle) = set_timeout_with_handle(load, STREAM_PATIENCE) {
-            on_cleanup(move || handle.clear());
-        }
-    });
+    // Once at the start, and again for whatever happened before the stream opened.
+    load();
+    Effect::new(move |_| (followed.read().as_deref() == Some(&tree.live().id)).then(load));
 
     let tab = move |(value, label): (&'static str, &'static str)| {
         let is_current = move || {
@@ -158,7 +157,7 @@ pub fn turn_view(query: Query, live: LiveTurn, followed: RwSignal<Option<String>
                 {checkbox("Raw spans", tree.panel.is_raw.into(), Callback::new(move |is_raw| tree.panel.is_raw.set(is_raw)))}
                 {when(move || view.read().is_none(), move || tree.panel.fold_buttons(move || [tree.live().id].into()))}
             </div>
-            <div class="scroll" tabindex="0" role="group" aria-label="Steps"><div class="inner">{dynamic(content)}</div></div>
+            <div class="scroll" tabindex="0" role="group" aria-label="Steps" aria-busy=move || is_busy.get().to_string()><div class="inner">{dynamic(content)}</div></div>
         </section>
     }
     .into_any()

@@ -12,6 +12,8 @@ use crate::trace::outline::Item;
 
 const ROWS_IN_BLOCK: usize = 4;
 const BLOCKS_IN_BLOCK: usize = 32;
+/// A reader starts at these first spans, so they do not wait a frame for each level to be found near the screen.
+const OPENING: usize = 8;
 const MARGIN: &str = "500px";
 
 type GuessHeight = dyn Fn(&[Item]) -> usize + Send + Sync;
@@ -61,8 +63,9 @@ fn blocks(list: StoredValue<Windowed>, range: Range<usize>, size: usize) -> AnyV
 
 fn block(list: StoredValue<Windowed>, range: Range<usize>) -> AnyView {
     let Windowed { items, is_long, pinned, guess_height, .. } = list.get_value();
+    let is_opening = slice(&items.read_untracked(), &range).first().is_some_and(|it| it.position() < Some(OPENING));
     let (holder, is_near, height) =
-        (NodeRef::<html::Div>::new(), RwSignal::new(!is_long.get_untracked()), RwSignal::new(None));
+        (NodeRef::<html::Div>::new(), RwSignal::new(is_opening || !is_long.get_untracked()), RwSignal::new(None));
     let (for_pins, for_height) = (range.clone(), range.clone());
     let is_pinned = move || pinned.read().iter().any(|item| slice(&items.read(), &for_pins).contains(item));
     let is_built = Memo::new(move |_| is_near.get() || !is_long.get() || is_pinned());
