@@ -5,6 +5,7 @@ import enum
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import date
+from decimal import Decimal
 from typing import Literal
 
 import jsonschema
@@ -112,6 +113,29 @@ def test_edits_arrive_as_the_hinted_types(recorder):
     assert schema.is_valid(paused["input"])
     assert schema.is_valid(edited)
     assert not schema.is_valid({**edited, "to": {"street": {"name": 1}}})
+
+
+class Payment(pydantic.BaseModel, frozen=True):
+    count: int
+    key: pydantic.SecretStr
+    dry_run: bool = pydantic.Field(default=False, exclude=True)
+
+
+def test_an_edit_keeps_what_json_cannot_show(recorder):
+    @approval
+    def pay(payments: list[Payment], sums: dict):
+        return payments, sums
+
+    first, second = (Payment(count=count, key=f"key{count}", dry_run=True) for count in (1, 2))
+    shown = [payment.model_dump(mode="json") for payment in (first, second)]
+    edited = {"payments": [shown[0], {**shown[1], "count": 9}], "sums": {"1": "1.50", "note": "new"}}
+    recorder.decisions.put({**APPROVE, "input": edited})
+    payments, sums = pay([first, second], {1: Decimal("1.50"), "note": "old"})
+    assert payments == [first, Payment(count=9, key="key2", dry_run=True)] and second.count == 2
+    assert sums == {1: Decimal("1.50"), "note": "new"}
+
+    recorder.decisions.put({**APPROVE, "input": {"payments": shown[1:], "sums": {}}})
+    assert pay([first, second], {}) == ([second], {})
 
 
 @pytest.mark.parametrize("edited", [{"order_id": 1}, {"other": "1"}])

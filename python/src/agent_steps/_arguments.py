@@ -6,8 +6,9 @@ from inspect import Parameter
 from types import SimpleNamespace
 from typing import Any, get_type_hints
 
+from ._edits import apply_edit
 from ._json import plain
-from ._types import Schema, revive, schema
+from ._types import Schema, schema
 
 # Frameworks pass these themselves. They are not the model's choice, and often hold credentials.
 INJECTED_NAMES = {"self", "cls", "run_context"}
@@ -52,7 +53,7 @@ class Arguments:
                     raise ValueError(f"the argument {name!r} is missing")
                 del self.bound.arguments[name]
             elif edited[name] != before:
-                self.bound.arguments[name] = revive(edited[name], self._hints[name])
+                self.bound.arguments[name] = apply_edit(self.bound.arguments[name], edited[name], self._hints[name])
         self.bound.apply_defaults()
 
     def _required(self, name: str) -> bool:
