@@ -140,3 +140,10 @@ def test_a_tools_cost_is_summed_over_turns_and_counts_once_in_the_total(database
     }
     assert [pick(row["sum"], "name", "cost_usd") for row in insights["models"]] == [("gpt-4o", 2)]
     assert pick(insights["total"], "cost_usd", "credits", "unpriced_calls") == (3.75, 3, 0)
+
+
+def test_long_arguments_that_differ_only_at_their_end_are_no_loop(database, server):
+    for turn, pages in {"paging": [1, 2, 3], "stuck": [1, 1, 1]}.items():
+        calls = [{"query": "select " * 100, "page": page} for page in pages]
+        server.post_spans(*(native(turn, f"s{at}", "tool", name="sql", input=it) for at, it in enumerate(calls)))
+    assert [turn["id"] for turn in server.turns(looping=True)] == ["stuck"]

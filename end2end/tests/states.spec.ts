@@ -73,3 +73,10 @@ test("a busy turn's log shows even if each answer comes after the turn has chang
   await expect(page.getByRole("table", { name: "Events" })).toContainText("step0");
   await page.unrouteAll({ behavior: "wait" });
 });
+
+test("a link to turns with no failed step says so", async ({ app, server }) => {
+  await server.send(...shop);
+  await app.open("/traces?failed=false");
+  await expect(app.rows).toHaveCount(2);
+  await expect(app.button("Remove the filter with no failed step")).toBeVisible();
+});

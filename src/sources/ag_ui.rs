@@ -11,6 +11,8 @@ use super::{
 };
 use crate::trace::{Kind, SpanUpdate, Status, Time, Usage, chat};
 
+const DEEPEST_STATE: usize = 100;
+
 const PREFIXES: [&str; 8] =
     ["RUN_", "TEXT_MESSAGE_", "TOOL_CALL_", "STATE_", "STEP_", "REASONING_", "THINKING_", "SUBAGENT_"];
 
@@ -214,9 +216,14 @@ impl Reader {
             op["op"] != "copy"
                 || op["from"].as_str().zip(op["path"].as_str()).is_some_and(|(from, to)| !to.starts_with(from))
         };
-        let depth = |op: &&Value| op["path"].as_str().is_some_and(|path| path.matches('/').count() < 64);
-        for op in delta.items().iter().filter(is_safe).filter(depth) {
+        for op in delta.items().iter().filter(is_safe) {
             let is_small = |from: &str| state.pointer(from).is_none_or(|value| value.to_string().len() < 65_536);
+            // Moves could otherwise nest the state until it overflows the stack.
+            let placed = op["from"].as_str().and_then(|from| state.pointer(from)).into_iter().chain([&op["value"]]);
+            let depth = op["path"].as_str().map_or(0, |path| path.matches('/').count());
+            if depth + placed.map(json::depth).max().unwrap_or(0) > DEEPEST_STATE {
+                continue;
+            }
             if let Ok(operation) = serde_json::from_str(&op.to_string())
                 && (op["op"] != "copy" || op["from"].as_str().is_some_and(is_small))
             {
@@ -293,7 +300,7 @@ impl Reader {
 
     fn end_run(&mut self, root: usize, event: &Value, status: Status) {
         if let Some(state) = self.state.as_mut().and_then(Value::as_object_mut) {
-            state.retain(|key, _| !["current_session_id", "current_run_id", "current_user_id"].contains(&key.as_str()));
+            agno::drop_own_keys(state);
         }
         let is_empty = |state: &Option<Value>| state.as_ref().is_none_or(|state| *state == json!({}));
         if self.state != self.state_before && !(is_empty(&self.state) && is_empty(&self.state_before)) {

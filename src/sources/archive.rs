@@ -16,7 +16,7 @@ const VERSION: u64 = 1;
 #[serde(default)]
 pub struct Record {
     agent_steps: u64,
-    /// For readers of the file. Importing takes its id and origin, and derives the rest from the spans.
+    /// For readers of the file. Importing derives all that it can from the spans instead.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub turn: Option<Turn>,
     #[serde(skip_serializing_if = "Vec::is_empty")]

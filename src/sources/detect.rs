@@ -45,7 +45,12 @@ pub fn read_file(bytes: &[u8], now: Time) -> Result<Reading, String> {
         reading.format = "aiXplain";
         reading.records = aixplain::read(values(records, &mut reading), now);
     } else if any(&|record| record["spans"][0].get("turn_id").is_some()) {
-        return native::read(bytes).map(|(reading, _)| reading);
+        reading.format = native::FORMAT;
+        for record in records {
+            if let Err(problem) = native::read_body(record, &mut reading) {
+                reading.skip(problem);
+            }
+        }
     } else if let Some(printed) = aixplain::parse_printed(text) {
         let printed = printed.map_err(|cause| format!("this looks like an aiXplain response, but {cause}"))?;
         reading = Reading { format: "aiXplain", records: aixplain::read(printed, now), ..Reading::default() };

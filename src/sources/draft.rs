@@ -19,6 +19,8 @@ pub struct Drafts {
     spans: Vec<SpanUpdate>,
     positions: HashMap<(String, String), usize>,
     turns: HashMap<String, Vec<usize>>,
+    /// By turn, and by the id that the source gave them all.
+    repeats: HashMap<(String, String), Vec<usize>>,
     changed: BTreeSet<usize>,
     clock: Option<Time>,
 }
@@ -70,6 +72,19 @@ impl Drafts {
         let span = self.edit(at);
         (span.parent_id, span.kind, span.name, span.agent) = (Some(parent_id), Some(kind), Some(name.into()), agent);
         at
+    }
+
+    /// A new child, although the source may have used its `id` before.
+    pub fn repeat(&mut self, parent: usize, id: &str, kind: Kind, name: &str) -> usize {
+        let count = self.repeats(parent, id).len();
+        let at = self.child(parent, Some(&if count == 0 { id.into() } else { format!("{id}.{count}") }), kind, name);
+        self.repeats.entry((self.spans[parent].turn_id.clone(), id.into())).or_default().push(at);
+        at
+    }
+
+    /// What [`Self::repeat`] made of this id, oldest first.
+    pub fn repeats(&self, sibling: usize, id: &str) -> &[usize] {
+        self.repeats.get(&(self.spans[sibling].turn_id.clone(), id.into())).map_or(&[], Vec::as_slice)
     }
 
     pub fn append(&mut self, at: usize, delta: &str) {

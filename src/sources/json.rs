@@ -26,6 +26,15 @@ pub fn unpacked(value: &Value) -> Value {
     parsed.unwrap_or_else(|| value.clone())
 }
 
+/// How many objects and lists lie within each other.
+pub fn depth(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
+        Value::Object(fields) => 1 + fields.values().map(depth).max().unwrap_or(0),
+        _ => 0,
+    }
+}
+
 pub trait Loose {
     /// The first of these fields that is there and not null, else null.
     fn field(&self, names: &[&str]) -> &Value;

@@ -18,9 +18,7 @@ pub use detect::read_file;
 pub use draft::Target;
 pub use json::without_nan;
 
-use crate::trace::SpanUpdate;
-
-const PROBLEMS_KEPT: usize = 10;
+use crate::trace::{SpanUpdate, commands::PROBLEMS_KEPT};
 
 #[derive(Debug, Default)]
 pub struct Reading {

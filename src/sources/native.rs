@@ -6,6 +6,8 @@ use serde_json::value::RawValue;
 use super::{Reading, json};
 use crate::trace::SpanUpdate;
 
+pub(super) const FORMAT: &str = "native spans";
+
 #[derive(Deserialize)]
 struct Body<'a> {
     #[serde(borrow)]
@@ -16,10 +18,14 @@ struct Body<'a> {
 
 /// The spans, and the ids of the turns that are only said to be alive. One bad span does not spoil the others.
 pub fn read(bytes: &[u8]) -> Result<(Reading, Vec<String>), String> {
-    let text = String::from_utf8_lossy(bytes);
-    let body: Body = serde_json::from_str(text.trim_start_matches('\u{feff}'))
+    let mut reading = Reading { format: FORMAT, ..Reading::default() };
+    let heartbeats = read_body(String::from_utf8_lossy(bytes).trim_start_matches('\u{feff}'), &mut reading)?;
+    Ok((reading, heartbeats))
+}
+
+pub(super) fn read_body(text: &str, reading: &mut Reading) -> Result<Vec<String>, String> {
+    let body: Body = serde_json::from_str(text)
         .map_err(|error| format!("the body is not JSON of the form {{\"spans\": […]}}: {error}"))?;
-    let mut reading = Reading { format: "native spans", ..Reading::default() };
     for (index, span) in body.spans.into_iter().enumerate() {
         match json::parse::<SpanUpdate>(span.get()) {
             // Only a person decides, and only the server forks.
@@ -27,5 +33,5 @@ pub fn read(bytes: &[u8]) -> Result<(Reading, Vec<String>), String> {
             Err(error) => reading.skip(format!("spans[{index}]: {error}")),
         }
     }
-    Ok((reading, body.heartbeats))
+    Ok(body.heartbeats)
 }

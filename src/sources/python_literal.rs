@@ -61,10 +61,14 @@ impl Parser<'_> {
         }
         for (open, close) in [('[', ']'), ('(', ')')] {
             if self.eat(open) {
-                let mut items = Vec::new();
-                self.until(close, |parser| parser.value(depth + 1).map(|item| items.push(item)))?;
+                let (mut items, mut is_tuple) = (Vec::new(), false);
+                self.until(close, |parser| {
+                    items.push(parser.value(depth + 1)?);
+                    is_tuple |= parser.peek() == Some(',');
+                    Ok(())
+                })?;
                 // pprint puts a long string in parentheses.
-                return Ok(if open == '(' && items.len() == 1 { items.remove(0) } else { items.into() });
+                return Ok(if open == '(' && items.len() == 1 && !is_tuple { items.remove(0) } else { items.into() });
             }
         }
         if !matches!(self.peek(), Some('\'' | '"')) {
@@ -74,6 +78,10 @@ impl Parser<'_> {
         while let Some(quote @ ('\'' | '"')) = self.peek() {
             self.next()?;
             self.string(quote, &mut text)?;
+            // pprint goes on with a string on the next line. On the same line it is NumPy's next item.
+            if self.rest.trim_start_matches(' ').starts_with(['\'', '"']) {
+                break;
+            }
         }
         Ok(text.into())
     }

@@ -1,6 +1,6 @@
 //! The search index and the digests, built behind the commits from a queue that survives a crash.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, sync::Arc};
 
 use super::{
     Key, Result, Store,
@@ -8,7 +8,7 @@ use super::{
     db::{Arg, Connection, sql},
     read, search,
 };
-use crate::trace::{Head, Marks, Payload, Span, Time, TurnState, insights::Digest};
+use crate::trace::{Head, Marks, Payload, Preview, Span, Time, TurnState, insights::Digest};
 
 const TURNS_AT_ONCE: i64 = 512;
 /// A pass ends early once it holds this much, so that large turns cannot fill memory.
@@ -118,9 +118,26 @@ async fn index_turn(db: &mut Connection, key: Key, since: i64, head: Head) -> Re
     let revision = head.revision.into();
     let state = TurnState::new(head, spans);
     let turn = state.turn();
-    let digest = Digest::of(&turn, &state.shown_spans());
+    let mut digest = Digest::of(&turn, &state.shown_spans());
+    if digest.repeated.is_some() {
+        digest = Digest::of(&turn, &with_whole_arguments(db, key, &state).await?);
+    }
     let row = vec![key.into(), turn.started_at.into(), (&facets(&digest)).into(), postcard::to_stdvec(&digest)?.into()];
     Ok(Indexed { key, since, revision, words: search::document(&text), digest: state.is_listed().then_some(row) })
+}
+
+/// Calls that only start alike are no loop, so a cut preview of arguments becomes a hash of them all.
+async fn with_whole_arguments(db: &mut Connection, key: Key, state: &TurnState) -> Result<Vec<Arc<Span>>> {
+    let mut spans = state.shown_spans();
+    for span in spans.iter_mut().filter(|span| span.kind.is_tool_call()) {
+        if let Some(at) = state.position(&span.id).filter(|_| span.input_preview.as_ref().is_some_and(Preview::is_cut))
+        {
+            let input = read::payloads(db, key, &[at]).await?.pop().and_then(|payload| payload.input);
+            let text = blake3::hash(&serde_json::to_vec(&input)?).to_string();
+            Arc::make_mut(span).input_preview = Some(Preview { text, ..Preview::default() });
+        }
+    }
+    Ok(spans)
 }
 
 /// A payload without the attributes and images, which are not searched and are slow to parse.

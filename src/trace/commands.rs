@@ -1,6 +1,7 @@
 //! What a person can ask of an agent, as the pages, the command line and the API all send it.
+//! Unknown fields are refused, since a misspelt edit or `step_mode` would let a tool run as it was.
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
 use super::{Usage, Verdict};
@@ -8,6 +9,7 @@ use super::{Usage, Verdict};
 pub const LONGEST_MESSAGE: usize = 100_000;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct SendMessage {
     pub text: String,
     /// By default the conversation's agent, or else the first in the configuration.
@@ -20,6 +22,7 @@ pub struct SendMessage {
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct FireEvent {
     #[serde(rename = "type")]
     pub event: String,
@@ -30,6 +33,7 @@ pub struct FireEvent {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Decide {
     pub decision: Verdict,
     pub input: Option<Value>,
@@ -39,11 +43,17 @@ pub struct Decide {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Fork {
+    /// Null is a result like any other.
+    #[serde(deserialize_with = "given", skip_serializing_if = "Option::is_none")]
     pub output: Option<Value>,
     pub message: Option<String>,
     pub instructions: Option<String>,
     pub model: Option<String>,
     pub step_mode: bool,
+}
+
+fn given<'de, D: Deserializer<'de>>(field: D) -> Result<Option<Value>, D::Error> {
+    Value::deserialize(field).map(Some)
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -111,9 +121,10 @@ pub struct Imported {
     pub turn_ids: Vec<String>,
 }
 
+pub const PROBLEMS_KEPT: usize = 10;
+
 impl Imported {
     pub fn add(&mut self, part: &Self) {
-        const PROBLEMS_KEPT: usize = 10;
         self.turns += part.turns;
         self.spans += part.spans;
         self.new_spans += part.new_spans;

@@ -20,8 +20,7 @@ pub struct Marks(u64);
 
 impl Marks {
     const START_GIVEN: u64 = 1;
-    const END_GIVEN: u64 = 1 << 1;
-    const COST_GIVEN: u64 = 1 << 2;
+    const COST_GIVEN: u64 = 1 << 1;
     /// Bit `FIRST_FIELD + n` says that field `n` was set by an update that ended the span.
     const FIRST_FIELD: u32 = 8;
 
@@ -144,7 +143,6 @@ pub(super) fn merge(
     }
     if let Some(end) = update.ended_at.filter(|t| ending.is_some() && t.is_plausible()) {
         span.ended_at = Some(end);
-        fields.marks.0 |= Marks::END_GIVEN;
     } else if ending.is_some() && !was_finished {
         span.ended_at = Some(arrival);
     }

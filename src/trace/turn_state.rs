@@ -6,7 +6,7 @@
 use std::{
     cmp::Reverse,
     collections::{BTreeMap, BTreeSet, HashSet},
-    sync::Arc,
+    sync::{Arc, OnceLock},
 };
 
 use super::{
@@ -76,8 +76,8 @@ pub struct TurnState {
     picks: [Option<usize>; 5],
     running: BTreeSet<usize>,
     paused: BTreeSet<usize>,
-    /// Running spans with a paused one below them.
-    waiting: HashSet<usize>,
+    /// Running spans with a paused one below them. Worked out when asked, so once for a batch of updates.
+    waiting: OnceLock<HashSet<usize>>,
     /// Each agent's first span.
     agents: BTreeMap<String, usize>,
 }
@@ -92,7 +92,7 @@ impl TurnState {
             picks: [None; 5],
             running: BTreeSet::new(),
             paused: BTreeSet::new(),
-            waiting: HashSet::new(),
+            waiting: OnceLock::new(),
             agents: BTreeMap::new(),
         };
         for (span, marks) in spans {
@@ -100,7 +100,6 @@ impl TurnState {
             let at = state.ledger.push(Arc::new(span));
             state.note(at, None);
         }
-        state.find_waiting();
         state
     }
 
@@ -132,7 +131,7 @@ impl TurnState {
 
     /// Whether more is expected from the sender without anyone stepping in.
     pub fn is_open(&self) -> bool {
-        self.running.len() > self.waiting.len() || self.root().is_none() && !self.has_paused()
+        self.running.len() > self.waiting().len() || self.root().is_none() && !self.has_paused()
     }
 
     /// A trace made of plumbing alone, such as a health check, is not listed as a turn.
@@ -185,7 +184,7 @@ impl TurnState {
             }
         };
         self.note(at, old.as_deref());
-        self.find_waiting();
+        self.waiting.take();
         Some(at)
     }
 
@@ -240,16 +239,18 @@ impl TurnState {
         }
     }
 
-    fn find_waiting(&mut self) {
-        self.waiting.clear();
-        let mut seen = HashSet::new();
-        for &paused in &self.paused {
-            let mut at = paused;
-            while let Some(parent) = self.ledger.parent(at).filter(|&parent| seen.insert(parent)) {
-                self.waiting.extend(self.running.get(&parent));
-                at = parent;
+    fn waiting(&self) -> &HashSet<usize> {
+        self.waiting.get_or_init(|| {
+            let mut above = HashSet::new();
+            for &paused in &self.paused {
+                let mut at = paused;
+                while let Some(parent) = self.ledger.parent(at).filter(|&parent| above.insert(parent)) {
+                    at = parent;
+                }
             }
-        }
+            above.retain(|at| self.running.contains(at));
+            above
+        })
     }
 
     /// The span as readers see it.
@@ -259,7 +260,7 @@ impl TurnState {
             return stored.clone();
         }
         let mut span = Span { revision: self.head.revision, ..Span::clone(stored) };
-        if self.waiting.contains(&at) {
+        if self.waiting().contains(&at) {
             span.status = Status::Paused;
         } else if let Some(last_heard) = self.head.silent_since.filter(|_| span.status == Status::Running) {
             span.stale = self.head.origin == Origin::Live;

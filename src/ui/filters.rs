@@ -7,7 +7,7 @@ use leptos::prelude::*;
 use super::{
     api::{self, Tasks, settle},
     calls, clock,
-    query::{Query, href},
+    query::{Pairs, Query, href},
     shared::use_shared,
     widgets::{checkbox, dynamic, menu, select},
 };
@@ -30,8 +30,6 @@ const RANGES: [(&str, &str, f64); 4] = [
     ("30d", "Last 30 days", 720.0),
 ];
 const TYPING_PAUSE: Duration = Duration::from_millis(200);
-
-pub type Pairs = Vec<(String, String)>;
 
 /// The part of the URL that chooses turns.
 pub fn chosen(query: Query) -> Memo<Pairs> {
@@ -65,7 +63,7 @@ pub fn choice(
 pub fn flag(query: Query, label: &'static str, key: &'static str) -> AnyView {
     checkbox(
         label,
-        Signal::derive(move || query.get(key).is_some()),
+        Signal::derive(move || query.get(key).is_some_and(|value| value != "false")),
         Callback::new(move |is_on| query.push(&[(key, if is_on { "true" } else { "" })])),
     )
 }
@@ -123,6 +121,8 @@ fn more(query: Query) -> AnyView {
 
 fn chip(query: Query, key: String, value: &str) -> AnyView {
     let text = match (key.as_str(), value.parse::<Time>()) {
+        ("failed", _) if value == "false" => "with no failed step".into(),
+        ("looping", _) if value == "false" => "repeating no tool call".into(),
         ("failed", _) => "with a failed step".into(),
         ("looping", _) => "repeating a tool call".into(),
         ("from" | "to", Ok(time)) => {

@@ -19,6 +19,7 @@ PATH = "/api/v1/conversations/c1/messages"
         ({"text": 5}, 400, "expected a string"),
         ({"text": "Hi", "agent": "suport"}, 404, "did you mean `support`"),
         ({"text": "Hi", "user_id": "u" * 201}, 400, "user id"),
+        ({"text": "Hi", "stepmode": True}, 400, "unknown field `stepmode`"),
         ({"text": "Hi", "debug": 3}, 400, "0, 1 or 2"),
     ],
 )

@@ -175,3 +175,11 @@ def test_a_stopped_tool_can_be_given_a_result(serve, model, tools):
     hold.wait()
     forked = fork(server, steps(cancel(server, turn), "tool")[0], output="Found")
     assert (forked["final_text"], len(tools.runs), model.requests[1].messages[-1]["content"]) == ("Forked.", 1, "Found")
+
+
+def test_null_replaces_a_result_too(original, model):
+    server, turn = original
+    model.script("Forked.")
+    forked = fork(server, steps(turn, "tool")[1], output=None)
+    assert steps(forked, "tool")[1]["note"] == "result edited"
+    assert model.requests[3].messages[-1]["content"] != model.requests[2].messages[-1]["content"]

@@ -161,3 +161,11 @@ def test_parallel_calls_are_decided_one_by_one(serve, model, tools):
     wait_for("paused", "ok", "ok")
     assert decide(server, first, "reject")["status"] == "ok"
     assert ([body["id"] for _, body in tools.runs], len(model.requests)) == (["3", "2"], 2)
+
+
+def test_an_edit_under_the_wrong_name_is_refused_and_the_tool_does_not_run(pause, tools):
+    server, paused = pause()
+    path = f"/api/v1/turns/{paused['turn_id']}/spans/{paused['id']}/decision"
+    response = server.http.post(path, json={"decision": "approve", "arguments": {"id": "2"}})
+    assert "unknown field `arguments`" in refusal(response, 400)
+    assert (server.turn(paused["turn_id"])["status"], len(tools.runs)) == ("paused", 1)

@@ -11,7 +11,7 @@ use super::{
     draft::{Drafts, Target},
     json::{self, Loose},
 };
-use crate::trace::{Kind, SpanUpdate, Status, Time, Usage, text_of};
+use crate::trace::{Kind, Object, SpanUpdate, Status, Time, Usage, text_of};
 
 /// An audit log wraps each event in a record with a finer time.
 fn unwrapped(record: &Value) -> &Value {
@@ -31,6 +31,11 @@ pub fn event_name(event: &Value) -> &str {
 pub fn is_top_level(event: &Value) -> bool {
     let parent = event.field(&["parent_run_id", "workflow_run_id"]);
     parent.is_null() || *parent == event["run_id"]
+}
+
+/// Agno keeps these in the session's state for itself.
+pub(super) fn drop_own_keys(state: &mut Object) {
+    state.retain(|key, _| !["current_session_id", "current_run_id", "current_user_id"].contains(&key.as_str()));
 }
 
 pub(super) fn usage(event: &Value) -> Usage {
@@ -124,7 +129,7 @@ impl Reader {
             let delegation =
                 named.map(|index| parent.delegations.remove(index)).or(parent.delegations.first().copied());
             let task = delegation.and_then(|at| arguments(at).field(&["task", "task_description"]).text());
-            let step = event["step_id"].as_str().and_then(|id| self.drafts.find(parent.span, id));
+            let step = event["step_id"].as_str().and_then(|id| self.drafts.repeats(parent.span, id).last().copied());
             let span = self.drafts.child(delegation.or(step).unwrap_or(parent.span), Some(run_id), Kind::Agent, &name);
             self.drafts.edit(span).task = task;
             span
@@ -185,7 +190,7 @@ impl Reader {
             }
             "PreHookStarted" | "PostHookStarted" | "StepStarted" => self.start_part(run, event),
             name @ ("PreHookCompleted" | "PostHookCompleted" | "StepCompleted" | "StepError") => {
-                if let Some(part) = self.drafts.find(run.span, &part_id(event)) {
+                if let Some(&part) = self.drafts.repeats(run.span, &part_id(event)).last() {
                     let failed = name == "StepError";
                     self.drafts.edit(part).output = event["content"].present().cloned();
                     self.drafts.end(part, if failed { Status::Error } else { Status::Ok }, error().filter(|_| failed));
@@ -225,7 +230,11 @@ impl Reader {
     fn start_part(&mut self, run: &Run, event: &Value) {
         let name =
             event.field(&["pre_hook_name", "post_hook_name", "step_name"]).text().unwrap_or_else(|| "step".into());
-        let part = self.drafts.child(run.span, Some(&part_id(event)), Kind::Other, &name);
+        // A loop runs the same step again.
+        let id = part_id(event);
+        let open =
+            self.drafts.repeats(run.span, &id).last().copied().filter(|&at| !self.drafts.status(at).is_finished());
+        let part = open.unwrap_or_else(|| self.drafts.repeat(run.span, &id, Kind::Other, &name));
         self.drafts.edit(part).note =
             Some(if event_name(event) == "StepStarted" { "workflow step" } else { "hook" }.into());
         if let Some(message) = event["run_input"]["input_content"].present() {
@@ -236,7 +245,7 @@ impl Reader {
     fn complete(&mut self, run: &mut Run, event: &Value) {
         let session = event["session_id"].text().unwrap_or_default();
         if let Some(mut state) = event["session_state"].as_object().filter(|_| is_top_level(event)).cloned() {
-            state.retain(|key, _| !key.starts_with("current_"));
+            drop_own_keys(&mut state);
             let before = self.states.insert(session, state.clone().into()).filter(Value::is_object);
             if before.as_ref().and_then(Value::as_object).map_or(!state.is_empty(), |before| *before != state) {
                 let change = self.drafts.child(run.span, None, Kind::State, "conversation");

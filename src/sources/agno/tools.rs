@@ -8,6 +8,8 @@ use crate::{
     trace::{Image, Kind, Status, text_of},
 };
 
+const MOST_PARALLEL: usize = 64;
+
 /// A think or analyze call's arguments, or a reasoning step, with the names that cards read.
 fn reasoning(step: &Value) -> Value {
     let mut step = json!({
@@ -28,14 +30,25 @@ fn image(image: &Value) -> Option<Image> {
 }
 
 impl Reader {
-    fn tool_span(&mut self, run: &mut Run, run_id: &Value, tool: &Value) -> usize {
+    /// The call that an event is about. Some models give every call of a run the same id, even parallel ones.
+    fn known_call(&self, calls: &[usize], tool: &Value, is_ending: bool) -> Option<usize> {
+        let recent = || calls[calls.len().saturating_sub(MOST_PARALLEL)..].iter().copied();
+        let open = || recent().filter(|&at| !self.drafts.status(at).is_finished());
+        let is_same = |&at: &usize| {
+            let span = self.drafts.get(at);
+            (span.kind == Some(Kind::Reasoning) || tool["tool_name"].text().is_none_or(|it| span.name == Some(it)))
+                && span.input.as_ref().zip(tool["tool_args"].present()).is_none_or(|(known, given)| known == given)
+        };
+        // An error is reported again after its result, and a person may edit a paused call's arguments.
+        let ended = || recent().rfind(is_same).filter(|_| !tool["result"].is_null());
+        let edited = || open().find(|&at| is_ending || self.drafts.status(at) == Status::Paused);
+        open().find(is_same).or_else(ended).or_else(edited)
+    }
+
+    fn tool_span(&mut self, run: &mut Run, run_id: &Value, tool: &Value, is_ending: bool) -> usize {
         let name = tool["tool_name"].text().unwrap_or_else(|| "tool".into());
         let id = format!("{}.{}", text_of(run_id), tool["tool_call_id"].text().unwrap_or_else(|| name.clone()));
-        // Some models give every call of a run the same id.
-        let again = |count: usize| if count == 0 { id.clone() } else { format!("{id}.{count}") };
-        let known = (0..).map_while(|count| self.drafts.find(run.span, &again(count))).collect::<Vec<_>>();
-        let is_over = |at: usize| self.drafts.status(at).is_finished() && tool["result"].is_null();
-        if let Some(&at) = known.last().filter(|&&at| !is_over(at)) {
+        if let Some(at) = self.known_call(self.drafts.repeats(run.span, &id), tool, is_ending) {
             return at;
         }
         let kind = match name.as_str() {
@@ -43,7 +56,7 @@ impl Reader {
             "search_knowledge_base" | "search_knowledge" => Kind::Knowledge,
             _ => Kind::Tool,
         };
-        let at = self.drafts.child(run.span, Some(&again(known.len())), kind, &name);
+        let at = self.drafts.repeat(run.span, &id, kind, &name);
         let span = self.drafts.edit(at);
         span.attributes = json!({"tool_call_id": tool["tool_call_id"]}).as_object().cloned();
         if kind == Kind::Reasoning {
@@ -58,7 +71,7 @@ impl Reader {
 
     pub(super) fn tool_event(&mut self, run: &mut Run, event: &Value) {
         let tool = &event["tool"];
-        let at = self.tool_span(run, &event["run_id"], tool);
+        let at = self.tool_span(run, &event["run_id"], tool, event_name(event) != "ToolCallStarted");
         let (status, now) = (self.drafts.status(at), self.drafts.now());
         let span = self.drafts.edit(at);
         span.input = tool["tool_args"].present().cloned().or(span.input.take());
@@ -109,7 +122,7 @@ impl Reader {
             let mut member = member_id.as_str().and_then(|id| self.runs.remove_entry(id));
             let (owner, owner_id) =
                 member.as_mut().map_or((&mut *run, &event["run_id"]), |(_, member)| (member, member_id));
-            let at = self.tool_span(owner, owner_id, tool);
+            let at = self.tool_span(owner, owner_id, tool, false);
             let span = self.drafts.edit(at);
             (span.status, span.input) = (Some(Status::Paused), tool["tool_args"].present().cloned());
             owner.paused.push(at);

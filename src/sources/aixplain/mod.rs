@@ -2,6 +2,8 @@
 
 mod printed;
 
+use std::collections::HashMap;
+
 pub(super) use printed::parse_printed;
 use serde_json::{Value, json};
 
@@ -64,6 +66,11 @@ fn turn(response: &Value, now: Time) -> Record {
     // The same run must get the same id however it was saved.
     let mut identity =
         json!([data["session_id"], data["input"], data["output"], stats.field(&["timeStamp", "time_stamp"]), steps]);
+    let error = [&stats, response, data].iter().find_map(|part| part.field(&["error", "error_message"]).text());
+    // A failure may carry nothing but its error.
+    if steps.is_empty() && error.is_some() {
+        identity = json!([identity, error]);
+    }
     identity.sort_all_objects();
     let id = blake3::hash(identity.to_string().as_bytes()).to_hex()[..32].to_owned();
 
@@ -89,7 +96,7 @@ fn turn(response: &Value, now: Time) -> Record {
         ended_at: Some(started_at.plus_ms(duration_ms)),
         input: input.get("input").unwrap_or(&data["input"]).present().cloned(),
         output: data["output"].present().map(|output| text_of(output).into_owned().into()),
-        error: [&stats, response, data].iter().find_map(|part| part.field(&["error", "error_message"]).text()),
+        error,
         // A team's own figure is 0 even when its steps cost something.
         credits: credits(&stats)
             .or_else(|| credits(response).filter(|_| steps.iter().all(|step| credits(step).is_none()))),
@@ -101,9 +108,11 @@ fn turn(response: &Value, now: Time) -> Record {
     };
 
     let mut layout = Layout { spans: vec![root], clock: started_at };
-    let tasks = plan(&json::unpacked(&data["plan"]), &steps);
+    let outcome = |step| if failure(step).is_some() { TaskStatus::Failed } else { TaskStatus::Done };
+    let workers: Workers = steps.iter().map(|step| (agent_name(step), outcome(step))).collect();
+    let tasks = plan(&json::unpacked(&data["plan"]), &workers);
     for step in &steps {
-        layout.add_step(step, &steps, &tasks);
+        layout.add_step(step, &workers, &tasks);
     }
     if !tasks.is_empty() && layout.spans.iter().all(|span| span.kind != Some(Kind::Plan)) {
         layout.add("run", Kind::Plan, "plan", &Value::Null, 0.0).output = Some(json!(tasks));
@@ -118,18 +127,18 @@ fn agent_name(step: &Value) -> String {
     step["agent"].text().or(step["agent"]["name"].text()).unwrap_or_else(|| "agent".into())
 }
 
+/// How each agent's last step ended.
+type Workers = HashMap<String, TaskStatus>;
+
 /// A task counts as done once its worker has taken a step.
-fn plan(tasks: &Value, steps: &[Value]) -> Vec<PlanTask> {
+fn plan(tasks: &Value, workers: &Workers) -> Vec<PlanTask> {
     let task = |task: &Value| {
         let task = json::unpacked(task);
         let worker = task.field(&["worker", "agent"]).text().unwrap_or_default();
-        let worked = steps.iter().rfind(|step| agent_name(step) == worker);
         Some(PlanTask {
             task: task.field(&["step", "description", "name", "task"]).text()?,
             expected_outcome: task.field(&["expectedOutput", "expected_output"]).text().unwrap_or_default(),
-            status: worked.map_or(TaskStatus::Skipped, |step| {
-                if failure(step).is_some() { TaskStatus::Failed } else { TaskStatus::Done }
-            }),
+            status: workers.get(&worker).copied().unwrap_or(TaskStatus::Skipped),
             worker,
             attempts: 0,
         })
@@ -178,7 +187,7 @@ impl Layout {
         &mut self.spans[at]
     }
 
-    fn add_step(&mut self, step: &Value, steps: &[Value], given_plan: &[PlanTask]) {
+    fn add_step(&mut self, step: &Value, workers: &Workers, given_plan: &[PlanTask]) {
         let (agent, ms, start) = (agent_name(step), seconds(step).unwrap_or(0.0) * 1e3, self.clock);
         let unit = step["unit"]["name"].text();
         let kind = match (step["unit"]["type"].as_str(), agent.to_lowercase().replace([' ', '-'], "_").as_str()) {
@@ -199,7 +208,7 @@ impl Layout {
         });
         span.note = step["action"].text();
         if kind == Kind::Plan {
-            let written = plan(span.output.as_ref().unwrap_or(&Value::Null), steps);
+            let written = plan(span.output.as_ref().unwrap_or(&Value::Null), workers);
             let tasks = if written.is_empty() { given_plan } else { &written };
             span.output = (!tasks.is_empty()).then(|| json!(tasks)).or(span.output.take());
         }

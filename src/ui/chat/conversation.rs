@@ -5,15 +5,18 @@ use std::{collections::HashMap, sync::Arc};
 use leptos::prelude::*;
 
 use crate::{
-    trace::{Event, Turn, TurnFilter, TurnPage},
+    trace::{Event, Time, Turn, TurnFilter, TurnPage},
     ui::{
         api::{self, Tasks},
         live_turn::LiveTurn,
         query::href,
-        snapshot::{self, Known},
+        shared::use_shared,
+        snapshot::{self, Known, Page},
         stream::{News, follow},
     },
 };
+
+const CLOCK_TOLERANCE_MS: f64 = 5_000.0;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Scope {
@@ -48,7 +51,11 @@ pub struct Conversation {
     pub turns: RwSignal<Vec<LiveTurn>>,
     pub loaded: RwSignal<Option<api::Result<()>>>,
     pub earlier: RwSignal<Option<String>>,
+    /// The turn that was sought, once it is among `turns`.
+    pub found: RwSignal<Option<Arc<str>>>,
+    sought: StoredValue<Option<Arc<Turn>>>,
     newest: RwSignal<Option<Arc<Turn>>>,
+    now: RwSignal<Time>,
     /// Also those of which only spans have come so far.
     known: StoredValue<HashMap<Arc<str>, LiveTurn>>,
     version: StoredValue<Known>,
@@ -62,8 +69,9 @@ impl Conversation {
             Memo::new(
                 move |_| if follows_newest.get() { newest.read().as_deref().map(Scope::of) } else { chosen.get() },
             );
-        let (turns, loaded, earlier, known, version) = Default::default();
-        let it = Self { scope, turns, loaded, earlier, newest, known, version, tasks: Tasks::new() };
+        let ((turns, loaded, earlier, found, sought, known, version), now) = (Default::default(), use_shared().now);
+        let it =
+            Self { scope, turns, loaded, earlier, found, sought, newest, now, known, version, tasks: Tasks::new() };
         Effect::new(move || {
             scope.track();
             it.clear();
@@ -76,20 +84,27 @@ impl Conversation {
             None => "kinds=".into(),
         });
         let finding = Tasks::new();
-        follow(query, move |news| match news {
-            News::Events(events) => it.apply(events, follows_newest.get_untracked()),
-            News::Opened => {
-                // Whatever happened between loading and subscribing is in this second load.
-                it.load(None);
-                if follows_newest.get_untracked() {
-                    finding.replace(async move {
-                        api::get::<TurnPage>("/api/v1/turns?limit=1")
-                            .await
-                            .into_iter()
-                            .flat_map(|page| page.turns)
-                            .for_each(|turn| it.note_newest(&Arc::new(turn)));
-                    });
+        let find_newest = move || {
+            finding.replace(async move {
+                let known = newest.get_untracked();
+                let Ok(mut page) = api::get::<TurnPage>("/api/v1/turns?limit=1").await else { return };
+                let listed = page.turns.pop().map(Arc::new);
+                // The one followed so far may be gone, but one that an event has brought meanwhile is not.
+                match newest.get_untracked() == known {
+                    true => newest.set(listed),
+                    false => listed.iter().for_each(|turn| it.note_newest(turn)),
                 }
+            });
+        };
+        follow(query, move |news| {
+            let has_missed = !matches!(&news, News::Events(events) if !events.contains(&Event::Reset));
+            if has_missed && follows_newest.get_untracked() {
+                find_newest();
+            }
+            match news {
+                News::Events(events) => it.apply(events, follows_newest.get_untracked()),
+                // Whatever happened between loading and subscribing is in this second load.
+                News::Opened => it.load(None),
             }
         });
         it
@@ -102,6 +117,7 @@ impl Conversation {
         self.turns.set(Vec::new());
         self.loaded.set(None);
         self.earlier.set(None);
+        self.found.set(None);
     }
 
     pub fn find(self, id: &str) -> Option<LiveTurn> {
@@ -123,10 +139,20 @@ impl Conversation {
         }
     }
 
+    /// The next load of the turn's conversation goes back as far as it.
+    pub fn seek(self, turn: Arc<Turn>) {
+        self.sought.set_value(Some(turn));
+    }
+
+    /// Ends on the turn that came first so far, so that the reader keeps their place.
+    pub fn load_earlier(self) {
+        self.sought.set_value(self.turns.read_untracked().first().map(|live| live.turn.get_untracked()));
+        self.load(self.earlier.get_untracked());
+    }
+
     /// Loads the newest page, or the one at `cursor`, and adds it to what is there.
     pub fn load(self, cursor: Option<String>) {
         let Some(scope) = self.scope.get_untracked() else { return };
-        let (is_first_page, had_none) = (cursor.is_none(), self.turns.read_untracked().is_empty());
         let filter = match scope {
             Scope::Conversation(id) => TurnFilter { conversation: Some(id), cursor, ..TurnFilter::default() },
             Scope::Turn(id) => TurnFilter::of_turn(&id),
@@ -134,14 +160,33 @@ impl Conversation {
         let version = self.version.get_value();
         self.tasks.spawn(async move {
             let page = snapshot::load(&filter, &mut *version.lock().await, &|id| self.entry(id), &|| {}).await;
-            self.loaded.set(Some(page.as_ref().map(drop).map_err(Clone::clone)));
-            if let Ok(Some(page)) = page {
-                page.turns.into_iter().rev().for_each(|live| self.list(live));
-                if had_none || !is_first_page {
-                    self.earlier.set(page.next_cursor);
-                }
-            }
+            let outcome = page.map(|page| page.into_iter().for_each(|page| self.add(page, &filter)));
+            self.loaded.set(Some(outcome));
         });
+    }
+
+    fn add(self, page: Page, filter: &TurnFilter) {
+        let oldest = page.turns.last().filter(|_| filter.cursor.is_none() && page.next_cursor.is_some());
+        let joins_up = oldest.is_some_and(|oldest| self.turns.read_untracked().contains(oldest));
+        if !joins_up || self.loaded.read_untracked().is_none() {
+            // More turns were missed than a page holds. Those before the gap can be loaded again.
+            if let Some(start) = oldest.map(|oldest| oldest.turn.read_untracked().started_at) {
+                self.turns.write().retain(|live| live.turn.read_untracked().started_at >= start);
+            }
+            self.earlier.set(page.next_cursor);
+        }
+        page.turns.into_iter().rev().for_each(|live| self.list(live));
+
+        let Some(turn) = self.sought.get_value().filter(|turn| turn.conversation_id == filter.conversation) else {
+            return;
+        };
+        match self.earlier.get_untracked().filter(|_| untrack(|| self.find(&turn.id)).is_none()) {
+            Some(cursor) => self.load(Some(cursor)),
+            None => {
+                self.sought.set_value(None);
+                self.found.set(Some(turn.id.as_str().into()));
+            }
+        }
     }
 
     /// Loads what events alone have left out of a turn, unless a load under way brings it.
@@ -157,12 +202,11 @@ impl Conversation {
     }
 
     fn note_newest(self, turn: &Arc<Turn>) {
-        if self
-            .newest
-            .read_untracked()
-            .as_ref()
-            .is_none_or(|newest| turn.started_at > newest.started_at || turn.id == newest.id)
-        {
+        // A sender whose clock is ahead must not hold the page until that time comes.
+        let future = self.now.get_untracked().plus_ms(CLOCK_TOLERANCE_MS);
+        let gives_way =
+            |old: &Arc<Turn>| turn.started_at > old.started_at || turn.id == old.id || old.started_at > future;
+        if self.newest.read_untracked().as_ref().is_none_or(gives_way) {
             self.newest.set(Some(turn.clone()));
         }
     }

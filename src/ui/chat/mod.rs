@@ -64,9 +64,10 @@ impl Chat {
         });
         // A link to a turn opens its whole conversation.
         Effect::new(move || {
-            let turn = query.get("turn").and_then(|id| conversation.find(&id));
-            if let Some(id) = turn.and_then(|turn| turn.turn.read().conversation_id.clone()) {
-                query.set(&[("turn", ""), ("conversation", &id)]);
+            let Some(turn) = query.get("turn").and_then(|id| Some(conversation.find(&id)?.turn.get())) else { return };
+            if let Some(id) = &turn.conversation_id {
+                conversation.seek(turn.clone());
+                query.set(&[("turn", ""), ("conversation", id)]);
             }
         });
         let following = [RwSignal::new(true), RwSignal::new(true)];
@@ -111,6 +112,15 @@ pub fn ChatPage() -> impl IntoView {
     composer::Sender::provide(chat);
     let panel =
         Panel::provide(Memo::new(move |_| selected.get()), Callback::new(move |selection| selected.set(selection)));
+    Effect::new(move || {
+        let is_last = |id: &_| conversation.turns.read_untracked().last().is_some_and(|last| last.id == *id);
+        if let Some(id) = conversation.found.get().filter(|id| !is_last(id)) {
+            chat.following.iter().for_each(|following| following.set(false));
+            // Once the cards of the turns before it are there.
+            request_animation_frame(move || drop(panel.marked_turn.try_set(Some(id))));
+        }
+    });
+    let is_loading = move || conversation.scope.read().is_some() && conversation.loaded.read().is_none();
     let traces =
         move || conversation.scope.read().as_ref().map_or("/traces".into(), |scope| href("/traces", &[scope.pair()]));
     let has_plumbing = move || conversation.turns.read().iter().any(|live| live.turn.read().origin != Origin::BuiltIn);
@@ -121,9 +131,9 @@ pub fn ChatPage() -> impl IntoView {
         )
     };
     let steps = view! {
-        {when(move || conversation.earlier.read().is_some(), move || button("wide", "Load earlier turns", move || conversation.load(conversation.earlier.get_untracked())))}
+        {when(move || conversation.earlier.read().is_some(), move || button("wide", "Load earlier turns", move || conversation.load_earlier()))}
         <For each=move || conversation.turns.get() key=|live| live.id.clone() children=|live| turn_card(Tree::of(live)) />
-        {when(move || conversation.turns.read().is_empty(), empty)}
+        {when(move || conversation.turns.read().is_empty() && !is_loading(), empty)}
     };
     view! {
         <main class="chat-page">

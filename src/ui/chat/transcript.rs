@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use leptos::prelude::*;
+use leptos::{html, prelude::*};
 
 use super::{Chat, composer::Sender, header};
 use crate::{
@@ -10,7 +10,9 @@ use crate::{
     ui::{
         live_turn::LiveTurn,
         steps::{Panel, decision, whole_output},
-        widgets::{button, closest, dynamic, has_selection, images, link, long_text, markdown, notice, span, when},
+        widgets::{
+            button, closest, dynamic, has_selection, images, link, long_text, markdown, notice, scroll_to, span, when,
+        },
     },
 };
 
@@ -80,6 +82,18 @@ fn exchange(live: LiveTurn, chat: Chat, panel: Panel) -> AnyView {
         panel.set_open(&id, Item::Top, true);
         panel.marked_turn.set(Some(id));
     };
+    let element = NodeRef::<html::Div>::new();
+    Effect::new(move || {
+        let is_found = chat.conversation.found.read().as_ref() == Some(&live.read_value().id);
+        if let Some(element) = element.get().filter(|_| is_found) {
+            let is_following = move || chat.following[0].try_get_untracked().unwrap_or(true);
+            request_animation_frame(move || {
+                if !is_following() {
+                    scroll_to(&element, web_sys::ScrollLogicalPosition::Nearest);
+                }
+            });
+        }
+    });
     let on_click = move |event: web_sys::MouseEvent| {
         if closest(&event, ".answer").is_some() && closest(&event, "a").is_none() && !has_selection() {
             mark();
@@ -98,7 +112,7 @@ fn exchange(live: LiveTurn, chat: Chat, panel: Panel) -> AnyView {
         })
     };
     view! {
-        <div class="exchange" on:click=on_click>
+        <div class="exchange" node_ref=element on:click=on_click>
             {dynamic(asked)}
             <For each=move || shown.get() key=|shown| *shown children=part />
             {when(move || !is_spoken.get(), move || answer(Signal::derive(move || turn.read().final_text.clone().unwrap_or_default())))}

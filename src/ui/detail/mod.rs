@@ -22,7 +22,7 @@ use super::{
 };
 use crate::trace::{Kind, Payload, Span, Verdict, format};
 
-/// A larger payload loads only when asked for.
+/// A step whose previews stand for more than this loads only when asked for.
 const LOADS_BY_ITSELF: usize = 1_000_000;
 
 /// `find` gives a turn that the page has loaded.

@@ -8,8 +8,8 @@ use leptos::prelude::*;
 use super::{
     api::{self, Tasks},
     clock,
-    filters::{self, Pairs, filter_bar},
-    query::{Query, href},
+    filters::{self, filter_bar},
+    query::{Pairs, Query, href},
     shared::use_shared,
     widgets::{button, dynamic, link, notice, set_title, span, table},
 };

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use leptos::{html, prelude::*};
+use web_sys::ScrollLogicalPosition;
 
 use super::{Panel, Selection, card, iteration};
 use crate::{
@@ -15,13 +16,14 @@ use crate::{
         live_turn::LiveTurn,
         query::href,
         shared::use_shared,
-        widgets::{Windowed, dynamic, link, span, status_mark, status_word, timer, when, windowed},
+        widgets::{Windowed, dynamic, link, scroll_to, span, status_mark, status_word, timer, when, windowed},
     },
 };
 
 /// A turn with more spans than this is windowed.
 const LONG_TURN: usize = 150;
 const CARD_HEIGHT: usize = 52;
+const SETTLING_FRAMES: u32 = 10;
 
 /// What all the cards of one turn share.
 #[derive(Clone, Copy)]
@@ -79,7 +81,7 @@ impl Tree {
         let is_selected = Memo::new(move |_| self.selected.get() == Some(at));
         Effect::new(move || {
             if let Some(element) = is_selected.get().then(|| element.get()).flatten() {
-                request_animation_frame(move || scroll_to(&element));
+                keep_in_view(element.into(), SETTLING_FRAMES);
             }
         });
         is_selected
@@ -117,10 +119,18 @@ impl Tree {
     }
 }
 
-fn scroll_to(element: &web_sys::Element) {
-    let options = web_sys::ScrollIntoViewOptions::new();
-    options.set_block(web_sys::ScrollLogicalPosition::Nearest);
-    element.scroll_into_view_with_scroll_into_view_options(&options);
+/// For some frames, since the cards that scrolling brings near are built with other heights than was guessed.
+fn keep_in_view(element: web_sys::Element, frames: u32) {
+    request_animation_frame(move || {
+        let before = element.get_bounding_client_rect();
+        scroll_to(&element, ScrollLogicalPosition::Nearest);
+        if (element.get_bounding_client_rect().top() - before.top()).abs() > before.height() {
+            scroll_to(&element, ScrollLogicalPosition::Center);
+        }
+        if frames > 1 {
+            keep_in_view(element, frames - 1);
+        }
+    });
 }
 
 pub fn turn_card(tree: Tree) -> AnyView {
@@ -129,9 +139,13 @@ pub fn turn_card(tree: Tree) -> AnyView {
         (RwSignal::from(live.turn.clone()), RwSignal::from(live.forks.clone()), tree.is_open(Item::Top));
     let is_marked = Memo::new(move |_| tree.panel.marked_turn.read().as_ref() == Some(&live.id));
     Effect::new(move |_| {
-        tree.panel
-            .marked_turn
-            .with(|_| element.get().filter(|_| is_marked.get()).inspect(|element| scroll_to(element)).is_some())
+        tree.panel.marked_turn.with(|_| {
+            element
+                .get()
+                .filter(|_| is_marked.get())
+                .inspect(|element| scroll_to(element, ScrollLogicalPosition::Nearest))
+                .is_some()
+        })
     });
     // A selection made elsewhere, as by a search, opens the cards above it.
     Effect::new(move || {

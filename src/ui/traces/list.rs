@@ -9,8 +9,7 @@ use crate::{
     trace::{Turn, format, shorten},
     ui::{
         clock,
-        filters::Pairs,
-        query::Query,
+        query::{Pairs, Query},
         shared::use_shared,
         steps::move_by_keys,
         widgets::{button, dynamic, link, notice, span, status_mark, status_word, timer, when},

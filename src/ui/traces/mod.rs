@@ -83,7 +83,7 @@ pub fn TracesPage() -> impl IntoView {
             match &event {
                 Event::Turn(turn) => rows.update(turn),
                 Event::Reset => {
-                    rows.reload();
+                    rows.resync();
                     followed.set(turn_id.get_untracked());
                 }
                 _ => {}

@@ -8,7 +8,8 @@ use crate::{
     trace::{Turn, TurnFilter, TurnPage},
     ui::{
         api::{self, Tasks},
-        filters::{Pairs, to_filter},
+        filters::to_filter,
+        query::Pairs,
         shared::{every, use_shared},
     },
 };
@@ -16,6 +17,7 @@ use crate::{
 const REFRESH: Duration = Duration::from_millis(400);
 /// Beyond this many rows, new turns push the oldest off the page.
 const MOST_KEPT: usize = 300;
+const PAGE: usize = 50;
 
 pub type Row = ArcRwSignal<Arc<Turn>>;
 
@@ -48,8 +50,9 @@ impl Rows {
         it
     }
 
-    async fn fetch(self, cursor: Option<String>) -> api::Result<TurnPage> {
-        api::get(&format!("/api/v1/turns?{}", TurnFilter { cursor, ..self.filter.get_untracked()? }.to_query())).await
+    async fn fetch(self, cursor: Option<String>, limit: Option<u32>) -> api::Result<TurnPage> {
+        api::get(&format!("/api/v1/turns?{}", TurnFilter { cursor, limit, ..self.filter.get_untracked()? }.to_query()))
+            .await
     }
 
     fn find(self, id: &str) -> Option<Row> {
@@ -66,9 +69,19 @@ impl Rows {
     }
 
     pub fn reload(self) {
+        self.replace(None);
+    }
+
+    /// After missed events or a deletion. It asks for as many turns as there are, so that a reader keeps their place.
+    pub fn resync(self) {
+        let waiting = self.waiting.read_untracked().as_ref().map_or(0, |page| self.count_new(page));
+        self.replace(Some((self.rows.read_untracked().len() + waiting).max(PAGE) as u32));
+    }
+
+    fn replace(self, limit: Option<u32>) {
         self.is_refreshing.set_value(false);
         self.tasks.replace(async move {
-            let page = self.fetch(None).await;
+            let page = self.fetch(None, limit).await;
             self.loaded.set(Some(page.as_ref().map(drop).map_err(Clone::clone)));
             let page = page.unwrap_or_default();
             self.rows.set(page.turns.into_iter().map(|turn| self.row(turn)).collect());
@@ -79,7 +92,7 @@ impl Rows {
 
     pub fn load_more(self) {
         self.tasks.spawn(async move {
-            let more = self.fetch(self.cursor.get_untracked()).await.map(|page| {
+            let more = self.fetch(self.cursor.get_untracked(), None).await.map(|page| {
                 let new: Vec<_> = page
                     .turns
                     .into_iter()
@@ -120,7 +133,7 @@ impl Rows {
         self.is_stale.set_value(false);
         self.is_refreshing.set_value(true);
         self.tasks.spawn(async move {
-            if let Ok(page) = self.fetch(None).await {
+            if let Ok(page) = self.fetch(None, None).await {
                 page.turns.iter().for_each(|turn| drop(self.row(turn.clone())));
                 self.loaded.set(Some(Ok(())));
                 self.waiting.set(Some(page).filter(|page| self.count_new(page) > 0));

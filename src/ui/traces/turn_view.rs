@@ -96,6 +96,9 @@ pub fn turn_view(query: Query, live: LiveTurn, followed: RwSignal<Option<String>
     // Once at the start, and again for whatever happened before the stream opened.
     load();
     Effect::new(move |_| (followed.read().as_deref() == Some(&tree.live().id)).then(load));
+    // A link may be opened before its turn has begun.
+    let has_appeared = Memo::new(move |_| turn.read().revision > 0 && matches!(*loaded.read(), Some(Err(_))));
+    Effect::new(move |_| has_appeared.get().then(load));
 
     let tab = move |(value, label): (&'static str, &'static str)| {
         let is_current = move || {
@@ -152,7 +155,7 @@ pub fn turn_view(query: Query, live: LiveTurn, followed: RwSignal<Option<String>
             </div>
             <div class="bar second">
                 {finder(query, tree)}
-                {when(move || turn.read().error_count > 0, move || button("danger", failures, first_failure))}
+                {when(move || turn.read().error_count > 0 && !is_busy.get(), move || button("danger", failures, first_failure))}
                 <span class="spacer"></span>
                 {checkbox("Raw spans", tree.panel.is_raw.into(), Callback::new(move |is_raw| tree.panel.is_raw.set(is_raw)))}
                 {when(move || view.read().is_none(), move || tree.panel.fold_buttons(move || [tree.live().id].into()))}

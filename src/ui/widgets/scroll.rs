@@ -70,3 +70,9 @@ pub fn follow_bottom(label: &'static str, is_following: RwSignal<bool>, content:
     }
     .into_any()
 }
+
+pub fn scroll_to(element: &web_sys::Element, position: web_sys::ScrollLogicalPosition) {
+    let options = web_sys::ScrollIntoViewOptions::new();
+    options.set_block(position);
+    element.scroll_into_view_with_scroll_into_view_options(&options);
+}
