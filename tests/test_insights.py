@@ -147,3 +147,10 @@ def test_long_arguments_that_differ_only_at_their_end_are_no_loop(database, serv
         calls = [{"query": "select " * 100, "page": page} for page in pages]
         server.post_spans(*(native(turn, f"s{at}", "tool", name="sql", input=it) for at, it in enumerate(calls)))
     assert [turn["id"] for turn in server.turns(looping=True)] == ["stuck"]
+
+
+def test_a_turn_that_turns_out_to_be_plumbing_leaves_insights(database, server):
+    server.post_spans(native("check", "root", "other"))
+    assert server.get("/api/v1/insights")["total"]["turns"] == 1
+    server.post_spans(native("check", "root", "other", folded=True))
+    assert (server.turns(), server.get("/api/v1/insights")["total"]["turns"]) == ([], 0)

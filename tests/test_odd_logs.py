@@ -96,3 +96,14 @@ def test_a_file_of_native_spans_may_hold_several_bodies_and_nan(server):
     summary = load(server, *({"spans": [native(id, "root", "tool", output={"score": float("nan")})]} for id in "ab"))
     assert pick(summary, "turns", "skipped") == (2, 0)
     assert server.span("b", "root")["output"] == {"score": None}
+
+
+def test_a_key_that_the_json_library_reserves_can_be_read_back(server):
+    turn = agno_turn(server, tool("Started"), tool("Completed", result="{'$serde_json::private::Number': 'abc'}"))
+    assert whole(server, turn, "tool", "status", "output") == [("ok", {"_$serde_json::private::Number": "abc"})]
+
+
+def test_long_conversation_ids_stay_apart(server):
+    load(server, {"spans": [native(id, "root", "handler", conversation_id="x" * 300 + id) for id in "ab"]})
+    ids = {turn["conversation_id"] for turn in server.turns()}
+    assert [len(server.turns(conversation=id)) for id in ids] == [1, 1]

@@ -35,6 +35,10 @@ CREDENTIALS = {
     "URL query": f"https://shop.example/orders?page=2&token={SECRET}&api_key={SECRET}",
     "URL password": f"postgres://shop:{SECRET}@db.example/shop",
     "environment": f"GITHUB_TOKEN={SECRET} ./deploy",
+    "URL password with an at sign": f"postgres://shop:p@{SECRET}@db.example/shop",
+    "apostrophe": "it sent " + json.dumps({"password": f"ab'{SECRET}"}),
+    "cookies by name": {"cookies": {"sid": SECRET}},
+    "token in a JSON string": json.dumps({"token": SECRET}),
     "service token": {"slack_bot_token": SECRET},
     "object key": {"usage_by_key": {KEY: 3}},
 }
@@ -145,3 +149,12 @@ def test_stopping_a_paused_run_drops_what_it_kept(start_server, model):
     assert SECRET.lower() in stored_text(server)
     assert server.post(f"/api/v1/turns/{turn['id']}/cancel")["status"] == "cancelled"
     assert SECRET.lower() not in stored_text(server)
+
+
+def test_a_masked_user_is_found_by_the_real_id_and_attribute_names_are_masked(start_server):
+    server = start_server("redact = ['\\w+@example.com']")
+    server.post_spans(root("t1", user_id="one@example.com", attributes={"one@example.com": 1}))
+    server.post_spans(root("t2", user_id="two@example.com"))
+    assert turn_ids(server, user="one@example.com") == ["t1"]
+    assert server.get("/api/v1/insights", user="one@example.com")["total"]["turns"] == 1
+    assert "example.com" not in served_text(server)

@@ -223,3 +223,17 @@ def test_an_ag_ui_interrupt_pauses_the_turn_and_its_decision_resumes_the_run(sta
         assert pick(decide(server, question), "status", "final_text") == ("ok", "Sent.")
         (answer,) = RunAgentInput.model_validate(agent.runs[1][1]).resume
         assert (answer.interrupt_id, answer.payload["approved"]) == ("ask-1", True)
+
+
+def test_a_decision_is_sent_once_although_the_stream_ends_without_acting_on_it(start_server):
+    def run(request):
+        ids = {"threadId": request["threadId"], "runId": request["runId"]}
+        pause = {"type": "RUN_FINISHED", **ids, "outcome": {"type": "interrupt", "interrupts": [{"id": "ask-1"}]}}
+        events = [{"type": "RUN_STARTED", **ids}, *([] if "resume" in request else [pause])]
+        return Raw("".join(f"data: {json.dumps(event)}\n\n" for event in events).encode(), 200, "text/event-stream")
+
+    with closing(ToolServer()) as agent:
+        agent.answers["run"] = run
+        server = start_server(f'agents.mailer.ag_ui = "{agent.url}/run"')
+        turn = decide(server, of_kind(server.send("Mail it"), "tool")[0])
+        assert (turn["error"], len(agent.runs)) == ("The agent's stream ended before its run did.", 2)

@@ -135,3 +135,17 @@ def test_export_and_import_move_a_sqlite_store_across(start_server, model, postg
     assert wait_until_found(target, "lamp") == ["t1"]
     target.send("How much?")
     assert "Paid the invoice." in json.dumps(model.requests[-1].messages)
+
+
+def test_no_replica_replays_a_deleted_conversation(replicas):
+    one, other = replicas
+    stream = other.events()
+    one.post_spans(root("first"))
+    position = stream.until(lambda event: event.name == "turn")[-1].id
+    one.post_spans(root("private", conversation_id="c9", input="a confidential matter"))
+    one.http.delete("/api/v1/conversations/c9")
+    stream.until(lambda event: event.name == "reset")
+    one.post_spans(root("last"))
+    resumed = other.events(headers={"Last-Event-ID": position})
+    seen = resumed.until(lambda event: event.name == "turn" and event.data["id"] == "last")
+    assert "confidential" not in "".join(event.text for event in seen)

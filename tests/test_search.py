@@ -5,6 +5,7 @@ import random
 import pytest
 
 from support import wait_until
+from support.operating import connect
 from support.traces import native
 
 TURNS = {
@@ -130,3 +131,19 @@ def test_a_prefix_finds_every_word_it_starts_however_many_there_are(server, coun
 def test_a_turn_is_found_by_the_names_of_its_own_spans(server):
     server.post_spans(native("own", "root", "handler", name="convert"), native("own", "a", "other", name="get_rate"))
     assert found(server, "convert") == found(server, "get_rate") == {"own"}
+
+
+def test_more_scripts_and_the_match_at_a_words_start(server):
+    server.post_spans(native("more", "root", "handler", input="We start ⭐ in İstanbul 🇫🇷", output="Modern art"))
+    assert [found(server, words) for words in ("⭐", "istanbul", "İSTANBUL", "🇫🇷")] == [{"more"}] * 4
+    assert server.turns(q="art")[0]["match"] == "Modern art"
+
+
+def test_a_damaged_turn_does_not_keep_later_ones_from_being_found(server):
+    server.post_spans(native("damaged", "root", "handler", input="first"))
+    with connect(server) as db:
+        db.execute("UPDATE spans SET body = 'junk' WHERE key = (SELECT MAX(key) FROM spans)")
+        db.execute("INSERT INTO unindexed SELECT MAX(key), 0, 1, 0 FROM turns WHERE true ON CONFLICT DO NOTHING")
+        db.commit()
+    server.post_spans(native("later", "root", "handler", input="second"))
+    assert found(server, "second") == {"later"}

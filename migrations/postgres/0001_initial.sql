@@ -24,7 +24,6 @@ CREATE TABLE turns (
     -- Sort keys; -1 is unknown.
     duration_us BIGINT NOT NULL,
     cost_nano_usd BIGINT NOT NULL,
-    revision BIGINT NOT NULL,
     heard_at BIGINT NOT NULL,
     -- When the sender counts as silent; null while nothing is expected of it.
     silent_at BIGINT,
@@ -103,9 +102,10 @@ CREATE UNIQUE INDEX runs_one_at_a_time ON runs (conversation_id) WHERE state <> 
 CREATE TABLE shared_values (
     scope TEXT NOT NULL,
     name TEXT NOT NULL,
-    value TEXT NOT NULL,
-    PRIMARY KEY (scope, name)
+    value TEXT NOT NULL
 );
+-- A B-tree would refuse a long name. The write lock keeps names unique.
+CREATE INDEX shared_values_by_scope ON shared_values USING hash (scope);
 
 -- Committed events on their way to the other replicas, which a NOTIFY of the id wakes. Kept for a minute.
 CREATE UNLOGGED TABLE changes (

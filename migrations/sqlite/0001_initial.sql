@@ -24,7 +24,6 @@ CREATE TABLE turns (
     -- Sort keys; -1 is unknown.
     duration_us INTEGER NOT NULL,
     cost_nano_usd INTEGER NOT NULL,
-    revision INTEGER NOT NULL,
     heard_at INTEGER NOT NULL,
     -- When the sender counts as silent; null while nothing is expected of it.
     silent_at INTEGER,

@@ -138,6 +138,42 @@ def test_an_edit_keeps_what_json_cannot_show(recorder):
     assert pay([first, second], {}) == ([second], {})
 
 
+@pytest.mark.parametrize("counts", [[2, 9], [9]], ids=["swapped", "removed"])
+def test_an_edit_that_could_give_one_item_anothers_secret_is_a_no(recorder, counts):
+    @approval
+    def pay(payments: list[Payment]):
+        raise AssertionError
+
+    edited = {"payments": [{"count": count, "key": "**********"} for count in counts]}
+    recorder.decisions.put({**APPROVE, "input": edited})
+    with pytest.raises(Rejected, match="do not fit"):
+        pay([Payment(count=1, key="one"), Payment(count=2, key="two")])
+
+
+@dataclass
+class Price:
+    dollars: int
+
+    def __post_init__(self):
+        self.cents = self.dollars * 100
+
+
+class Patch(pydantic.BaseModel):
+    name: str = ""
+    note: str = ""
+    size: int = 0
+
+
+def test_an_edit_reaches_what_is_derived_from_it(recorder):
+    @approval
+    def update(price: Price, patch: Patch):
+        return price.cents, patch.model_dump(exclude_unset=True)
+
+    edited = {"price": {"dollars": 5}, "patch": {"name": "a", "note": "b", "size": 0}}
+    recorder.decisions.put({**APPROVE, "input": edited})
+    assert update(Price(500), Patch(name="a")) == (500, {"name": "a", "note": "b"})
+
+
 @pytest.mark.parametrize("edited", [{"order_id": 1}, {"other": "1"}])
 def test_edits_that_do_not_fit_are_a_no(recorder, edited):
     recorder.decisions.put({**APPROVE, "input": edited})

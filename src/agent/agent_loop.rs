@@ -143,7 +143,7 @@ async fn iterate(run: &Run, place: &Place, agent: &Agent, mut messages: Vec<Valu
     Err(Stop::Failed(format!("Stopped at the limit of {limit} (`max_iterations`) with no answer.")))
 }
 
-/// Returns a message for each call. The conversation remembers each result as it comes, so after a stop the model
+/// Returns a message for each call. The conversation remembers each result as it comes, so after a stop or a crash the model
 /// still knows what was done.
 async fn call_tools(
     run: &Run,
@@ -159,12 +159,16 @@ async fn call_tools(
         history.extend(calls.iter().map(|call| Outcome::failed(NO_RESULT).to_message(&call.id)));
         history.len() - calls.len()
     });
+    if first_result.is_some() && !calls.is_empty() {
+        run.remember().await;
+    }
     let steps = calls.iter().enumerate().map(|(index, call)| async move {
         let outcome = tool_step::call(run, place, index, call, toolbox, state).await?;
-        let (mut after, message) = (run.after.lock(), outcome.to_message(&call.id));
-        after.state.apply(&outcome.state);
+        let message = outcome.to_message(&call.id);
+        run.after.lock().state.apply(&outcome.state);
         if let Some(first) = first_result {
-            after.history[first + index] = message.clone();
+            run.after.lock().history[first + index] = message.clone();
+            run.remember().await;
         }
         Ok((outcome.state, message))
     });

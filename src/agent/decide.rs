@@ -7,9 +7,10 @@ use super::{
     journal::Journal,
     tool_step::decision_step,
     tools::{Outcome, check_arguments},
+    unmask,
 };
 use crate::{
-    live::{Condition, Control, now},
+    live::{Condition, Control, MASK, now},
     store::RunChange,
     trace::{Decision, Origin, Span, SpanUpdate, Status, Verdict, commands::Decide},
 };
@@ -38,9 +39,14 @@ impl Agents {
                     "an AG-UI agent or an Agno team takes no edited arguments; approve or reject the call".into(),
                 ));
             }
+            // A masked value is checked once it has been put back.
+            let is_masked = |value: &serde_json::Value| value.as_str().is_some_and(|text| text.contains(MASK));
             let any_object = serde_json::json!({"type": "object"});
             for schema in [Some(&any_object), payload.attributes.get("parameters")].into_iter().flatten() {
-                check_arguments(schema, edited).map_err(Refusal::Invalid)?;
+                check_arguments(schema, edited, is_masked).map_err(Refusal::Invalid)?;
+            }
+            if let Some(shown) = payload.input.as_ref().filter(|_| turn.origin.is_own()) {
+                unmask::check(edited, shown).map_err(Refusal::Invalid)?;
             }
         }
 

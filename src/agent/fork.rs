@@ -10,6 +10,7 @@ use super::{
     model_step::ModelRecord,
     new_id,
     start::check_text,
+    tool_step::started_step,
     tools::Outcome,
 };
 use crate::{
@@ -65,6 +66,11 @@ impl Agents {
                 }
                 None => journal.put(live, step, &original.get::<Value>(step)),
             });
+        }
+        // A call that was stopped beside this one may have had its effect, so it must not run again.
+        let siblings = original.steps().into_iter().filter_map(|(_, step)| step.strip_suffix(".started"));
+        for call in siblings.filter(|call| iteration.is_some_and(|id| is_within(call, id)) && !is_tool(call)) {
+            entries.push(journal.put(live, &started_step(call), &true));
         }
         let edited = change.output.map(|_| span_id.into());
         request.fork = Some(Forked { turn_id: turn_id.into(), reused: reused.into_iter().collect(), edited });

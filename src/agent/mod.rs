@@ -22,6 +22,7 @@ mod supervisor;
 mod team;
 mod tool_step;
 mod tools;
+mod unmask;
 
 use std::{
     collections::HashMap,
@@ -108,7 +109,17 @@ pub fn http_client() -> Result<reqwest::Client, String> {
         reason = "ring lacks post-quantum key exchange, but builds in seconds with a C compiler alone"
     )]
     rustls::crypto::ring::default_provider().install_default().ok();
-    let builder = || reqwest::Client::builder().connect_timeout(std::time::Duration::from_secs(10));
+    // Any other redirect would turn a POST into a GET, or take configured headers to another server.
+    let redirect = |attempt: reqwest::redirect::Attempt| {
+        let is_same_server = attempt.previous().iter().all(|url| url.origin() == attempt.url().origin());
+        let is_safe = matches!(attempt.status().as_u16(), 307 | 308) && is_same_server && attempt.previous().len() < 5;
+        if is_safe { attempt.follow() } else { attempt.stop() }
+    };
+    let builder = || {
+        reqwest::Client::builder()
+            .connect_timeout(std::time::Duration::from_secs(10))
+            .redirect(reqwest::redirect::Policy::custom(redirect))
+    };
     // A machine with no certificates at all can still reach plain HTTP servers.
     builder().build().or_else(|_| builder().tls_certs_only([]).build()).map_err(|error| root_cause(&error))
 }

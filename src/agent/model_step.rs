@@ -162,7 +162,7 @@ fn endings(run: &Run, place: &Place, ask: Ask<'_>, record: &ModelRecord) -> Vec<
     let mut updates: Vec<_> = texts
         .map(|(id, _, _, text)| SpanUpdate { status, output: Some(text.into()), ..run.ending(&place.id(id), None) })
         .collect();
-    let is_cut = matches!(record.finish_reason.as_deref(), Some("length" | "max_tokens"));
+    let is_cut = super::models::is_cut(record.finish_reason.as_deref());
     let has_output = record.error.is_none() || !text.is_empty() || !record.reasoning.is_empty();
     let call = SpanUpdate {
         output: has_output.then(|| record.output()),

@@ -250,6 +250,12 @@ impl Run {
         self.commit(Control { updates, journal, ..Control::of(&self.turn_id) }).await;
     }
 
+    /// Stores the conversation as it stands, in case the run never gets to finish.
+    pub async fn remember(&self) {
+        let after = self.after.lock().clone();
+        self.record(AFTER, &after, Vec::new()).await;
+    }
+
     pub fn recorded<T: DeserializeOwned>(&self, step: &str) -> Option<T> {
         self.journal.lock().get(step)
     }

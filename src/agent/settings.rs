@@ -35,7 +35,7 @@ impl Settings {
         let loaded = Mutex::new(Loaded { text: Ok(String::new()), config: Arc::default(), problem: None });
         let settings =
             Self { must_exist: path.is_some(), path: path.unwrap_or(FILE_NAME.into()), model, debug, loaded };
-        settings.adopt(&mut settings.loaded.lock(), settings.read());
+        settings.adopt(&mut settings.loaded.lock(), settings.read(settings.must_exist));
         settings
     }
 
@@ -44,9 +44,9 @@ impl Settings {
         self.loaded.get_mut().problem.take().map_or(Ok(self), Err)
     }
 
-    fn read(&self) -> Result<String, Problem> {
+    fn read(&self, must_exist: bool) -> Result<String, Problem> {
         match std::fs::read_to_string(&self.path) {
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound && !self.must_exist => Ok(String::new()),
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound && !must_exist => Ok(String::new()),
             other => other.map_err(|error| Problem(format!("cannot read {}: {error}", self.path.display()))),
         }
     }
@@ -54,7 +54,8 @@ impl Settings {
     /// Returns whether a new configuration is in force.
     fn reload(&self) -> bool {
         let mut loaded = self.loaded.lock();
-        let text = self.read();
+        // Without the file that was in force, the demo would take over and nothing would be redacted.
+        let text = self.read(self.must_exist || !loaded.text.as_ref().is_ok_and(String::is_empty));
         // An editor empties the file before it writes it.
         let is_mid_write = text.as_ref().is_ok_and(String::is_empty) && self.path.exists();
         if text == loaded.text || is_mid_write {

@@ -11,6 +11,7 @@ use super::{
     run::{Run, Stop},
     state::State,
     tools::{Offer, Outcome, Toolbox},
+    unmask::unmask,
 };
 use crate::{
     live::Control,
@@ -20,8 +21,12 @@ use crate::{
 /// With nothing else at work for this long, a paused run lets go of its task.
 const IDLE: Duration = Duration::from_millis(50);
 const RECHECK: Duration = Duration::from_secs(1);
-const UNKNOWN_OUTCOME: &str =
-    "The server stopped while this tool ran, so its outcome is unknown. It was not run again.";
+const UNKNOWN_OUTCOME: &str = "This tool was cut off while it ran, so its outcome is unknown. It was not run again.";
+
+/// The mark that a call has begun to run.
+pub fn started_step(span_id: &str) -> String {
+    format!("{span_id}.started")
+}
 
 pub fn decision_step(span_id: &str) -> String {
     format!("{span_id}.decision")
@@ -106,7 +111,7 @@ async fn perform(
     asked: &Value,
     state: &State,
 ) -> Result<Outcome, Stop> {
-    let (id, started_step) = (opening.id.clone(), format!("{}.started", opening.id));
+    let (id, started_step) = (opening.id.clone(), started_step(&opening.id));
     if run.recorded::<bool>(&started_step).is_some() {
         return Ok(Outcome::failed(UNKNOWN_OUTCOME));
     }
@@ -122,9 +127,12 @@ async fn perform(
         if decision.decision == Verdict::Reject {
             return Ok(Outcome::rejected(decision.reason.as_deref()));
         }
-        if let Some(mut edited) = decision.input {
-            run.agents.live.rules().redactor.restore(&mut edited, asked);
-            arguments = edited;
+        if let Some(edited) = decision.input {
+            let whole = unmask(&edited, asked, &run.agents.live.rules().redactor);
+            match whole.and_then(|whole| offer.check(&whole).map(|()| whole)) {
+                Ok(whole) => arguments = whole,
+                Err(error) => return Ok(Outcome::failed(error)),
+            }
         }
         opening.input = Some(arguments.clone());
     }

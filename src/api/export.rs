@@ -83,7 +83,7 @@ pub async fn export(
             if filter.cursor.is_none() {
                 break;
             }
-            page = app.live.store.turns(&filter).await?;
+            page = app.live.turns(&filter).await?;
         }
         let shared = if is_everything && format == Format::Jsonl { app.live.store.shared(None).await? } else { Vec::new() };
         if !shared.is_empty() {

@@ -19,7 +19,7 @@ use super::{
     terminal::{self, BOLD, DIM, plain},
 };
 use crate::trace::{
-    Delta, Kind, Span, Status, Turn, TurnDetail, Verdict,
+    Delta, Kind, Span, SpanDetail, Status, Turn, TurnDetail, Verdict,
     commands::{Decide, SendMessage},
     links,
 };
@@ -73,7 +73,7 @@ impl Session {
         }
         tokio::select! {
             line = self.input.next_line() => Ok(line?),
-            () = stop_signal()? => Ok(None),
+            () = stop_signal(true)? => Ok(None),
         }
     }
 
@@ -93,7 +93,7 @@ impl Session {
         loop {
             let event = tokio::select! {
                 event = events.try_next() => event.ok().flatten().ok_or("the connection to the server was lost")?,
-                () = stop_signal()? => {
+                () = stop_signal(true)? => {
                     self.client.post(&format!("{path}/cancel"), &()).await?;
                     continue;
                 }
@@ -124,6 +124,11 @@ impl Session {
     /// Returns false if there is nobody to ask.
     async fn decide(&mut self, detail: &TurnDetail) -> Result<bool> {
         let Some(span) = detail.spans.iter().find(|span| span.awaits_decision(&detail.spans)) else { return Ok(true) };
+        if std::io::stdin().is_terminal() {
+            // The tree shows only their start, and `--content-only` none of them.
+            let whole = SpanDetail::from_json(&self.client.get(&links::span(&span.turn_id, &span.id)).await?)?;
+            eprintln!("{}", plain(&format!("{:#}", whole.payload.input.unwrap_or_default())));
+        }
         let prompt = format!(
             "Run {}? [y]es, new arguments as JSON, or a reason to reject: ",
             terminal::one_line(&span.name, 60)

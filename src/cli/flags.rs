@@ -2,10 +2,7 @@
 
 use std::path::PathBuf;
 
-use clap::{
-    ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum, builder::FalseyValueParser,
-    parser::ValueSource,
-};
+use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum, parser::ValueSource};
 
 use crate::{config::Model, store::Location, trace::TurnFilter};
 
@@ -59,17 +56,17 @@ pub enum Command {
         #[command(flatten)]
         filters: Filters,
         /// Print the API's JSON
-        #[arg(long, env = "AGENT_STEPS_JSON", value_parser = FalseyValueParser::new())]
+        #[arg(long, env = "AGENT_STEPS_JSON", value_parser = switch)]
         json: bool,
     },
     /// Show one turn as a tree
     Show {
         turn: String,
         /// Print the API's JSON
-        #[arg(long, env = "AGENT_STEPS_JSON", value_parser = FalseyValueParser::new())]
+        #[arg(long, env = "AGENT_STEPS_JSON", value_parser = switch)]
         json: bool,
         /// Show every span, framework plumbing too
-        #[arg(long, env = "AGENT_STEPS_RAW", value_parser = FalseyValueParser::new())]
+        #[arg(long, env = "AGENT_STEPS_RAW", value_parser = switch)]
         raw: bool,
     },
     /// Import OTLP, Agno, AG-UI, aiXplain or exported files; `-` is standard input
@@ -80,7 +77,7 @@ pub enum Command {
         #[arg(long, env = "AGENT_STEPS_PROJECT")]
         project: Option<String>,
         /// Print one line of JSON for each file
-        #[arg(long, env = "AGENT_STEPS_JSON", value_parser = FalseyValueParser::new())]
+        #[arg(long, env = "AGENT_STEPS_JSON", value_parser = switch)]
         json: bool,
     },
     /// Export turns
@@ -147,6 +144,14 @@ fn debug_level(text: &str) -> Result<u8, &'static str> {
     }
 }
 
+fn switch(text: &str) -> Result<bool, &'static str> {
+    match text.trim().to_lowercase().as_str() {
+        "" | "0" | "false" | "no" | "off" => Ok(false),
+        "1" | "true" | "yes" | "on" => Ok(true),
+        _ => Err("it must be true or false"),
+    }
+}
+
 fn positive(text: &str) -> Result<f64, &'static str> {
     text.parse().ok().filter(|number: &f64| number.is_finite() && *number > 0.0).ok_or("it must be a number above 0")
 }
@@ -198,13 +203,13 @@ pub struct Chat {
     #[arg(long, env = "AGENT_STEPS_USER")]
     pub user: Option<String>,
     /// Pause before every tool call
-    #[arg(long, env = "AGENT_STEPS_STEP", value_parser = FalseyValueParser::new())]
+    #[arg(long, env = "AGENT_STEPS_STEP", value_parser = switch)]
     pub step: bool,
     /// Print only the answer
-    #[arg(long, env = "AGENT_STEPS_CONTENT_ONLY", value_parser = FalseyValueParser::new())]
+    #[arg(long, env = "AGENT_STEPS_CONTENT_ONLY", value_parser = switch)]
     pub content_only: bool,
     /// Print each turn as a line of JSON once it ends or pauses
-    #[arg(long, env = "AGENT_STEPS_JSON", value_parser = FalseyValueParser::new())]
+    #[arg(long, env = "AGENT_STEPS_JSON", value_parser = switch)]
     pub json: bool,
 }
 
@@ -214,7 +219,7 @@ pub struct Test {
     #[arg(required = true)]
     pub paths: Vec<PathBuf>,
     /// Really run the tools, without asking for approval, instead of answering from the recording
-    #[arg(long, env = "AGENT_STEPS_REAL_TOOLS", value_parser = FalseyValueParser::new())]
+    #[arg(long, env = "AGENT_STEPS_REAL_TOOLS", value_parser = switch)]
     pub real_tools: bool,
     /// Also write the results as JUnit XML
     #[arg(long, env = "AGENT_STEPS_JUNIT", value_name = "FILE")]
@@ -247,10 +252,10 @@ pub struct Filters {
     #[arg(long, env = "AGENT_STEPS_FILTER_STATUS")]
     status: Option<String>,
     /// Only turns with a failed step
-    #[arg(long, env = "AGENT_STEPS_FILTER_FAILED", value_parser = FalseyValueParser::new())]
+    #[arg(long, env = "AGENT_STEPS_FILTER_FAILED", value_parser = switch)]
     failed: bool,
     /// Only turns that repeat one tool call
-    #[arg(long, env = "AGENT_STEPS_FILTER_LOOPING", value_parser = FalseyValueParser::new())]
+    #[arg(long, env = "AGENT_STEPS_FILTER_LOOPING", value_parser = switch)]
     looping: bool,
     /// An RFC 3339 time
     #[arg(long, env = "AGENT_STEPS_FILTER_FROM")]

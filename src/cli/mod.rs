@@ -29,6 +29,7 @@ type Result<T = ExitCode> = std::result::Result<T, Box<dyn std::error::Error + S
 pub fn main() -> ExitCode {
     let cli = Cli::read();
     start_logging(cli.common.log_format, matches!(cli.command, None | Some(Command::Serve(_))));
+    let is_test = matches!(cli.command, Some(Command::Test(_)));
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().max_blocking_threads(16).build();
     let outcome = runtime.map_err(Into::into).and_then(|runtime| {
         let outcome = runtime.block_on(run(cli));
@@ -37,9 +38,9 @@ pub fn main() -> ExitCode {
         outcome
     });
     outcome.unwrap_or_else(|error| {
-        // `agent-steps traces | head` is no failure.
+        // `agent-steps traces | head` is no failure, but tests that were cut short have not passed.
         if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe) {
-            return ExitCode::SUCCESS;
+            return if is_test { ExitCode::FAILURE } else { ExitCode::SUCCESS };
         }
         eprintln!("error: {}", terminal::plain(&error.to_string()));
         ExitCode::FAILURE

@@ -68,13 +68,16 @@ async fn listen(common: &Common, access: &Access) -> Result<TcpListener> {
 }
 
 /// Resolves on Ctrl-C or SIGTERM. The handlers are in place when this returns.
-pub fn stop_signal() -> Result<impl Future<Output = ()>> {
+/// A server leaves hang-ups alone, since listening for them would undo `nohup`.
+pub fn stop_signal(or_hang_up: bool) -> Result<impl Future<Output = ()>> {
     #[cfg(unix)]
     {
         use tokio::signal::unix::{SignalKind, signal};
         let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+        let mut hang_up = signal(if or_hang_up { SignalKind::hangup() } else { SignalKind::terminate() })?;
         Ok(async move {
             tokio::select! {
+                _ = hang_up.recv() => {}
                 _ = interrupt.recv() => {}
                 _ = terminate.recv() => {}
             }
@@ -95,7 +98,7 @@ pub async fn serve(common: &Common, flags: Serve) -> Result {
             "AGENT_STEPS_INGEST_TOKEN restricts nothing unless AGENT_STEPS_TOKEN is set too, to another value".into()
         );
     }
-    let (location, listener, stop) = (common.location()?, listen(common, &access).await?, stop_signal()?);
+    let (location, listener, stop) = (common.location()?, listen(common, &access).await?, stop_signal(false)?);
     let mut address = listener.local_addr()?;
     if address.ip().is_unspecified() {
         address.set_ip(std::net::Ipv4Addr::LOCALHOST.into());
@@ -133,7 +136,7 @@ pub async fn serve(common: &Common, flags: Serve) -> Result {
     // A second signal means now.
     tokio::select! {
         () = drain => {}
-        () = stop_signal()? => {}
+        () = stop_signal(false)? => {}
     }
     Ok(ExitCode::SUCCESS)
 }

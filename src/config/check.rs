@@ -48,17 +48,22 @@ fn positive<T: Copy + Into<f64>>(value: &Option<Spanned<T>>) -> Result<Option<T>
     }
 }
 
-/// Replaces each `${NAME}` with that environment variable.
+/// Replaces each `${NAME}` with that environment variable, and each `$${` with `${`.
 fn expand(text: &Spanned<String>) -> Result<String> {
-    let mut pieces = text.get_ref().split("${");
-    let mut expanded = pieces.next().unwrap_or_default().to_owned();
-    for piece in pieces {
-        let (name, rest) = piece.split_once('}').ok_or_else(|| fault(text, "`${` has no closing `}`"))?;
+    let (mut expanded, mut rest) = (String::new(), text.get_ref().as_str());
+    while let Some((before, after)) = rest.split_once("${") {
+        if let Some(literal) = before.strip_suffix('$') {
+            expanded.extend([literal, "${"]);
+            rest = after;
+            continue;
+        }
+        let name;
+        (name, rest) = after.split_once('}').ok_or_else(|| fault(text, "`${` has no closing `}`"))?;
         let value =
             std::env::var(name).map_err(|_| fault(text, format!("the environment variable {name} is not set")))?;
-        expanded.extend([&value, rest]);
+        expanded.extend([before, &value]);
     }
-    Ok(expanded)
+    Ok(expanded + rest)
 }
 
 fn expand_all(strings: &Strings) -> Result<BTreeMap<String, String>> {
@@ -78,14 +83,17 @@ fn endpoint(url: &Spanned<String>, headers: &Strings) -> Result<Endpoint> {
     Ok(endpoint)
 }
 
-pub(super) fn config(file: File, directory: &Path, instead_of_demo: Option<&Model>) -> Result<Config> {
-    let checker = Checker { file: &file, directory, instead_of_demo };
+pub(super) fn config(file: File, directory: &Path, instead_of_demo: Option<&Model>, is_demo: bool) -> Result<Config> {
+    let checker = Checker { file: &file, directory, instead_of_demo, is_demo };
     let mut entries = Vec::new();
     for (name, agent) in &file.agents {
         entries.push((name, &agent.description, &agent.prompts, checker.runner(name, agent)?));
     }
     for (name, team) in &file.teams {
         entries.push((name, &team.description, &team.prompts, Runner::Team(checker.team(name, team)?)));
+    }
+    if let Some((name, ..)) = entries.iter().find(|entry| entry.0.get_ref().trim().is_empty()) {
+        return Err(fault(name, "an agent or a team needs a name"));
     }
     let names = entries.iter().map(|entry| (entry.0.get_ref().as_str(), ()));
     for name in file.default_agent.iter().chain(file.triggers.values().map(|trigger| &trigger.agent)) {
@@ -128,6 +136,8 @@ struct Checker<'a> {
     file: &'a File,
     directory: &'a Path,
     instead_of_demo: Option<&'a Model>,
+    /// Only the demo's own file may name its tools and articles.
+    is_demo: bool,
 }
 
 impl Checker<'_> {
@@ -164,6 +174,9 @@ impl Checker<'_> {
     }
 
     fn agent(&self, name: &Name, agent: &file::Agent) -> Result<Agent> {
+        if let Some(header) = agent.headers.values().next() {
+            return Err(fault(header, "`headers` are for a remote agent; a model's key comes from the environment"));
+        }
         for tool in &agent.tools {
             if tool.get_ref() == "search_knowledge" {
                 return Err(fault(tool, "set `knowledge = \"FOLDER\"` to give an agent `search_knowledge`"));
@@ -171,7 +184,7 @@ impl Checker<'_> {
             known("tool", tool, self.file.tools.keys().map(|name| (name.get_ref().as_str(), ())))?;
         }
         let folder = |written: &Spanned<String>| match self.directory.join(written.get_ref()) {
-            _ if written.get_ref() == DEMO_KNOWLEDGE => Ok(PathBuf::from(DEMO_KNOWLEDGE)),
+            _ if self.is_demo && written.get_ref() == DEMO_KNOWLEDGE => Ok(PathBuf::from(DEMO_KNOWLEDGE)),
             folder if folder.is_dir() => Ok(folder),
             folder => Err(fault(written, format!("the knowledge folder {} does not exist", folder.display()))),
         };
@@ -200,6 +213,9 @@ impl Checker<'_> {
             return Err(fault(name, format!("the team `{name}` needs `members`")));
         }
         let member = |member: &Name| {
+            if team.members.iter().filter(|other| *other == member).count() > 1 {
+                return Err(fault(member, format!("`{member}` is in `members` twice")));
+            }
             let agent =
                 known("agent", member, self.file.agents.iter().map(|(name, agent)| (name.get_ref().as_str(), agent)))?;
             match self.runner(member, agent)? {
@@ -244,7 +260,7 @@ impl Checker<'_> {
             tool.mcp_command.as_ref().map(|words| command(words).map(Backend::McpCommand)),
             tool.http.as_ref().map(|url| endpoint(url, &tool.headers).map(Backend::Http)),
             tool.mcp_url.as_ref().map(|url| endpoint(url, &tool.headers).map(Backend::McpHttp)),
-            tool.demo.map(|demo| Ok(Backend::Demo(demo))),
+            tool.demo.filter(|_| self.is_demo).map(|demo| Ok(Backend::Demo(demo))),
         ];
         let mut backends = backends.into_iter().flatten();
         let (Some(backend), None) = (backends.next(), backends.next()) else {
@@ -253,10 +269,29 @@ impl Checker<'_> {
                 format!("`{name}` needs exactly one of `command`, `http`, `mcp_command` and `mcp_url`"),
             ));
         };
+        let (is_program, is_mcp) = (
+            tool.command.is_some() || tool.mcp_command.is_some(),
+            tool.mcp_command.is_some() || tool.mcp_url.is_some(),
+        );
+        for (is_misplaced, cause) in [
+            (is_program && !tool.headers.is_empty(), "`headers` are for a URL; give a command `env`"),
+            (!is_program && !tool.env.is_empty(), "`env` is for a command; give a URL `headers`"),
+            (
+                is_mcp && (tool.state || tool.parameters.is_some()),
+                "an MCP server's tools take no `state` or `parameters`",
+            ),
+        ] {
+            if is_misplaced {
+                return Err(fault(name, cause));
+            }
+        }
         // The demo's schemas are known to be valid, and checking them would slow every start.
-        if let Some(schema) = tool.parameters.as_ref().filter(|_| tool.demo.is_none()) {
+        if let Some(schema) = tool.parameters.as_ref().filter(|_| !self.is_demo) {
             jsonschema::validator_for(schema.get_ref())
                 .map_err(|error| fault(schema, format!("`parameters` is not a JSON Schema: {error}")))?;
+            if !schema.get_ref().as_object().is_some_and(|it| it.get("type").is_none_or(|kind| kind == "object")) {
+                return Err(fault(schema, "`parameters` must describe an object: `type = \"object\"`"));
+            }
         }
         let any_object = || json!({"type": "object", "properties": {}});
         Ok(Tool {

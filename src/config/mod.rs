@@ -170,16 +170,17 @@ impl Config {
     pub fn parse(text: &str, path: &Path, model: Option<&Model>) -> Result<Self, Problem> {
         let directory =
             std::path::absolute(path).ok().and_then(|path| Some(path.parent()?.to_owned())).unwrap_or_default();
-        let read = |text: &str| {
+        let read = |text: &str, is_demo: bool| {
             let text = text.trim_start_matches('\u{feff}');
             let file = toml::from_str(text).map_err(problem::Fault::from);
-            file.and_then(|file| check::config(file, &directory, model)).map_err(|fault| fault.locate(text, path))
+            file.and_then(|file| check::config(file, &directory, model, is_demo))
+                .map_err(|fault| fault.locate(text, path))
         };
-        let config = read(text)?;
+        let config = read(text, false)?;
         if !config.agents.is_empty() {
             return Ok(config);
         }
-        Ok(Self { prices: config.prices, redact: config.redact, ..read(DEMO)? })
+        Ok(Self { prices: config.prices, redact: config.redact, ..read(DEMO, true)? })
     }
 
     /// The named entry, or the default one.

@@ -9,6 +9,7 @@ const LONGEST_ID: usize = 256;
 const LARGEST_PAYLOAD: usize = 48 << 20;
 /// JSON nested deeper is kept as text, which leaves room for the objects that it is stored and served in.
 const DEEPEST_JSON: usize = 100;
+const PRIVATE_KEY: &str = "$serde_json::private::";
 
 pub(super) fn admit_all(mut updates: Vec<SpanUpdate>, redactor: &Redactor, receipt: &mut Receipt) -> Vec<SpanUpdate> {
     updates.retain_mut(|update| admit(update, redactor).map_err(|reason| receipt.reject(reason)).is_ok());
@@ -37,11 +38,17 @@ fn admit(update: &mut SpanUpdate, redactor: &Redactor) -> Result<(), String> {
         redactor.value(value);
         size += measure(value, 0);
     }
-    for (key, value) in update.attributes.iter_mut().flatten() {
-        redactor.field(key, value);
-        size += measure(value, 0);
+    if let Some(attributes) = &mut update.attributes {
+        redactor.fields(attributes);
+        size += attributes.values_mut().map(|value| measure(value, 0)).sum::<usize>();
     }
     update.user_id = update.user_id.take().map(|id| redactor.identity(id));
+    for id in [&mut update.user_id, &mut update.conversation_id].into_iter().flatten() {
+        // Merely cut short, two long ids could become one.
+        if id.chars().count() > LONGEST_ID {
+            *id = format!("{}{}", shorten(id, LONGEST_ID - 17), &blake3::hash(id.as_bytes()).to_hex()[..16]);
+        }
+    }
     size += update.user_id.as_ref().map_or(0, String::len);
     let SpanUpdate { name, note, error, thought, task, project, environment, agent, model, exit_reason, .. } = update;
     for text in [name, note, error, thought, task, project, environment, agent, model, exit_reason] {
@@ -54,10 +61,18 @@ fn admit(update: &mut SpanUpdate, redactor: &Redactor) -> Result<(), String> {
     Ok(())
 }
 
-/// Roughly the value's size in bytes. Flattens what lies too deep on the way.
+/// Roughly the value's size in bytes. On the way, it changes what could not be read back.
 fn measure(value: &mut Value, depth: usize) -> usize {
     if depth >= DEEPEST_JSON && (value.is_array() || value.is_object()) {
         *value = value.to_string().into();
+    }
+    // serde_json would take an object with one of its own private keys for something else, and fail to read it back.
+    if let Value::Object(fields) = value
+        && fields.keys().any(|key| key.starts_with(PRIVATE_KEY))
+    {
+        let rename =
+            |(key, field): (String, Value)| (if key.starts_with(PRIVATE_KEY) { format!("_{key}") } else { key }, field);
+        *fields = std::mem::take(fields).into_iter().map(rename).collect();
     }
     match value {
         Value::String(text) => text.len(),

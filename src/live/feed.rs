@@ -74,6 +74,15 @@ struct Recent {
 }
 
 impl Recent {
+    /// A reader who resumes from before a deletion must not be told what was deleted.
+    fn forget(&mut self, conversation_id: &str) {
+        for (item, number) in self.items.iter_mut().zip(self.first..) {
+            if item.audience.conversation_id.as_deref() == Some(conversation_id) {
+                *item = Item::new(number, item.audience.clone(), Event::Reset);
+            }
+        }
+    }
+
     fn end(&self) -> u64 {
         self.first + self.items.len() as u64
     }
@@ -112,6 +121,8 @@ impl Feed {
                 Event::Span(span) if span.status.is_finished() && !recent.drafts.is_empty() => {
                     recent.drafts.remove(&(span.turn_id.clone(), span.id.clone()));
                 }
+                // It says that the conversation was deleted, on whichever replica.
+                Event::Reset => audience.conversation_id.iter().for_each(|id| recent.forget(id)),
                 Event::Turn(turn) if turn.status.is_finished() => recent.drafts.retain(|key, _| key.0 != turn.id),
                 _ => {}
             }
@@ -123,16 +134,6 @@ impl Feed {
         recent.first += excess as u64;
         drop(recent);
         self.grown.send_replace(());
-    }
-
-    /// Blanks a deleted conversation's events, so that resuming cannot bring them back.
-    pub fn forget(&self, conversation_id: &str) {
-        let recent = &mut *self.recent.write();
-        for (item, number) in recent.items.iter_mut().zip(recent.first..) {
-            if item.audience.conversation_id.as_deref() == Some(conversation_id) {
-                *item = Item::new(number, item.audience.clone(), Event::Reset);
-            }
-        }
     }
 
     /// The part of `whole` that readers do not have yet.

@@ -200,7 +200,6 @@ impl Live {
     pub async fn delete_conversation(&self, id: &str) -> Result<Option<usize>, StoreError> {
         let deleted = self.store.delete_conversation(id).await?;
         if deleted.is_some_and(|turns| turns > 0) {
-            self.feed.forget(id);
             self.publish(vec![(Audience { conversation_id: Some(id.into()), in_member: false }, Event::Reset)]).await;
             self.store.reclaim().await?;
         }

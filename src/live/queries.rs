@@ -19,7 +19,12 @@ impl Live {
         if filter.needs_index() {
             self.catch_up_for_query().await;
         }
-        self.store.turns(filter).await
+        self.store.turns(&self.as_stored(filter)).await
+    }
+
+    /// A user whose id is masked is stored under a pseudonym.
+    fn as_stored(&self, filter: &TurnFilter) -> TurnFilter {
+        TurnFilter { user: filter.user.clone().map(|id| self.rules().redactor.identity(id)), ..filter.clone() }
     }
 
     /// An index that cannot be written, as on a full disk, still answers for what it has.
@@ -141,7 +146,9 @@ impl Live {
         let end = if filter.from.is_some() { newest.max(now()) } else { newest };
         let to = filter.to.unwrap_or(Time::from_micros(end.micros() + 1));
         let mut tally = Tally::new(filter.from.unwrap_or(oldest), to, utc_offset_minutes);
-        self.store.tally(&TurnFilter { sort: None, limit: None, cursor: None, ..filter.clone() }, &mut tally).await?;
+        self.store
+            .tally(&TurnFilter { sort: None, limit: None, cursor: None, ..self.as_stored(filter) }, &mut tally)
+            .await?;
         Ok(tally.finish())
     }
 

@@ -5,6 +5,8 @@ use std::{borrow::Cow, sync::LazyLock};
 use regex::{Captures, Regex};
 use serde_json::Value;
 
+use crate::trace::Object;
+
 pub const MASK: &str = "[redacted]";
 
 /// A string under a key that ends in one of these is a credential.
@@ -21,17 +23,22 @@ static CREDENTIALS: LazyLock<Regex> = LazyLock::new(|| {
         r"((?i-u:bearer) )(?:[A-Za-z0-9._~+/=-]{16,}|[A-Za-z]*[0-9_][A-Za-z0-9._~+/=-]{5,})",
         r"(-----BEGIN [A-Z ]*PRIVATE KEY-----)[^-]+",
         &format!(r"([?&](?i-u:[a-z_-]*(?:{SECRET_KEYS})|key|token|sig|signature)=)[^&#\s\x22'\\)]+"),
-        &format!(r"((?i-u:{SECRET_KEYS})\\*[\x22'] ?: ?\\*[\x22'])[^\x22'\\]+"),
+        &format!(r"((?i-u:{SECRET_KEYS})\\*[\x22'] ?: ?\\*\x22)[^\x22\\]+"),
+        &format!(r"((?i-u:{SECRET_KEYS})\\*[\x22'] ?: ?\\*')[^'\\]+"),
         &format!(r"((?i-u:{SECRET_KEYS})=[\x22']?|(?i-u:api[_-]?key): )[A-Za-z0-9._~+/=-]{{8,}}"),
         r"([A-Z]_TOKEN=[\x22']?|(?i-u:x-[a-z-]*(?:token|key|secret)): )[A-Za-z0-9._~+/=-]{8,}",
         r"((?i-u:cookie): [A-Za-z0-9_.-]+=)[^\r\n\x22'\\]+",
-        r"(://[^/:@\s\x22]+:)[^/@\s\x22]+@",
+        r"(://[^/:@\s\x22]+:)[^/\s\x22]+@",
     ];
     Regex::new(&alternatives.join("|")).expect("the built-in patterns are valid")
 });
 
 static SECRET_KEY: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(&format!("(?i-u)(?:{SECRET_KEYS}|^token)$")).expect("the built-in pattern is valid"));
+
+static QUOTED_KEY: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(&format!(r"(?i-u)(?:{SECRET_KEYS}|token)\\*\x22")).expect("the built-in pattern is valid")
+});
 
 /// A configured pattern may span words, so this much of a growing text is held back when there are any.
 const HELD_BACK_CHARS: usize = 64;
@@ -113,9 +120,27 @@ impl Redactor {
         }
     }
 
+    /// A model gets tools' arguments and results as JSON in a string, where the rules for keys must hold too.
+    fn json_within(&self, text: &mut String) {
+        let may_hold_secret = || QUOTED_KEY.is_match(text) || self.patterns.iter().any(|it| it.is_match(text));
+        if !text.trim_start().starts_with(['{', '[']) || !may_hold_secret() {
+            return;
+        }
+        let mut values = serde_json::Deserializer::from_str(text).into_iter::<Value>();
+        let (Some(Ok(parsed)), end) = (values.next(), values.byte_offset()) else { return };
+        let mut masked = parsed.clone();
+        self.value(&mut masked);
+        if masked != parsed {
+            text.replace_range(..end, &masked.to_string());
+        }
+    }
+
     pub fn value(&self, value: &mut Value) {
         match value {
-            Value::String(text) => self.string(text),
+            Value::String(text) => {
+                self.json_within(text);
+                self.string(text);
+            }
             Value::Array(items) => {
                 // Headers come as pairs, and as objects with a name and a value.
                 if let [Value::String(name), value @ Value::String(_)] = items.as_mut_slice()
@@ -133,13 +158,7 @@ impl Redactor {
                 {
                     self.field(&name, value);
                 }
-                fields.iter_mut().for_each(|(key, field)| self.field(key, field));
-                if fields.keys().any(|key| matches!(self.text(key), Cow::Owned(_))) {
-                    *fields = std::mem::take(fields)
-                        .into_iter()
-                        .map(|(key, field)| (self.text(&key).into_owned(), field))
-                        .collect();
-                }
+                self.fields(fields);
             }
             Value::Number(number) if self.patterns.iter().any(|pattern| pattern.is_match(number.as_str())) => {
                 // A card number may come as a number. Counts and amounts are too short to be one.
@@ -151,6 +170,14 @@ impl Redactor {
         }
     }
 
+    pub(super) fn fields(&self, fields: &mut Object) {
+        fields.iter_mut().for_each(|(key, field)| self.field(key, field));
+        if fields.keys().any(|key| matches!(self.text(key), Cow::Owned(_))) {
+            *fields =
+                std::mem::take(fields).into_iter().map(|(key, field)| (self.text(&key).into_owned(), field)).collect();
+        }
+    }
+
     pub fn field(&self, key: &str, value: &mut Value) {
         match value {
             Value::String(text) if !text.is_empty() && SECRET_KEY.is_match(key) => *text = MASK.into(),
@@ -159,26 +186,14 @@ impl Redactor {
                 *value = MASK.into()
             }
             Value::Array(items) if SECRET_KEY.is_match(key) => items.iter_mut().for_each(|item| self.field(key, item)),
-            other => self.value(other),
-        }
-    }
-
-    /// Puts back what a person could not see: each part of `edited` that is `original` as it was shown.
-    pub fn restore(&self, edited: &mut Value, original: &Value) {
-        match (edited, original) {
-            (Value::Object(edited), Value::Object(original)) => {
-                let pairs = edited.iter_mut().filter_map(|(key, value)| Some((value, original.get(key)?)));
-                pairs.for_each(|(edited, original)| self.restore(edited, original));
-            }
-            (Value::Array(edited), Value::Array(original)) => {
-                edited.iter_mut().zip(original).for_each(|(edited, original)| self.restore(edited, original));
-            }
-            (edited, original)
-                if *edited == MASK || original.as_str().is_some_and(|text| *edited == *self.text(text)) =>
+            // Cookies by name, as opposed to the schema of a parameter.
+            Value::Object(cookies)
+                if ["cookie", "cookies"].iter().any(|it| key.eq_ignore_ascii_case(it))
+                    && !cookies.contains_key("type") =>
             {
-                edited.clone_from(original);
+                cookies.values_mut().for_each(|cookie| self.field("cookie", cookie));
             }
-            _ => {}
+            other => self.value(other),
         }
     }
 }
@@ -223,12 +238,12 @@ mod tests {
     }
 
     #[test]
-    fn an_edit_keeps_the_secrets_it_did_not_touch() {
-        let original = json!({"api_key": SECRET, "note": format!("sk-{SECRET}"), "amount": 1});
-        let mut edited = original.clone();
-        Redactor::default().value(&mut edited);
-        edited["amount"] = 2.into();
-        Redactor::default().restore(&mut edited, &original);
-        assert_eq!(edited, json!({"api_key": SECRET, "note": format!("sk-{SECRET}"), "amount": 2}));
+    fn json_in_a_string_is_masked_like_any_other_and_stays_json() {
+        let secret =
+            json!({"token": "abc", "card": 4_111_111_111_111_111_u64, "set": {"key": "password", "value": "x"}});
+        let mut message = json!({"content": format!("{secret:#}\nEdited."), "plain": "{\"token\" : 7 }"});
+        Redactor::new(vec![Regex::new(r"\d{16}").unwrap()]).value(&mut message);
+        let masked = json!({"token": MASK, "card": MASK, "set": {"key": "password", "value": MASK}});
+        assert_eq!(message, json!({"content": format!("{masked}\nEdited."), "plain": "{\"token\" : 7 }"}));
     }
 }

@@ -45,13 +45,12 @@ async fn round(live: &Live, retention: Retention) -> Result<usize, StoreError> {
     }
     while let Some(limit) = retention.megabytes.map(|megabytes| megabytes * 1e6) {
         let size = store.size().await? as f64;
+        if size <= limit {
+            break;
+        }
         // Turns differ in size, so take half of the estimate and measure again.
-        let excess_turns = (store.counts().await?.0 as f64 * (1.0 - limit / size) / 2.0).ceil().max(1.0);
-        let more = if size > limit {
-            store.delete_oldest(Time::from_micros(i64::MAX), excess_turns as usize).await?
-        } else {
-            0
-        };
+        let excess_turns = (store.stored_turns().await? as f64 * (1.0 - limit / size) / 2.0).ceil().max(1.0);
+        let more = store.delete_oldest(Time::from_micros(i64::MAX), excess_turns as usize).await?;
         if more == 0 {
             break;
         }

@@ -45,6 +45,11 @@ impl Store {
         }
     }
 
+    /// Unlisted ones too.
+    pub async fn stored_turns(&self) -> Result<i64> {
+        Ok(self.db.reader().await?.number(sql!("SELECT COUNT(*) FROM turns")).await?.unwrap_or(0))
+    }
+
     /// The bytes that stored turns take. PostgreSQL's files never shrink, so there it adds up the records.
     pub async fn size(&self) -> Result<u64> {
         let query = match self.db.is_postgres() {

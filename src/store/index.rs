@@ -3,7 +3,7 @@
 use std::{collections::HashMap, sync::Arc};
 
 use super::{
-    Key, Result, Store,
+    Key, Result, Store, StoreError,
     codec::Record,
     db::{Arg, Connection, sql},
     read, search,
@@ -40,11 +40,19 @@ impl Store {
     /// Indexes some of the turns queued by `queued_by`, and returns how many.
     pub async fn index_some(&self, queued_by: Time, now: Time) -> Result<usize> {
         let mut db = self.db.reader().await?;
-        let queue = "SELECT u.turn_key, u.since, t.body FROM unindexed u JOIN turns t ON t.key = u.turn_key
+        let queue = "SELECT u.turn_key, u.since, t.body, u.revision FROM unindexed u JOIN turns t ON t.key = u.turn_key
             WHERE u.queued_at <= ? ORDER BY u.turn_key LIMIT ?";
         let (mut done, mut bytes) = (Vec::new(), 0);
         for row in db.rows(sql!(queue, queued_by, TURNS_AT_ONCE)).await? {
-            let indexed = index_turn(&mut db, Key(row.get(0)?), row.get(1)?, read::turn_body(&row, 2)?.0).await?;
+            let (key, since) = (Key(row.get(0)?), row.get(1)?);
+            let indexed = match async { index_turn(&mut db, key, since, read::turn_body(&row, 2)?.0).await }.await {
+                // It must not hold up every turn behind it.
+                Err(error @ StoreError::Damaged(_)) => {
+                    tracing::error!(%error, "a turn is left out of search and Insights");
+                    Indexed { key, since, revision: row.get(3)?, words: String::new(), digest: None }
+                }
+                other => other?,
+            };
             bytes += indexed.words.len();
             done.push(indexed);
             if bytes > BYTES_AT_ONCE {
@@ -67,12 +75,13 @@ impl Store {
         let queued = rows.iter().map(|row| Ok((Key(row.get(0)?), (row.get(1)?, row.get(2)?))));
         let queued: HashMap<Key, (i64, i64)> = queued.collect::<Result<_>>()?;
 
-        let (mut documents, mut digests, mut requeued) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut documents, mut digests, mut unlisted, mut requeued) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         for turn in done {
             // Meanwhile the turn may have been deleted, changed, or indexed by another process.
             let Some(&(mut since, revision)) = queued.get(&turn.key) else { continue };
             if since == turn.since {
                 since = turn.revision;
+                unlisted.extend((turn.digest.is_none() && turn.since > 0).then(|| turn.key.into()));
                 digests.extend(turn.digest);
                 let row = |words: &str| vec![turn.key.row(turn.revision as usize).into(), words.into()];
                 if db.is_postgres() {
@@ -92,6 +101,7 @@ impl Store {
         } else {
             db.insert("INSERT INTO search (rowid, words) VALUES", documents, "").await?;
         }
+        db.rows_in("DELETE FROM digests WHERE turn_key IN", unlisted, "").await?;
         let replace = "ON CONFLICT (turn_key) DO UPDATE SET started_at = excluded.started_at, facets = excluded.facets,
             body = excluded.body";
         db.insert("INSERT INTO digests (turn_key, started_at, facets, body) VALUES", digests, replace).await?;

@@ -17,8 +17,8 @@ const SNIPPET_CHARS: (usize, usize) = (40, 120);
 /// Scripts written without spaces, and emoji. They are indexed by single characters and by pairs.
 fn is_unspaced(c: char) -> bool {
     matches!(u32::from(c),
-        0x0E00..=0x0EFF | 0x1000..=0x109F | 0x1780..=0x17FF | 0x2600..=0x27BF | 0x3040..=0x30FF | 0x3400..=0x9FFF
-        | 0xAC00..=0xD7AF | 0xF900..=0xFAFF | 0x1F300..=0x1FAFF | 0x20000..=0x323AF)
+        0x0E00..=0x0EFF | 0x1000..=0x109F | 0x1780..=0x17FF | 0x2300..=0x23FF | 0x2600..=0x27BF | 0x2B00..=0x2BFF | 0x3040..=0x30FF | 0x3400..=0x9FFF
+        | 0xAC00..=0xD7AF | 0xF900..=0xFAFF | 0x1F000..=0x1FAFF | 0x20000..=0x323AF)
 }
 
 /// `text` must be in lower case.
@@ -86,6 +86,8 @@ pub fn push_text(span: &Span, payload: &Payload, text: &mut String) {
 /// Each distinct word once, separated by spaces.
 pub fn document(text: &str) -> String {
     let (text, mut document) = (text.to_lowercase(), String::new());
+    // The lower case of `İ` is an `i` and a dot, which would end the word.
+    let text = if text.contains("i\u{307}") { text.replace("i\u{307}", "i") } else { text };
     let mut seen = HashSet::with_capacity(text.len().min(1 << 20) / 8);
     split(&text, &mut |word| {
         if seen.insert(word) {
@@ -115,7 +117,9 @@ impl Highlighter {
     }
 
     pub fn snippet(&self, text: &str) -> Option<String> {
-        let at = self.0.find(text)?.start();
+        let is_spaced = |c: char| c.is_alphanumeric() && !is_unspaced(c);
+        let starts_word = |&at: &usize| !(text[..at].ends_with(is_spaced) && text[at..].starts_with(is_spaced));
+        let at = self.0.find_iter(text).map(|found| found.start()).find(starts_word)?;
         let line_start = text[..at].rfind('\n').map_or(0, |newline| newline + 1);
         let start =
             text[line_start..at].char_indices().nth_back(SNIPPET_CHARS.0).map_or(line_start, |(i, _)| line_start + i);

@@ -118,7 +118,6 @@ impl Writing {
             turn.started_at.into(),
             sort_key(turn.duration_ms, 1e3).into(),
             sort_key(turn.cost_usd, 1e9).into(),
-            i64::from(head.revision).into(),
             heard_at.into(),
             patience.map(|ms| heard_at.plus_ms(ms)).into(),
             compress(&serde_json::to_vec(&(head, listed))?)?.into(),
@@ -138,7 +137,7 @@ impl Writing {
         chunks.save(&mut db).await?;
         db.insert(
             "INSERT INTO turns (key, id, project, environment, conversation_id, user_id, forked_from, status,
-                error_count, span_count, listed, started_at, duration_us, cost_nano_usd, revision, heard_at, silent_at,
+                error_count, span_count, listed, started_at, duration_us, cost_nano_usd, heard_at, silent_at,
                 body) VALUES",
             turns.into_values().collect(),
             "ON CONFLICT (key) DO UPDATE SET project = excluded.project, environment = excluded.environment,
@@ -146,7 +145,7 @@ impl Writing {
                 forked_from = excluded.forked_from, status = excluded.status, error_count = excluded.error_count,
                 span_count = excluded.span_count, listed = excluded.listed, started_at = excluded.started_at,
                 duration_us = excluded.duration_us, cost_nano_usd = excluded.cost_nano_usd,
-                revision = excluded.revision, heard_at = excluded.heard_at, silent_at = excluded.silent_at,
+                heard_at = excluded.heard_at, silent_at = excluded.silent_at,
                 body = excluded.body",
         )
         .await?;

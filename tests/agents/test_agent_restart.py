@@ -45,3 +45,15 @@ def test_a_tool_cut_off_beside_a_paused_one_is_not_run_again(serve, model, tools
     assert turn["status"] == "ok"
     assert "outcome is unknown" in model.requests[1].messages[-2]["content"]
     assert [name for name, _ in tools.runs] == ["lookup", "refund"]
+
+
+def test_after_a_crash_the_model_still_knows_what_its_tools_did(serve, model, tools):
+    model.script(call("lookup", id="1"), call("track", id="1"), "Next.")
+    server, hold = serve(), tools.hold("track")
+    turn = server.send("Go", wait=False)
+    hold.wait()
+    server.restart(kill=True).wait_for_turn(turn["id"])
+    server.send("Again")
+    *known, asked, unanswered, _ = model.requests[2].messages
+    assert known == model.requests[1].messages
+    assert asked["tool_calls"][0]["function"]["name"] == "track" and "stopped" in unanswered["content"]

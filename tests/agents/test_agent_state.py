@@ -1,6 +1,7 @@
 """Bot, user and conversation state."""
 
 import json
+import random
 
 from support import Call, Reply, call
 from support.agents import details, only, steps
@@ -84,3 +85,11 @@ def test_users_whose_ids_are_redacted_keep_their_own_state(start_server, model):
     server.send("Look", "b1")
     server.send("Look", "a2", user_id="a@shop.example")
     assert ["gold" in request.messages[0]["content"] for request in model.requests[-2:]] == [False, True]
+
+
+def test_a_very_long_key_is_kept(serve, model, database):
+    key = random.Random(1).randbytes(3000).hex()
+    model.script(call("set_state", scope="bot", key=key, value=1), "Saved.")
+    server = serve("state = true")
+    server.send("Go")
+    assert seen(server, model, "c2")["bot"] == {key: 1}

@@ -115,3 +115,15 @@ def test_stopping_the_turn_kills_the_program_and_its_children(serve_command):
     assert not have_ended(pids(server))
     cancel(server, turn)
     wait_until(lambda: have_ended(pids(server)), "the processes to end")
+
+
+def test_a_doubled_dollar_leaves_a_variable_to_the_program(serve_command):
+    assert card(serve_command(["sh", "-c", "word=kept; printf $${word}-$${word}"]))["output"] == "kept-kept"
+
+
+def test_a_program_ends_although_a_child_that_it_leaves_holds_its_standard_error(serve_command):
+    server = serve_command(["sh", "-c", "(while [ ! -e done ]; do sleep 0.1; done) >/dev/null & printf started"])
+    try:
+        assert card(server)["output"] == "started"
+    finally:
+        (server.directory / "done").touch()

@@ -32,6 +32,14 @@ BROKEN = {
     "tool name": ('[tools."look up"]\ncommand = ["cat"]\n', 1, "letters, digits"),
     "built-in name": ('[tools.think]\ncommand = ["cat"]\n', 1, "built-in"),
     "price": ("[prices.m]\ninput = -1\noutput = 1\n", 1, "0 or more"),
+    "no name": ('[agents.""]\nmodel = "demo"\n', 1, "needs a name"),
+    "member twice": (AGENT + '[teams.t]\nmodel = "demo"\nmembers = ["a", "a"]\n', 5, "twice"),
+    "agent headers": (AGENT + 'headers = { A = "b" }\n', 3, "for a remote agent"),
+    "command headers": (TOOL + 'headers = { A = "b" }\n', 1, "give a command `env`"),
+    "url env": ('[tools.t]\nhttp = "http://127.0.0.1/"\nenv = { A = "b" }\n', 1, "give a URL `headers`"),
+    "mcp state": ('[tools.t]\nmcp_command = ["cat"]\nstate = true\n', 1, "no `state`"),
+    "no object": (TOOL + 'parameters = { type = "string" }\n', 3, "must describe an object"),
+    "demo tool": ('[tools.t]\ndemo = "lookup_order"\n', 1, "exactly one of"),
     "remote limit": (
         '[agents.far]\nagno = "http://127.0.0.1:7777/agents/a"\nmax_seconds = 5',
         2,
@@ -131,3 +139,16 @@ def test_init_overwrites_nothing(cli, tmp_path):
     assert "already exists" in result.stderr
     assert (tmp_path / "order_status.py").read_text() == "mine"
     assert not (tmp_path / "agent-steps.toml").exists()
+
+
+def test_a_file_that_goes_missing_keeps_serving(server):
+    server.config_path.write_text(AGENT)
+    assert server.get("/api/v1/agents")["agents"][0]["name"] == "a"
+    server.config_path.unlink()
+    roster = server.get("/api/v1/agents")
+    assert roster["agents"][0]["name"] == "a" and "cannot read" in roster["config_error"]
+
+
+def test_a_switch_set_to_an_unknown_word_is_refused(cli):
+    result = cli("test", "saved", env={"AGENT_STEPS_REAL_TOOLS": "disabled"})
+    assert result.returncode == 2 and "true or false" in result.stderr

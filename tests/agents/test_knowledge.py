@@ -49,3 +49,8 @@ def test_hidden_files_and_other_types_are_left_out_and_edits_apply_at_once(searc
     assert search("zebra") == search("") == "No passage matches."
     (folder / "new.md").write_text("A zebra pattern.")
     assert "`new.md`" in search("zebra")
+
+
+def test_a_match_at_the_end_of_a_very_long_line_is_in_the_result(search, folder):
+    (folder / "long.txt").write_text("filler words " * 1000 + "the zebra sleeps")
+    assert "zebra" in search("zebra")

@@ -158,6 +158,11 @@ def test_a_reply_that_hits_its_token_limit_is_marked(serve, model, provider):
     assert steps(serve().send("Go"), "llm")[0]["note"] == "stopped at its token limit"
 
 
+def test_an_ending_with_an_error_fails_the_turn(serve, model):
+    model.script(say("Half an ans", finish_reason="error"))
+    assert "ended it with an error" in serve().send("Go")["error"]
+
+
 def places(value):
     """Each container and key within a JSON value."""
     for key in value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():

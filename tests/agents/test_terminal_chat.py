@@ -91,12 +91,13 @@ def test_it_talks_through_a_running_server(serve, model, cli):
     assert column(server.turns(), "user_id") == ["u1"]
 
 
-def test_steps_show_live_and_ctrl_c_stops_the_turn(at_terminal, model):
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGHUP], ids=["ctrl-c", "hang-up"])
+def test_steps_show_live_and_a_signal_stops_the_turn(at_terminal, model, stop):
     model.script(call("lookup", id="7"), say("Partial answer", hold=Hold()))
     with at_terminal("Go") as (process, _, shown):
         shown("✓ tool lookup")
         shown("Partial")
-        process.send_signal(signal.SIGINT)
+        process.send_signal(stop)
         assert process.wait(20) == 1
         shown("⊘ Total")
 
@@ -123,3 +124,9 @@ def test_yes_in_any_case_approves_and_other_words_are_a_reason_to_reject(at_term
         assert process.wait(20) == 0
     assert tools.runs == ([("refund", {"id": "7"})] if approves else [])
     assert approves or answer in model.requests[1].messages[-1]["content"]
+
+
+def test_the_prompt_shows_all_the_arguments(at_terminal, model):
+    model.script(call("refund", id="7", note="long " * 200, amount=99999), "Refunded.")
+    with at_terminal("--content-only", "Go") as (_, _, shown):
+        shown('"amount": 99999')

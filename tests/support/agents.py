@@ -27,6 +27,7 @@ class Raw:
     body: bytes
     status: int = 200
     content_type: str = "text/plain"
+    location: str | None = None
 
 
 class ToolServer(ThreadingHTTPServer):
@@ -71,6 +72,8 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_response(raw.status)
             self.send_header("Content-Type", raw.content_type)
             self.send_header("Content-Length", str(len(raw.body)))
+            if raw.location:
+                self.send_header("Location", raw.location)
             self.end_headers()
             self.wfile.write(raw.body)
 

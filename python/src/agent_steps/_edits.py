@@ -1,6 +1,5 @@
 """Applying a person's edit of a value's JSON to the value itself."""
 
-import copy
 import dataclasses
 from collections.abc import Mapping
 from typing import Any
@@ -36,29 +35,36 @@ def _merge(original: Any, unchanged: Any, changed: Any) -> Any:
             for key, item in changed.items()
         )
     if isinstance(changed, list | tuple) and isinstance(original, list | tuple):
-        return type(changed)(_merge_item(original, unchanged, changed, at) for at in range(len(changed)))
-    if isinstance(original, type(changed)) and (fields := _field_names(changed)):
-        result = copy.copy(original)
-        for name in fields:
-            parts = (getattr(it, name, None) for it in (original, unchanged, changed))
-            object.__setattr__(result, name, _merge(*parts))  # It may be frozen.
-        return result
+        return type(changed)(_merge_items(original, unchanged, changed))
+    if isinstance(original, type(changed)):
+        _merge_attributes(original, unchanged, changed)
     return changed
 
 
-def _merge_item(original: Any, unchanged: Any, changed: Any, at: int) -> Any:
-    """Items may have been added, removed or moved."""
-    item = changed[at]
-    if at < len(unchanged) and _same(unchanged[at], item):
-        return original[at]
-    for kept, shown in zip(original, unchanged, strict=True):
-        if _same(shown, item):
-            return kept
-    return _merge(original[at], unchanged[at], item) if len(unchanged) == len(changed) else item
+def _merge_items(original: Any, unchanged: Any, changed: Any) -> list[Any]:
+    """Items may have been added, removed or moved, and one item's secret must never reach another."""
+    sources = [[at for at, shown in enumerate(unchanged) if _same(shown, item)] for item in changed]
+    if len(changed) == len(unchanged) and all(at in alike or not alike for at, alike in enumerate(sources)):
+        return list(map(_merge, original, unchanged, changed))
+    kept = {alike[0] for alike in sources if len(alike) == 1}
+    hides_more = any(not _same(item, unchanged[at]) for at, item in enumerate(original) if at not in kept)
+    if hides_more and any(len(alike) != 1 for alike in sources):
+        raise ValueError("it is unclear which item was edited; add, remove or move items without editing others")
+    return [original[alike[0]] if len(alike) == 1 else item for item, alike in zip(changed, sources, strict=True)]
 
 
-def _field_names(value: Any) -> list[str]:
-    if dataclasses.is_dataclass(value):
-        return [field.name for field in dataclasses.fields(value)]
-    # Extra fields are not attributes, so a model that has them is taken as it was edited.
-    return [] if getattr(value, "model_extra", None) else list(getattr(type(value), "model_fields", ()))
+def _merge_attributes(original: Any, unchanged: Any, changed: Any) -> None:
+    """Into `changed`, which has worked out afresh whatever it derives from its fields."""
+    if hasattr(changed, "model_fields_set"):
+        for name in list(changed.model_fields_set - original.model_fields_set):
+            if _same(getattr(unchanged, name, None), getattr(changed, name)):
+                changed.model_fields_set.discard(name)
+        changed.model_fields_set.update(original.model_fields_set)
+        for part in ("__dict__", "__pydantic_private__", "__pydantic_extra__"):
+            whole, shown, edited = (getattr(it, part) or {} for it in (original, unchanged, changed))
+            for name in edited.keys() & shown.keys() & whole.keys():
+                edited[name] = _merge(whole[name], shown[name], edited[name])
+    elif dataclasses.is_dataclass(changed):
+        for name in {*getattr(changed, "__dict__", ()), *(field.name for field in dataclasses.fields(changed))}:
+            parts = (getattr(it, name, None) for it in (original, unchanged, changed))
+            object.__setattr__(changed, name, _merge(*parts))  # It may be frozen.

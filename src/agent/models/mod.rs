@@ -63,10 +63,16 @@ impl Reply {
     /// The assistant message for the history. A call that came with no id, or another's, gets one here.
     pub fn message(&self) -> Value {
         let mut message = json!({"role": "assistant", "content": self.text});
+        let is_cut = is_cut(self.finish_reason.as_deref());
         let calls = self.calls.iter().enumerate().map(|(at, call)| {
             let is_usable = !call.id.is_empty() && self.calls[..at].iter().all(|earlier| earlier.id != call.id);
             let id = if is_usable { call.id.clone() } else { format!("call_{}", &super::new_id()[..20]) };
-            let arguments = if call.arguments.trim().is_empty() { "{}" } else { &call.arguments };
+            let arguments = match call.arguments.trim() {
+                // Its arguments never came, which must not pass for having none.
+                "" if is_cut && at + 1 == self.calls.len() => "{",
+                "" => "{}",
+                _ => &call.arguments,
+            };
             let mut whole =
                 json!({"id": id, "type": "function", "function": {"name": call.name, "arguments": arguments}});
             call.extra.iter().for_each(|(key, value)| whole[key] = value.clone());
@@ -78,6 +84,11 @@ impl Reply {
         }
         message
     }
+}
+
+/// Whether a reply ended at the limit on its tokens.
+pub fn is_cut(finish_reason: Option<&str>) -> bool {
+    matches!(finish_reason, Some("length" | "max_tokens"))
 }
 
 pub struct Call {
@@ -233,6 +244,9 @@ impl Call {
             });
         }
         (self.read)(reply, &event);
+        if reply.finish_reason.as_deref() == Some("error") {
+            return Err(cut_short("the server ended it with an error"));
+        }
         if !reply.text.is_empty() || !reply.reasoning.is_empty() || !reply.calls.is_empty() {
             reply.ttft_ms.get_or_insert_with(|| self.started.elapsed().as_micros() as f64 / 1e3);
         }

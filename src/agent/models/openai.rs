@@ -37,6 +37,8 @@ pub fn read(reply: &mut Reply, chunk: &Value) {
     let delta = choice.get("delta").unwrap_or(&choice["message"]);
     let text = |key: &str| delta[key].as_str().unwrap_or_default();
     reply.text.extend([text("content"), text("refusal")]);
+    let parts = delta["content"].as_array().into_iter().flatten();
+    reply.text.extend(parts.filter_map(|part| part["text"].as_str()));
     // Some servers send the same thinking under both names.
     reply.reasoning.push_str(if text("reasoning_content").is_empty() {
         text("reasoning")

@@ -54,7 +54,7 @@ pub async fn drive(run: &Run) -> Result<String, Stop> {
         Protocol::AgUi => Reader::AgUi(ag_ui::Reader::live(target, state)),
     };
     let mut session = Session { run, remote, reader, spans: BTreeMap::new(), run_event: Value::Null };
-    let mut decisions = Vec::new();
+    let (mut decisions, mut answered) = (Vec::new(), Vec::new());
     for leg in 1.. {
         let step = format!("leg{leg}");
         if let Some(events) = run.recorded::<Vec<(Time, Value)>>(&step) {
@@ -72,9 +72,11 @@ pub async fn drive(run: &Run) -> Result<String, Stop> {
             }
         }
         let paused = session.paused();
-        if paused.is_empty() {
+        // A stream that ends without acting on the decisions must not get them again.
+        if paused.iter().all(|span| answered.contains(&span.id)) {
             break;
         }
+        answered.extend(paused.iter().map(|span| span.id.clone()));
         let waits = paused.iter().map(|span| decided(run, &span.id, Some(span.clone())));
         let made = super::agent_loop::settle(futures::future::join_all(waits).await)?;
         decisions = paused.into_iter().zip(made).collect();

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::Session;
 use crate::{
-    agent::{run::Stop, tools::request_to},
+    agent::{run::Stop, tools::request_to, unmask::unmask},
     config::Protocol,
     trace::{Decision, SpanUpdate, Verdict, chat, text_of},
 };
@@ -43,14 +43,10 @@ impl Session<'_> {
             };
             let verdict = [json!(decision.decision == Verdict::Approve), json!(decision.reason)];
             tool.extend(["confirmed".into(), "confirmation_note".into()].into_iter().zip(verdict.clone()));
-            if let Some(mut edited) = decision.input.clone() {
-                self.run
-                    .agents
-                    .live
-                    .rules()
-                    .redactor
-                    .restore(&mut edited, tool.get("tool_args").unwrap_or(&Value::Null));
-                tool.insert("tool_args".into(), edited);
+            if let Some(edited) = &decision.input {
+                let asked = tool.get("tool_args").unwrap_or(&Value::Null);
+                let whole = unmask(edited, asked, &self.run.agents.live.rules().redactor).map_err(Stop::Failed)?;
+                tool.insert("tool_args".into(), whole);
             }
             if is_team {
                 answer.extend(["confirmation".into(), "confirmation_note".into()].into_iter().zip(verdict));

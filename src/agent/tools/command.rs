@@ -1,7 +1,8 @@
 //! A tool that is a program: no shell, JSON on its standard input, the result on its standard output.
 
-use std::process::Stdio;
+use std::{pin::pin, process::Stdio, time::Duration};
 
+use futures::future::{join, maybe_done};
 use serde_json::Value;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 
@@ -10,6 +11,8 @@ use crate::{config::Command, trace::stack_trace};
 
 /// The end of standard error is where the reason is.
 const ERROR_BYTES_KEPT: usize = 4_000;
+/// What a program leaves running may hold its standard error open for good.
+const LAST_WORDS: Duration = Duration::from_millis(200);
 
 pub(super) fn process(command: &Command) -> tokio::process::Command {
     let is_path = command.program.contains(std::path::is_separator);
@@ -58,15 +61,21 @@ pub(super) async fn run(command: &Command, input: &Value) -> Result<Outcome, Str
         // A program may well exit without reading its input.
         stdin.write_all(input.as_bytes()).await.ok();
     };
-    let read = async {
-        let size = stdout.take(LARGEST_OUTPUT as u64 + 1).read_to_end(&mut output).await.unwrap_or(0);
-        if size > LARGEST_OUTPUT { Err(()) } else { Ok(()) }
+    let status = {
+        let mut others = pin!(maybe_done(join(feed, tail(stderr, &mut errors))));
+        let mut exit = pin!(async {
+            let size = stdout.take(LARGEST_OUTPUT as u64 + 1).read_to_end(&mut output).await.unwrap_or(0);
+            if size > LARGEST_OUTPUT { None } else { Some(child.wait().await) }
+        });
+        let status = tokio::select! {
+            status = &mut exit => status,
+            () = &mut others => exit.await,
+        };
+        tokio::time::timeout(LAST_WORDS, others).await.ok();
+        status
     };
-    let others = async { Ok(tokio::join!(feed, tail(stderr, &mut errors))) };
-    if tokio::try_join!(read, others).is_err() {
-        return Ok(Outcome::of_output(&output));
-    }
-    let status = child.wait().await.map_err(|error| error.to_string())?;
+    let Some(status) = status else { return Ok(Outcome::of_output(&output)) };
+    let status = status.map_err(|error| error.to_string())?;
     group.0 = None;
     if status.success() {
         return Ok(Outcome::of_output(&output));

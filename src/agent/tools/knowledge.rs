@@ -77,9 +77,24 @@ fn terms(text: &str) -> HashSet<String> {
         .collect()
 }
 
+/// A line longer than a passage is cut between words, so that no match lies beyond what a result shows.
+fn pieces(line: &str) -> impl Iterator<Item = &str> {
+    let mut rest = Some(line);
+    std::iter::from_fn(move || {
+        let line = rest.take()?;
+        if line.len() <= PASSAGE_CHARS {
+            return Some(line);
+        }
+        let limit = line.floor_char_boundary(PASSAGE_CHARS);
+        let (piece, more) = line.split_at(line[..limit].rfind(' ').filter(|&space| space > 0).unwrap_or(limit));
+        rest = Some(more);
+        Some(piece)
+    })
+}
+
 fn passages<'a>(source: &'a str, text: &'a str) -> Vec<Passage<'a>> {
     let (mut passages, mut heading, mut title, mut body) = (Vec::new(), "", "", String::new());
-    for line in text.trim_start_matches('\u{feff}').lines().chain(["# "]) {
+    for line in text.trim_start_matches('\u{feff}').lines().flat_map(pieces).chain(["# "]) {
         let new_heading =
             line.trim_start_matches('#').strip_prefix(' ').filter(|_| line.starts_with('#')).map(str::trim);
         if new_heading.is_some()

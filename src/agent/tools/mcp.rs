@@ -22,6 +22,8 @@ use crate::{
 
 /// A server may have to install itself first.
 pub const START_TIME: Duration = Duration::from_secs(30);
+/// A running server that takes this long to list its tools is started afresh.
+const HUNG_AFTER: Duration = Duration::from_secs(10);
 
 pub type Client = Arc<RunningService<RoleClient, ()>>;
 
@@ -38,7 +40,7 @@ impl McpClients {
         self.0.lock().retain(|(kept, _)| config.tools.values().any(|tool| tool.backend == *kept));
         let kept = self.0.lock().iter().find(|(kept, _)| kept == backend).map(|(_, client)| client.clone());
         if let Some(client) = kept
-            && let Ok(tools) = client.list_all_tools().await
+            && let Ok(Ok(tools)) = tokio::time::timeout(HUNG_AFTER, client.list_all_tools()).await
         {
             return Ok((client, tools));
         }

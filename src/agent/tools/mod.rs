@@ -94,17 +94,14 @@ impl Toolbox {
 }
 
 /// A schema that cannot be compiled, as an MCP server may send, checks nothing.
-pub fn check_arguments(schema: &Value, arguments: &Value) -> Result<(), String> {
+pub fn check_arguments(schema: &Value, arguments: &Value, is_excused: fn(&Value) -> bool) -> Result<(), String> {
     let Ok(validator) = jsonschema::validator_for(schema) else { return Ok(()) };
     let describe = |error: jsonschema::ValidationError| match error.instance_path().as_str().trim_start_matches('/') {
         "" => shorten(&error.to_string(), 200),
         path => format!("`{path}`: {}", shorten(&error.to_string(), 200)),
     };
-    // A masked value is put back before the tool runs.
-    let is_visible = |error: &jsonschema::ValidationError| {
-        !error.instance().as_str().is_some_and(|text| text.contains(crate::live::MASK))
-    };
-    let problems: Vec<String> = validator.iter_errors(arguments).filter(is_visible).take(5).map(describe).collect();
+    let errors = validator.iter_errors(arguments).filter(|error| !is_excused(error.instance()));
+    let problems: Vec<String> = errors.take(5).map(describe).collect();
     if problems.is_empty() {
         Ok(())
     } else {
@@ -134,7 +131,7 @@ impl Offer {
     }
 
     pub fn check(&self, arguments: &Value) -> Result<(), String> {
-        check_arguments(&self.parameters, arguments)
+        check_arguments(&self.parameters, arguments, |_| false)
     }
 
     pub async fn run(&self, agents: &Agents, arguments: &Value, state: &State) -> Outcome {
