@@ -158,3 +158,10 @@ def test_a_masked_user_is_found_by_the_real_id_and_attribute_names_are_masked(st
     assert turn_ids(server, user="one@example.com") == ["t1"]
     assert server.get("/api/v1/insights", user="one@example.com")["total"]["turns"] == 1
     assert "example.com" not in served_text(server)
+
+
+def test_a_user_is_found_in_turns_from_before_and_after_a_pattern_masks_them(server):
+    server.post_spans(root("before", user_id="one@example.com"))
+    server.config = "redact = ['\\w+@example.com']"
+    server.restart().post_spans(root("after", user_id="one@example.com"))
+    assert turn_ids(server, user="one@example.com") == ["after", "before"]

@@ -136,6 +136,7 @@ def test_a_turn_is_found_by_the_names_of_its_own_spans(server):
 def test_more_scripts_and_the_match_at_a_words_start(server):
     server.post_spans(native("more", "root", "handler", input="We start ⭐ in İstanbul 🇫🇷", output="Modern art"))
     assert [found(server, words) for words in ("⭐", "istanbul", "İSTANBUL", "🇫🇷")] == [{"more"}] * 4
+    assert "İstanbul" in server.turns(q="İstanbul")[0]["match"]
     assert server.turns(q="art")[0]["match"] == "Modern art"
 
 

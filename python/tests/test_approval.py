@@ -162,16 +162,20 @@ class Patch(pydantic.BaseModel):
     name: str = ""
     note: str = ""
     size: int = 0
+    _owner = pydantic.PrivateAttr()
+    _id = pydantic.PrivateAttr(default_factory=object)
 
 
-def test_an_edit_reaches_what_is_derived_from_it(recorder):
+def test_an_edit_reaches_what_is_derived_from_it_and_nothing_else(recorder):
     @approval
     def update(price: Price, patch: Patch):
-        return price.cents, patch.model_dump(exclude_unset=True)
+        return price.cents, patch.model_dump(exclude_unset=True), price.shop, patch._owner, patch._id
 
     edited = {"price": {"dollars": 5}, "patch": {"name": "a", "note": "b", "size": 0}}
     recorder.decisions.put({**APPROVE, "input": edited})
-    assert update(Price(500), Patch(name="a")) == (500, {"name": "a", "note": "b"})
+    price, patch = Price(500), Patch(name="a")
+    price.shop, patch._owner = "shop", "owner"
+    assert update(price, patch) == (500, {"name": "a", "note": "b"}, "shop", "owner", patch._id)
 
 
 @pytest.mark.parametrize("edited", [{"order_id": 1}, {"other": "1"}])

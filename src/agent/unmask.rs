@@ -9,12 +9,19 @@ const UNCLEAR: &str = "It is unclear which value a `[redacted]` in the edit stan
 pub fn unmask(edited: &Value, original: &Value, redactor: &Redactor) -> Result<Value, String> {
     let mut shown = original.clone();
     redactor.value(&mut shown);
-    restore(edited, &shown, original).ok_or_else(|| UNCLEAR.into())
+    restore_all(edited, &shown, original)
 }
 
 /// Whether `unmask` will succeed, which the masked arguments alone can tell.
 pub fn check(edited: &Value, shown: &Value) -> Result<(), String> {
-    restore(edited, shown, shown).map(drop).ok_or_else(|| UNCLEAR.into())
+    restore_all(edited, shown, shown).map(drop)
+}
+
+fn restore_all(edited: &Value, shown: &Value, original: &Value) -> Result<Value, String> {
+    if !shown.to_string().contains(MASK) {
+        return Ok(edited.clone());
+    }
+    restore(edited, shown, original).ok_or_else(|| UNCLEAR.into())
 }
 
 fn restore(edited: &Value, shown: &Value, original: &Value) -> Option<Value> {
@@ -69,5 +76,6 @@ mod tests {
         assert_eq!(edit(json!([user("c", MASK), user("b", "3")]), run), whole(json!([user("c", "1"), user("b", "3")])));
         assert_eq!(edit(json!([user("c", MASK)]), run), None);
         assert_eq!(edit(json!([]), "get /v2?key=[redacted]"), None);
+        assert!(check(&json!({"note": MASK}), &json!({"note": "nothing was masked"})).is_ok());
     }
 }

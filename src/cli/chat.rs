@@ -73,7 +73,7 @@ impl Session {
         }
         tokio::select! {
             line = self.input.next_line() => Ok(line?),
-            () = stop_signal(true)? => Ok(None),
+            () = stop_signal(std::io::stdin().is_terminal())? => Ok(None),
         }
     }
 
@@ -93,7 +93,7 @@ impl Session {
         loop {
             let event = tokio::select! {
                 event = events.try_next() => event.ok().flatten().ok_or("the connection to the server was lost")?,
-                () = stop_signal(true)? => {
+                () = stop_signal(std::io::stdin().is_terminal())? => {
                     self.client.post(&format!("{path}/cancel"), &()).await?;
                     continue;
                 }

@@ -146,8 +146,8 @@ fn debug_level(text: &str) -> Result<u8, &'static str> {
 
 fn switch(text: &str) -> Result<bool, &'static str> {
     match text.trim().to_lowercase().as_str() {
-        "" | "0" | "false" | "no" | "off" => Ok(false),
-        "1" | "true" | "yes" | "on" => Ok(true),
+        "" | "0" | "false" | "f" | "no" | "n" | "off" => Ok(false),
+        "1" | "true" | "t" | "yes" | "y" | "on" => Ok(true),
         _ => Err("it must be true or false"),
     }
 }

@@ -68,7 +68,7 @@ async fn listen(common: &Common, access: &Access) -> Result<TcpListener> {
 }
 
 /// Resolves on Ctrl-C or SIGTERM. The handlers are in place when this returns.
-/// A server leaves hang-ups alone, since listening for them would undo `nohup`.
+/// Listening for hang-ups undoes `nohup`, so it is only for a command that is at a terminal.
 pub fn stop_signal(or_hang_up: bool) -> Result<impl Future<Output = ()>> {
     #[cfg(unix)]
     {

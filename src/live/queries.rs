@@ -22,9 +22,9 @@ impl Live {
         self.store.turns(&self.as_stored(filter)).await
     }
 
-    /// A user whose id is masked is stored under a pseudonym.
     fn as_stored(&self, filter: &TurnFilter) -> TurnFilter {
-        TurnFilter { user: filter.user.clone().map(|id| self.rules().redactor.identity(id)), ..filter.clone() }
+        let pseudonym = filter.user.clone().map(|id| self.rules().redactor.identity(id));
+        TurnFilter { pseudonym: pseudonym.filter(|it| filter.user.as_ref() != Some(it)), ..filter.clone() }
     }
 
     /// An index that cannot be written, as on a full disk, still answers for what it has.

@@ -43,6 +43,8 @@ static QUOTED_KEY: LazyLock<Regex> = LazyLock::new(|| {
 /// A configured pattern may span words, so this much of a growing text is held back when there are any.
 const HELD_BACK_CHARS: usize = 64;
 const SHORTEST_SECRET: usize = 8;
+/// These make an object the schema of a parameter named `cookie`, and not cookies by name.
+const SCHEMA_TEXTS: [&str; 6] = ["type", "title", "description", "format", "pattern", "$ref"];
 
 pub struct Redactor {
     patterns: Vec<Regex>,
@@ -180,18 +182,21 @@ impl Redactor {
 
     pub fn field(&self, key: &str, value: &mut Value) {
         match value {
+            // A short `token` is a word or a coin.
+            Value::String(text) if text.len() < SHORTEST_SECRET && key.eq_ignore_ascii_case("token") => {
+                self.string(text)
+            }
             Value::String(text) if !text.is_empty() && SECRET_KEY.is_match(key) => *text = MASK.into(),
             // A number named `token` is a token's id or a count.
             Value::Number(_) if SECRET_KEY.is_match(key) && !key.to_lowercase().ends_with("token") => {
                 *value = MASK.into()
             }
             Value::Array(items) if SECRET_KEY.is_match(key) => items.iter_mut().for_each(|item| self.field(key, item)),
-            // Cookies by name, as opposed to the schema of a parameter.
-            Value::Object(cookies)
-                if ["cookie", "cookies"].iter().any(|it| key.eq_ignore_ascii_case(it))
-                    && !cookies.contains_key("type") =>
-            {
-                cookies.values_mut().for_each(|cookie| self.field("cookie", cookie));
+            Value::Object(cookies) if ["cookie", "cookies"].iter().any(|it| key.eq_ignore_ascii_case(it)) => {
+                for (name, cookie) in cookies {
+                    let is_cookie = cookie.is_string() && !SCHEMA_TEXTS.contains(&name.as_str());
+                    self.field(if is_cookie { "cookie" } else { name }, cookie);
+                }
             }
             other => self.value(other),
         }
@@ -223,6 +228,7 @@ mod tests {
     fn prose_counts_and_schemas_are_left_alone() {
         let plain = json!({
             "text": "The bearer of this task-oriented-and-rather-long-name forgot the password: reset it.",
+            "token": "ETH", "cookie": {"type": "string", "enum": ["oat"]}, "cookies": {"oatmeal": 12},
             "input_tokens": 12, "max_tokens": "100", "properties": {"password": {"type": "string"}},
         });
         let mut redacted = plain.clone();
@@ -240,7 +246,7 @@ mod tests {
     #[test]
     fn json_in_a_string_is_masked_like_any_other_and_stays_json() {
         let secret =
-            json!({"token": "abc", "card": 4_111_111_111_111_111_u64, "set": {"key": "password", "value": "x"}});
+            json!({"token": "abcdefgh", "card": 4_111_111_111_111_111_u64, "set": {"key": "password", "value": "x"}});
         let mut message = json!({"content": format!("{secret:#}\nEdited."), "plain": "{\"token\" : 7 }"});
         Redactor::new(vec![Regex::new(r"\d{16}").unwrap()]).value(&mut message);
         let masked = json!({"token": MASK, "card": MASK, "set": {"key": "password", "value": MASK}});

@@ -113,7 +113,7 @@ impl Highlighter {
     pub fn new(query: &str) -> Option<Self> {
         let words = document(query);
         let longest = words.split_ascii_whitespace().rev().max_by_key(|word| word.len())?;
-        regex::Regex::new(&format!("(?i){}", regex::escape(longest))).ok().map(Self)
+        regex::Regex::new(&format!("(?i){}", regex::escape(longest).replace('i', "[iİ]"))).ok().map(Self)
     }
 
     pub fn snippet(&self, text: &str) -> Option<String> {

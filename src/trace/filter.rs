@@ -24,6 +24,9 @@ pub struct TurnFilter {
     pub environment: Option<String>,
     pub conversation: Option<String>,
     pub user: Option<String>,
+    /// What `user` is stored as, since a pattern began to mask it.
+    #[serde(skip)]
+    pub pseudonym: Option<String>,
     pub agent: Option<String>,
     pub model: Option<String>,
     pub tool: Option<String>,

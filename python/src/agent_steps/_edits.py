@@ -61,10 +61,15 @@ def _merge_attributes(original: Any, unchanged: Any, changed: Any) -> None:
                 changed.model_fields_set.discard(name)
         changed.model_fields_set.update(original.model_fields_set)
         for part in ("__dict__", "__pydantic_private__", "__pydantic_extra__"):
-            whole, shown, edited = (getattr(it, part) or {} for it in (original, unchanged, changed))
-            for name in edited.keys() & shown.keys() & whole.keys():
-                edited[name] = _merge(whole[name], shown[name], edited[name])
+            whole, shown, edited = (getattr(it, part) for it in (original, unchanged, changed))
+            for name in whole or ():
+                # What a factory makes differs each time, and so says nothing about the edit.
+                is_fresh = getattr(changed.__private_attributes__.get(name), "default_factory", None)
+                if is_fresh or name not in shown:
+                    edited[name] = whole[name]
+                elif name in edited:
+                    edited[name] = _merge(whole[name], shown[name], edited[name])
     elif dataclasses.is_dataclass(changed):
-        for name in {*getattr(changed, "__dict__", ()), *(field.name for field in dataclasses.fields(changed))}:
+        for name in {*getattr(original, "__dict__", ()), *(field.name for field in dataclasses.fields(changed))}:
             parts = (getattr(it, name, None) for it in (original, unchanged, changed))
             object.__setattr__(changed, name, _merge(*parts))  # It may be frozen.
