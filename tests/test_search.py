@@ -32,6 +32,12 @@ def server(database, server):
     return server
 
 
+def wait_until_indexed(server):
+    """A search waits only so long for the index, which a busy machine may not finish in that time."""
+    stored = server.get("/api/v1/stats")["turns"]
+    wait_until(lambda: server.get("/api/v1/insights")["total"]["turns"] == stored, "every turn to be indexed")
+
+
 def found(server, words):
     return {turn["id"] for turn in server.turns(q=words)}
 
@@ -112,6 +118,7 @@ def test_paging_through_a_common_word_misses_no_turn_whatever_order_they_came_in
         return native(f"n{number}", "root", "handler", 100 + number // 7, 1000, input=f"filler {text}")
 
     server.post_spans(*map(turn, numbers))
+    wait_until_indexed(server)
     for word, step in words.items():
         ids, page = [], {"next_cursor": ""}
         while page["next_cursor"] is not None:
@@ -125,6 +132,7 @@ def test_paging_through_a_common_word_misses_no_turn_whatever_order_they_came_in
 def test_a_prefix_finds_every_word_it_starts_however_many_there_are(server, count):
     words = ["tickét", "tick订", *(f"tick{number}x" for number in range(count - 2))]
     server.post_spans(*(native(word, "root", "handler", input=word) for word in [*words, "tic", "ticl"]))
+    wait_until_indexed(server)
     assert {turn["id"] for turn in server.turns(q="tick", limit=1000)} == set(words)
 
 
