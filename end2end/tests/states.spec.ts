@@ -18,6 +18,8 @@ for (const [name, url, route, loading] of [
       ({ pathname }) => pathname === route,
       (request) => failing.then(() => request.abort()),
     );
+    // Once its stream opens, the page would load again before the button is pressed.
+    await page.context().route("**/api/v1/events?*", () => {});
     await app.reload();
     await expect(notice).toContainText(loading);
     fail();
