@@ -12,19 +12,20 @@ for (const [name, url, route, loading] of [
     await expect(app.link("connect your own", notice)).toHaveAttribute("href", "/connect");
 
     await server.send(...shop);
+    let isDown = true;
     let fail = () => {};
     const failing = new Promise<void>((resolve) => (fail = resolve));
     await page.route(
       ({ pathname }) => pathname === route,
-      (request) => failing.then(() => request.abort()),
+      (request) => (isDown ? failing.then(() => request.abort()) : request.continue()),
     );
     // Once its stream opens, the page would load again before the button is pressed.
-    await page.context().route("**/api/v1/events?*", () => {});
+    await page.route("**/api/v1/events?*", () => {});
     await app.reload();
     await expect(notice).toContainText(loading);
     fail();
     await expect(notice).toContainText("The server cannot be reached");
-    await page.unrouteAll({ behavior: "wait" });
+    isDown = false;
     await app.button("Try again").click();
     await expect(notice).toBeHidden();
   });
