@@ -33,8 +33,7 @@ mod bundle {
         }
         let mut assets = files(&root.join("public"), "")?;
         assets.push(("app.css".into(), files(&root.join("style"), "")?.into_iter().flat_map(|(_, css)| css).collect()));
-        println!("cargo::rerun-if-env-changed=CLIPPY_ARGS");
-        if env::var_os("CLIPPY_ARGS").is_none() {
+        if is_release || cfg!(feature = "bundle") {
             let wasm = build_wasm(&root, &out, is_release)?;
             assets.extend(bind(&wasm, &out.join("pkg"), is_release)?);
         }
@@ -96,7 +95,7 @@ mod bundle {
         }
         cargo
             .current_dir(root)
-            .args(["rustc", "--lib", "--crate-type=cdylib", "--locked", "--no-default-features", "--features=csr"])
+            .args(["rustc", "--lib", "--locked", "--no-default-features", "--features=csr"])
             .args(["--target", TARGET, "--profile", profile, "--target-dir"])
             .arg(&target_dir)
             .env("CARGO_BUILD_BUILD_DIR", &target_dir)

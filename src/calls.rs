@@ -1,8 +1,7 @@
 //! Server functions: what only the pages need. They call what the API calls, and are not a public interface.
 
 use leptos::{prelude::*, server_fn::codec::Json};
-
-use crate::trace::{
+use trace::{
     Arrival, Labels, PlanTask, Time, Turn,
     commands::{Roster, SendMessage},
     stats::Stats,
@@ -17,12 +16,12 @@ mod server {
     pub use std::{collections::HashSet, sync::Arc};
 
     use leptos::prelude::*;
+    pub use trace::TurnFilter;
 
     use crate::{agent::Agents, live::Live};
     pub use crate::{
         agent::{OWN_PROJECT, Refusal},
         live::now,
-        trace::TurnFilter,
     };
 
     pub const HISTORY_TURNS: u32 = 1_000;

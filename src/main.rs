@@ -1,7 +1,18 @@
+//! agent-steps shows what an AI agent does while it does it. `docs/architecture.md` is the map.
+#![recursion_limit = "256"]
+
+mod agent;
+mod api;
+mod calls;
+mod cli;
+mod config;
+mod live;
+mod store;
+
 /// Taking in spans is mostly small allocations, which the system allocator is slow at.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> std::process::ExitCode {
-    agent_steps::main()
+    cli::main()
 }

@@ -5,16 +5,14 @@ import pytest
 
 SRC = Path(__file__).parent.parent / "src"
 MAY_USE = {
-    "trace": set(),
     "config": set(),
-    "sources": {"trace"},
-    "store": {"trace"},
-    "live": {"trace", "store"},
-    "agent": {"trace", "config", "sources", "store", "live"},
-    "calls": {"trace", "live", "agent"},
-    "ui": {"trace", "calls"},
-    "api": {"trace", "config", "sources", "store", "live", "agent"},
-    "cli": {"trace", "config", "sources", "store", "live", "agent", "api"},
+    "store": set(),
+    "live": {"store"},
+    "agent": {"config", "store", "live"},
+    "calls": {"live", "agent"},
+    "ui": {"calls"},
+    "api": {"config", "store", "live", "agent"},
+    "cli": {"config", "store", "live", "agent", "api"},
 }
 
 

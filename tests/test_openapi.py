@@ -91,7 +91,7 @@ def test_the_description_has_exactly_the_routers_routes():
 
 
 def test_the_description_has_every_filter():
-    source = (ROOT / "src/trace/filter.rs").read_text()
+    source = (ROOT / "crates/trace/src/filter.rs").read_text()
     # A field that serde skips cannot be given in a query.
     fields = re.findall(r"(?<!#\[serde\(skip\)\]\n)^    pub (\w+): Option", source, re.MULTILINE)
     assert {resolved(parameter)["name"] for parameter in OPERATIONS["listTurns"][2]["parameters"]} == set(fields)

@@ -4,6 +4,11 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use serde_json::{Value, json};
+use trace::{
+    Kind, SpanUpdate,
+    chat::{Message, ToolCall},
+    format,
+};
 
 use super::{
     journal::ROOT,
@@ -12,14 +17,7 @@ use super::{
     tool_step,
     tools::{Outcome, Toolbox},
 };
-use crate::{
-    config::{Agent, Limits, Runner},
-    trace::{
-        Kind, SpanUpdate,
-        chat::{Message, ToolCall},
-        format,
-    },
-};
+use crate::config::{Agent, Limits, Runner};
 
 const REASONING: &str =
     "Use `think` to plan before you act, and `analyze` to check a result. Correct yourself when you were wrong.";
@@ -125,7 +123,7 @@ async fn iterate(run: &Run, place: &Place, agent: &Agent, mut messages: Vec<Valu
         }
 
         let calls = Message::read(&reply.message, "assistant").tool_calls;
-        let said = crate::trace::chat::text(&reply.message);
+        let said = trace::chat::text(&reply.message);
         let results = call_tools(run, &inside, &reply.message, &calls, &toolbox).await?;
         messages.extend([reply.message].into_iter().chain(results));
 

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use serde_json::Value;
+use trace::{chat, format, shorten};
 
 use super::{
     agent_loop::Place,
@@ -10,7 +11,6 @@ use super::{
     run::Run,
     tools::Outcome,
 };
-use crate::trace::{chat, format, shorten};
 
 const SHORT: usize = 300;
 

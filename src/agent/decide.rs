@@ -2,6 +2,9 @@
 
 use std::{sync::Arc, time::Duration};
 
+use formats::rules::MASK;
+use trace::{Decision, Origin, Span, SpanUpdate, Status, Verdict, commands::Decide};
+
 use super::{
     Agents, Refusal,
     journal::Journal,
@@ -10,17 +13,16 @@ use super::{
     unmask,
 };
 use crate::{
-    live::{Condition, Control, MASK, now},
+    live::{Condition, Control, now},
     store::RunChange,
-    trace::{Decision, Origin, Span, SpanUpdate, Status, Verdict, commands::Decide},
 };
 
 impl Agents {
     pub async fn decide(self: &Arc<Self>, turn_id: &str, span_id: &str, choice: Decide) -> Result<(), Refusal> {
         let live = &self.live;
-        let turn = live.store.listed_turn(turn_id).await?.ok_or_else(|| Refusal::no_turn(turn_id))?;
+        let turn = live.listed_turn(turn_id).await?.ok_or_else(|| Refusal::no_turn(turn_id))?;
         let (span, payload) =
-            live.store.span(turn_id, span_id).await?.ok_or_else(|| Refusal::no_span(turn_id, span_id))?;
+            live.stored_span(turn_id, span_id).await?.ok_or_else(|| Refusal::no_span(turn_id, span_id))?;
         let not_paused =
             || Refusal::Conflict("this call is not waiting for a decision; someone may have decided already".into());
         if span.status != Status::Paused {
@@ -30,6 +32,9 @@ impl Agents {
             return Err(Refusal::Conflict(
                 "this call waits in the agent's own program, and only that program can answer it".into(),
             ));
+        }
+        if choice.decision == Verdict::Answer {
+            return Err(Refusal::Conflict("this call cannot be given a result; approve or reject it".into()));
         }
         let is_approved = choice.decision == Verdict::Approve;
         let edited = choice.input.filter(|input| is_approved && Some(input) != payload.input.as_ref());
@@ -51,8 +56,14 @@ impl Agents {
         }
 
         let reason = choice.reason.filter(|reason| !reason.trim().is_empty());
-        let decision =
-            Decision { decision: choice.decision, at: now(), reason, original_input: payload.input, input: edited };
+        let decision = Decision {
+            decision: choice.decision,
+            at: now(),
+            reason,
+            original_input: payload.input,
+            input: edited,
+            output: None,
+        };
         let update = SpanUpdate {
             status: Some(if is_approved { Status::Running } else { Status::Cancelled }),
             error: (!is_approved).then(|| Outcome::rejected(decision.reason.as_deref()).error).flatten(),
@@ -99,7 +110,7 @@ impl Agents {
             loop {
                 let news = self.live.run_news.notified();
                 let (_, payload) =
-                    self.live.store.span(turn_id, span_id).await?.ok_or_else(|| Refusal::no_span(turn_id, span_id))?;
+                    self.live.stored_span(turn_id, span_id).await?.ok_or_else(|| Refusal::no_span(turn_id, span_id))?;
                 if let Some(decision) = payload.decision {
                     return Ok(*decision);
                 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use serde_json::Value;
+use trace::{Origin, Status, commands::Fork};
 
 use super::{
     Agents, Refusal,
@@ -13,18 +14,15 @@ use super::{
     tool_step::started_step,
     tools::Outcome,
 };
-use crate::{
-    config::{Model, Runner},
-    trace::{Origin, Status, commands::Fork},
-};
+use crate::config::{Model, Runner};
 
 impl Agents {
     /// Returns the new turn's id.
     pub async fn fork(self: &Arc<Self>, turn_id: &str, span_id: &str, change: Fork) -> Result<String, Refusal> {
         let live = &self.live;
-        let turn = live.store.listed_turn(turn_id).await?.ok_or_else(|| Refusal::no_turn(turn_id))?;
+        let turn = live.listed_turn(turn_id).await?.ok_or_else(|| Refusal::no_turn(turn_id))?;
         let (span, payload) =
-            live.store.span(turn_id, span_id).await?.ok_or_else(|| Refusal::no_span(turn_id, span_id))?;
+            live.stored_span(turn_id, span_id).await?.ok_or_else(|| Refusal::no_span(turn_id, span_id))?;
         let mut original = Journal::load(live, turn_id).await?;
         let recorded = original.get::<Request>(REQUEST).zip(original.get::<Context>(BEFORE));
         let Some((mut request, before)) = recorded.filter(|_| turn.origin == Origin::BuiltIn) else {

@@ -6,14 +6,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
+use trace::{Object, text_of};
 
 use super::{Refusal, state::State, tools::Outcome};
-use crate::{
-    config::Runner,
-    live::Live,
-    store::JournalEntry,
-    trace::{Object, text_of},
-};
+use crate::{config::Runner, live::Live, store::JournalEntry};
 
 pub const ROOT: &str = "root";
 pub const REQUEST: &str = "request";
@@ -100,7 +96,7 @@ pub struct Journal {
 
 impl Journal {
     pub async fn load(live: &Live, turn_id: &str) -> Result<Self, Refusal> {
-        let entries = live.store.journal(turn_id, None).await?;
+        let entries = live.journal(turn_id, None).await?;
         let keeps_private = entries.iter().any(|entry| entry.private.is_some());
         let entries = entries.into_iter().map(|entry| (entry.step, entry.private.unwrap_or(entry.body))).collect();
         Ok(Self { entries, keeps_private })

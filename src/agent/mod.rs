@@ -68,14 +68,11 @@ impl From<StoreError> for Refusal {
 
 impl Refusal {
     pub fn no_turn(id: &str) -> Self {
-        Self::NotFound(format!(
-            "there is no turn with the id {}; it may have been deleted",
-            crate::trace::shorten(id, 80)
-        ))
+        Self::NotFound(format!("there is no turn with the id {}; it may have been deleted", trace::shorten(id, 80)))
     }
 
     pub fn no_span(turn_id: &str, id: &str) -> Self {
-        let [turn_id, id] = [turn_id, id].map(|id| crate::trace::shorten(id, 80));
+        let [turn_id, id] = [turn_id, id].map(|id| trace::shorten(id, 80));
         Self::NotFound(format!("there is no span {id} in a turn {turn_id}"))
     }
 }

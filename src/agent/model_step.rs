@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout_at};
+use trace::{Kind, SpanUpdate, Status, Usage, chat, format};
 
 use super::{
     agent_loop::Place,
@@ -13,10 +14,7 @@ use super::{
     models::{self, Failure, Reply},
     run::{Run, Stop},
 };
-use crate::{
-    config::Model,
-    trace::{Kind, SpanUpdate, Status, Usage, chat, format},
-};
+use crate::config::Model;
 
 const ATTEMPTS: u32 = 4;
 const FIRST_BACKOFF: Duration = Duration::from_millis(500);

@@ -3,19 +3,17 @@
 use std::time::Instant;
 
 use serde_json::{Value, json};
+use trace::{
+    Kind, SpanDetail, chat,
+    commands::{ModelAnswer, Replay, Replayed},
+};
 
 use super::{
     Agents, Refusal,
     model_step::ModelRecord,
     models::{Call, Reply},
 };
-use crate::{
-    config::Model,
-    trace::{
-        Kind, SpanDetail, chat,
-        commands::{ModelAnswer, Replay, Replayed},
-    },
-};
+use crate::config::Model;
 
 impl Agents {
     pub async fn replay(&self, turn_id: &str, span_id: &str, change: Replay) -> Result<Replayed, Refusal> {

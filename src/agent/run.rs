@@ -12,6 +12,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
+use trace::{Kind, SpanUpdate, Status, Time};
 
 use super::{
     Agents, Refusal,
@@ -26,7 +27,6 @@ use crate::{
     config::{Config, Runner},
     live::{Audience, Condition, Control, now},
     store::RunChange,
-    trace::{Kind, SpanUpdate, Status, Time},
 };
 
 const RETRY_STORE: Duration = Duration::from_millis(500);
@@ -128,9 +128,9 @@ impl Run {
             journal.get(REQUEST).ok_or_else(|| Refusal::Invalid("The turn's journal cannot be read.".into()))?;
         let (mut earlier_spans, mut is_stopping) = (HashSet::new(), false);
         if is_resumed {
-            let turn = live.store.turn(turn_id).await?.ok_or_else(|| Refusal::no_turn(turn_id))?;
+            let turn = live.stored_turn(turn_id).await?.ok_or_else(|| Refusal::no_turn(turn_id))?;
             earlier_spans.extend(turn.state.shown_spans().iter().map(|span| span.id.clone()));
-            is_stopping = live.store.runs().await?.iter().any(|run| run.turn_id == turn_id && run.stop_asked);
+            is_stopping = live.runs().await?.iter().any(|run| run.turn_id == turn_id && run.stop_asked);
         }
         let before = match journal.get(BEFORE) {
             Some(context) => context,
@@ -138,7 +138,7 @@ impl Run {
                 let mut context = agents.last_context(&request.conversation_id).await?.unwrap_or_default();
                 if !context.isolated {
                     SharedScopes::of(&request.agent, request.user_id.as_deref())
-                        .load_into(&mut context.state, &live.store)
+                        .load_into(&mut context.state, live)
                         .await?;
                 }
                 live.control(Control { journal: vec![journal.put(live, BEFORE, &context)], ..Control::of(turn_id) })

@@ -2,14 +2,15 @@
 
 use std::{path::PathBuf, sync::Arc};
 
+use formats::rules::{Price, Prices, Redactor};
 use parking_lot::Mutex;
+use trace::commands::{AgentCard, Roster, TriggerCard};
 
 use super::{Agents, Refusal, demo};
 use crate::{
     config::{Config, FILE_NAME, Model, Problem, Protocol, Runner},
-    live::{Price, Prices, Redactor, Rules},
+    live::Rules,
     store::SharedValue,
-    trace::commands::{AgentCard, Roster, TriggerCard},
 };
 
 const BREAKPOINTS: &str = "breakpoints";
@@ -83,8 +84,18 @@ impl Settings {
             let crate::config::Price { input, output, cached_input, cache_write } = *price;
             (name.clone(), Price { input, output, cached_input, cache_write })
         };
-        Rules { prices: Prices::with(config.prices.iter().map(price)), redactor: Redactor::new(config.redact.clone()) }
+        Rules {
+            prices: Prices::with(config.prices.iter().map(price)),
+            redactor: Redactor::new(config.redact.clone(), secret_variables()),
+        }
     }
+}
+
+/// The values of this process's own secret variables.
+fn secret_variables() -> Vec<String> {
+    let is_secret = |name: &str| ["_KEY", "_TOKEN", "_SECRET", "PASSWORD"].iter().any(|end| name.ends_with(end));
+    let variables = std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_secret));
+    variables.filter_map(|(_, value)| value.into_string().ok()).collect()
 }
 
 impl Agents {
@@ -120,7 +131,7 @@ impl Agents {
     }
 
     pub(super) async fn breakpoints(&self) -> Result<Vec<String>, Refusal> {
-        Ok(self.live.store.shared(Some(BREAKPOINTS)).await?.into_iter().map(|set| set.name).collect())
+        Ok(self.live.shared(Some(BREAKPOINTS)).await?.into_iter().map(|set| set.name).collect())
     }
 
     pub async fn set_breakpoint(&self, tool: String, is_set: bool) -> Result<(), Refusal> {
@@ -128,6 +139,6 @@ impl Agents {
             return Err(Refusal::Invalid("no tool has a name that long".into()));
         }
         let value = SharedValue { scope: BREAKPOINTS.into(), name: tool, value: is_set.then_some(true).into() };
-        Ok(self.live.store.share(vec![value]).await?)
+        Ok(self.live.share(vec![value]).await?)
     }
 }

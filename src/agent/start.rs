@@ -3,6 +3,11 @@
 use std::{sync::Arc, time::Duration};
 
 use serde_json::json;
+use trace::{
+    Event, Kind, Origin, SpanUpdate, Status,
+    commands::{FireEvent, LONGEST_MESSAGE, SendMessage},
+    shorten,
+};
 
 use super::{
     Agents, Refusal,
@@ -13,11 +18,6 @@ use crate::{
     config::{Entry, Runner, did_you_mean},
     live::{Control, now},
     store::{JournalEntry, RunChange},
-    trace::{
-        Event, Kind, Origin, SpanUpdate, Status,
-        commands::{FireEvent, LONGEST_MESSAGE, SendMessage},
-        shorten,
-    },
 };
 
 /// The project that turns started here are filed under.
@@ -88,7 +88,7 @@ impl Request {
 
 impl Agents {
     pub(super) async fn last_context(&self, conversation_id: &str) -> Result<Option<Context>, Refusal> {
-        Ok(self.live.store.latest_entry(conversation_id, AFTER).await?.as_ref().and_then(journal::value_of))
+        Ok(self.live.latest_entry(conversation_id, AFTER).await?.as_ref().and_then(journal::value_of))
     }
 
     /// Returns the new turn's id.
@@ -165,7 +165,7 @@ impl Agents {
         let waits = request.trigger.is_some() && request.fork.is_none() && request.test.is_none();
         if self.active.lock().len() >= MOST_RUNS
             || self.tasks.is_closed()
-            || waits && self.live.store.runs().await?.len() >= MOST_RUNS
+            || waits && self.live.runs().await?.len() >= MOST_RUNS
         {
             return Err(crate::live::LiveError::Overloaded.into());
         }
@@ -205,7 +205,7 @@ impl Agents {
         const RECHECK: Duration = Duration::from_secs(1);
         let mut events = self.live.subscribe(None, None);
         loop {
-            let turn = self.live.store.listed_turn(turn_id).await?.ok_or_else(|| Refusal::no_turn(turn_id))?;
+            let turn = self.live.listed_turn(turn_id).await?.ok_or_else(|| Refusal::no_turn(turn_id))?;
             if is_awaited(turn.status) || self.live.closing.is_cancelled() {
                 return Ok(());
             }

@@ -1,11 +1,9 @@
 //! Bot, user and conversation state.
 
 use serde::{Deserialize, Serialize};
+use trace::{Object, diff::state_keys};
 
-use crate::{
-    store::{SharedValue, Store, StoreError},
-    trace::{Object, diff::state_keys},
-};
+use crate::store::{SharedValue, StoreError};
 
 /// A state, or a change to one in which null removes a key.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -51,9 +49,9 @@ impl SharedScopes {
         Self([serde_json::json!(["bot", agent]).to_string(), serde_json::json!(["user", agent, user_id]).to_string()])
     }
 
-    pub async fn load_into(&self, state: &mut State, store: &Store) -> Result<(), StoreError> {
+    pub async fn load_into(&self, state: &mut State, live: &crate::live::Live) -> Result<(), StoreError> {
         for (scope, values) in self.0.iter().zip([&mut state.bot, &mut state.user]) {
-            *values = store.shared(Some(scope)).await?.into_iter().map(|shared| (shared.name, shared.value)).collect();
+            *values = live.shared(Some(scope)).await?.into_iter().map(|shared| (shared.name, shared.value)).collect();
         }
         Ok(())
     }

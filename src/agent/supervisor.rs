@@ -3,6 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use tokio_util::sync::CancellationToken;
+use trace::{Status, Time};
 
 use super::{
     Agents, Refusal,
@@ -12,7 +13,6 @@ use super::{
 use crate::{
     live::{Condition, Control, now},
     store::{self, RunChange},
-    trace::{Status, Time},
 };
 
 const ROUND: Duration = Duration::from_secs(1);
@@ -44,7 +44,7 @@ impl Agents {
 
     /// Returns true if the run is this replica's again, because there is a reason to go on already.
     async fn park(&self, turn_id: &str, waiting_steps: &[String]) -> Result<bool, Refusal> {
-        let store = &self.live.store;
+        let store = &self.live;
         store.park(turn_id, &self.live.replica).await?;
         for step in waiting_steps {
             if !store.journal(turn_id, Some(step)).await?.is_empty() {
@@ -56,7 +56,7 @@ impl Agents {
 
     /// Goes on with a run if nobody is running it and its conversation is free.
     pub(super) async fn resume(self: &Arc<Self>, turn_id: &str) -> Result<bool, Refusal> {
-        let claimed = !self.tasks.is_closed() && self.live.store.claim(turn_id, &self.live.replica, now()).await?;
+        let claimed = !self.tasks.is_closed() && self.live.claim(turn_id, &self.live.replica, now()).await?;
         if claimed {
             self.launch(turn_id, None);
         }
@@ -64,8 +64,8 @@ impl Agents {
     }
 
     pub async fn cancel(self: &Arc<Self>, turn_id: &str) -> Result<(), Refusal> {
-        let turn = self.live.store.listed_turn(turn_id).await?.ok_or_else(|| Refusal::no_turn(turn_id))?;
-        let Some(run) = self.live.store.ask_to_stop(turn_id).await? else {
+        let turn = self.live.listed_turn(turn_id).await?.ok_or_else(|| Refusal::no_turn(turn_id))?;
+        let Some(run) = self.live.ask_to_stop(turn_id).await? else {
             return Err(Refusal::Conflict(match turn.origin.is_own() {
                 true => format!("this turn has already ended as {}", turn.status.as_str()),
                 false => "this turn is run by another program, and only that program can stop it".into(),
@@ -103,14 +103,14 @@ impl Agents {
     async fn cut_off(&self, run: &store::Run) -> Result<(), Refusal> {
         let is_decided = Journal::load(&self.live, &run.turn_id).await?.has_unused_decision();
         if is_decided || !self.end(&run.turn_id, Status::Incomplete, Some(CUT_OFF), Some(Condition::NotPaused)).await? {
-            self.live.store.park(&run.turn_id, &run.owner).await?;
+            self.live.park(&run.turn_id, &run.owner).await?;
         }
         Ok(())
     }
 
     /// For the one server of a SQLite store, which knows at its start that no run is alive.
     pub async fn cut_off_all(&self) -> Result<(), Refusal> {
-        for run in self.live.store.runs().await?.iter().filter(|run| run.is_active) {
+        for run in self.live.runs().await?.iter().filter(|run| run.is_active) {
             self.cut_off(run).await?;
         }
         Ok(())
@@ -139,7 +139,7 @@ impl Agents {
     }
 
     async fn round(self: &Arc<Self>, adopts: bool, hearing_since: Time) -> Result<(), Refusal> {
-        let (store, mine) = (&self.live.store, Vec::from_iter(self.active.lock().keys().cloned()));
+        let (store, mine) = (&self.live, Vec::from_iter(self.active.lock().keys().cloned()));
         if !mine.is_empty() {
             store.beat(&self.live.replica, &mine, now()).await?;
         }

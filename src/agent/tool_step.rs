@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
+use trace::{Decision, Kind, SpanUpdate, Status, Verdict, chat::ToolCall, shorten};
 
 use super::{
     agent_loop::Place,
@@ -13,10 +14,7 @@ use super::{
     tools::{Offer, Outcome, Toolbox},
     unmask::unmask,
 };
-use crate::{
-    live::Control,
-    trace::{Decision, Kind, SpanUpdate, Status, Verdict, chat::ToolCall, shorten},
-};
+use crate::live::Control;
 
 /// With nothing else at work for this long, a paused run lets go of its task.
 const IDLE: Duration = Duration::from_millis(50);
@@ -169,7 +167,7 @@ pub async fn decided(run: &Run, span_id: &str, pause: Option<SpanUpdate>) -> Res
     let mut working = run.working.subscribe();
     loop {
         let news = live.run_news.notified();
-        let stored = live.store.journal(&run.turn_id, Some(&step)).await.unwrap_or_default().pop();
+        let stored = live.journal(&run.turn_id, Some(&step)).await.unwrap_or_default().pop();
         if let Some(decision) = stored.and_then(|entry| journal::value_of(&entry.private.unwrap_or(entry.body))) {
             return Ok(decision);
         }

@@ -1,8 +1,7 @@
 //! A person edits arguments whose secrets are masked. This puts the secrets back.
 
+use formats::rules::{MASK, Redactor};
 use serde_json::Value;
-
-use crate::live::{MASK, Redactor};
 
 const UNCLEAR: &str = "It is unclear which value a `[redacted]` in the edit stands for. Type that value in full.";
 

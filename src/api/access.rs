@@ -11,9 +11,9 @@ use axum::{
     response::{Html, IntoResponse, Redirect, Response},
 };
 use serde::Deserialize;
+use trace::shorten;
 
 use super::{ApiError, App, ingest::takes_traces, pages::PAGES};
-use crate::trace::shorten;
 
 const COOKIE: &str = "agent_steps_session";
 const COOKIE_SECONDS: u32 = 30 * 24 * 3600;

@@ -7,15 +7,15 @@ use axum::{
     middleware::Next,
     response::{IntoResponse, Response},
 };
+use formats::sources::otlp;
 use serde_json::json;
+use trace::{Arrival, shorten};
 
 use super::{App, ingest};
 use crate::{
     agent::Refusal,
     live::{LiveError, now},
-    sources::otlp,
     store::StoreError,
-    trace::{Arrival, shorten},
 };
 
 #[derive(Clone, Debug)]

@@ -9,12 +9,10 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use serde::Deserialize;
+use trace::{Event, Kind, Status};
 
 use super::{ApiError, App, error::Result};
-use crate::{
-    live::Item,
-    trace::{Event, Kind, Status},
-};
+use crate::live::Item;
 
 const HEARTBEAT: Duration = Duration::from_secs(10);
 

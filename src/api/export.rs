@@ -6,14 +6,12 @@ use axum::{
     http::header,
     response::{IntoResponse, Response},
 };
+use formats::sources::{archive::Record, otlp, table};
 use serde::Deserialize;
+use trace::{Turn, TurnFilter};
 
 use super::{App, error::Result, turns::filter};
-use crate::{
-    agent::Refusal,
-    sources::{archive::Record, otlp, table},
-    trace::{Turn, TurnFilter},
-};
+use crate::agent::Refusal;
 
 const PAGE: u32 = 200;
 
@@ -49,7 +47,7 @@ async fn piece(app: &App, format: Format, listed: Turn) -> std::result::Result<O
     if format == Format::Otlp {
         return Ok(Some(otlp::resource_spans(&turn, spans).to_string().into()));
     }
-    let journal = if turn.origin.is_own() { app.live.store.journal(&turn.id, None).await? } else { Vec::new() };
+    let journal = if turn.origin.is_own() { app.live.journal(&turn.id, None).await? } else { Vec::new() };
     Ok(Some(line(&Record::of_turn(turn, spans, journal.into_iter().map(|entry| (entry.step, entry.body)).collect()))))
 }
 
@@ -85,7 +83,7 @@ pub async fn export(
             }
             page = app.live.turns(&filter).await?;
         }
-        let shared = if is_everything && format == Format::Jsonl { app.live.store.shared(None).await? } else { Vec::new() };
+        let shared = if is_everything && format == Format::Jsonl { app.live.shared(None).await? } else { Vec::new() };
         if !shared.is_empty() {
             yield line(&Record::of_shared(shared.into_iter().map(|it| (it.scope, it.name, it.value)).collect()));
         }

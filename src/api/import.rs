@@ -11,9 +11,14 @@ use axum::{
     extract::{Query, State},
     http::{HeaderMap, StatusCode},
 };
+use formats::sources::{self, Reading, archive::Record};
 use futures::{StreamExt, stream};
 use parking_lot::Mutex;
 use serde::Deserialize;
+use trace::{
+    Origin, Status,
+    commands::{ImportProgress, Imported},
+};
 
 use super::{
     ApiError, App,
@@ -24,12 +29,7 @@ use super::{
 };
 use crate::{
     live::{Control, is_valid_id, now},
-    sources::{self, Reading, archive::Record},
     store::{JournalEntry, RunChange, SharedValue},
-    trace::{
-        Origin, Status,
-        commands::{ImportProgress, Imported},
-    },
 };
 
 const SPANS_AT_ONCE: usize = 1_000;
@@ -132,12 +132,12 @@ pub async fn import(
 async fn restore(app: &App, record: Record) -> Result<Imported> {
     let (live, redactor) = (&app.live, &app.live.rules().redactor);
     if !record.shared.is_empty() {
-        let known: HashSet<_> = live.store.shared(None).await?.into_iter().map(|it| (it.scope, it.name)).collect();
+        let known: HashSet<_> = live.shared(None).await?.into_iter().map(|it| (it.scope, it.name)).collect();
         let mut values: Vec<_> =
             record.shared.into_iter().map(|(scope, name, value)| SharedValue { scope, name, value }).collect();
         values.retain(|it| !known.contains(&(it.scope.clone(), it.name.clone())));
         values.iter_mut().for_each(|it| redactor.field(&it.name, &mut it.value));
-        live.store.share(values).await?;
+        live.share(values).await?;
     }
     let Some(turn) = record.turn.filter(|_| !record.spans.is_empty()) else { return Ok(Imported::default()) };
     let entry = |(step, mut body)| {

@@ -7,21 +7,19 @@ use axum::{
     http::{HeaderMap, Method, StatusCode, header},
     response::{IntoResponse, Response},
 };
+use formats::sources::{
+    Reading, native,
+    otlp::{self, Encoding, Signal},
+};
 use serde_json::{Value, json};
+use trace::{Arrival, Origin, Status};
 
 use super::{
     ApiError, App,
     body::{LARGEST_BODY, blocking},
     error::Result,
 };
-use crate::{
-    live::{Receipt, now},
-    sources::{
-        Reading, native,
-        otlp::{self, Encoding, Signal},
-    },
-    trace::{Arrival, Origin, Status},
-};
+use crate::live::{Receipt, now};
 
 pub fn takes_traces(method: &Method, path: &str) -> bool {
     method == Method::POST && ["/v1/traces", "/v1/logs", "/api/v1/spans", "/api/v1/import"].contains(&path)
@@ -61,15 +59,12 @@ pub async fn store(
     app.live.metrics.count_spans(0, reading.skipped);
     receipt.reasons.extend(reading.problems);
     let redactor = &app.live.rules().redactor;
-    receipt
-        .reasons
-        .iter_mut()
-        .for_each(|reason| *reason = redactor.text(&crate::trace::shorten(reason, 400)).into_owned());
+    receipt.reasons.iter_mut().for_each(|reason| *reason = redactor.text(&trace::shorten(reason, 400)).into_owned());
     if receipt.accepted > 0 || receipt.rejected > 0 && !route.starts_with("/api") {
         app.live.metrics.note_arrival(Arrival {
             at: now(),
             route: route.into(),
-            project: project.map(|name| redactor.text(&crate::trace::shorten(&name, 100)).into_owned()),
+            project: project.map(|name| redactor.text(&trace::shorten(&name, 100)).into_owned()),
             turn_id,
             spans: receipt.accepted,
             problem: receipt.reasons.first().cloned(),

@@ -11,9 +11,9 @@ use axum::{
     routing::{get, post},
 };
 use leptos::prelude::provide_context;
+use trace::{Snapshot, TurnFilter};
 
 use super::{ApiError, App, error::Result, snapshot::snapshot};
-use crate::trace::{Snapshot, TurnFilter};
 
 pub const PAGES: [&str; 4] = ["/", "/traces", "/insights", "/connect"];
 /// Holds a hash of all the assets, so an upgrade never meets a cached bundle.

@@ -10,19 +10,17 @@ use axum::{
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
+use trace::{
+    Status, TurnDetail,
+    commands::{Decide, FireEvent, Fork, Replay, Replayed, Roster, SendMessage},
+};
 
 use super::{
     App,
     body::{JsonBody, json_bytes},
     error::Result,
 };
-use crate::{
-    agent::Refusal,
-    trace::{
-        Status, TurnDetail,
-        commands::{Decide, FireEvent, Fork, Replay, Replayed, Roster, SendMessage},
-    },
-};
+use crate::agent::Refusal;
 
 /// Under the timeouts of most proxies and clients.
 const LONG_POLL: Duration = Duration::from_secs(20);

@@ -6,12 +6,10 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use serde::Deserialize;
+use trace::{Snapshot, TurnFilter, TurnPage};
 
 use super::{App, error::Result, turns::filter};
-use crate::{
-    agent::Refusal,
-    trace::{Snapshot, TurnFilter, TurnPage},
-};
+use crate::agent::Refusal;
 
 const TURNS_AT_ONCE: u32 = 30;
 
@@ -29,7 +27,7 @@ pub async fn snapshot(
     let TurnPage { turns: listed, next_cursor } = match &filter.turn {
         // A link opens a turn even if lists leave it out.
         Some(id) => {
-            let turn = live.store.listed_turn(id).await?.ok_or_else(|| Refusal::no_turn(id))?;
+            let turn = live.listed_turn(id).await?.ok_or_else(|| Refusal::no_turn(id))?;
             TurnPage { turns: vec![turn], next_cursor: None }
         }
         None => live.turns(&TurnFilter { limit: Some(TURNS_AT_ONCE), ..filter }).await?,

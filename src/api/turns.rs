@@ -9,16 +9,14 @@ use axum::{
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::Deserialize;
 use serde_json::{Value, json};
+use trace::{SpanDetail, Turn, TurnFilter, TurnPage, audit, compare::Comparison, insights::Insights, stats::Stats};
 
 use super::{
     ApiError, App,
     body::{blocking, json_bytes},
     error::Result,
 };
-use crate::{
-    agent::Refusal,
-    trace::{SpanDetail, Turn, TurnFilter, TurnPage, audit, compare::Comparison, insights::Insights, stats::Stats},
-};
+use crate::agent::Refusal;
 
 const IMAGE_TYPES: [&str; 6] = ["image/png", "image/jpeg", "image/gif", "image/webp", "image/avif", "image/svg+xml"];
 
@@ -31,7 +29,7 @@ fn no_conversation() -> ApiError {
 }
 
 pub async fn health(State(app): State<App>) -> Result<&'static str> {
-    let is_ready = app.live.store.counts().await.is_ok();
+    let is_ready = app.live.counts().await.is_ok();
     is_ready
         .then_some("agent-steps is ready\n")
         .ok_or_else(|| ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "the store is not available"))
@@ -42,7 +40,7 @@ pub async fn metrics(State(app): State<App>) -> impl IntoResponse {
 }
 
 pub async fn counts(State(app): State<App>) -> Result<Json<Value>> {
-    let (turns, spans) = app.live.store.counts().await?;
+    let (turns, spans) = app.live.counts().await?;
     Ok(Json(json!({"turns": turns, "spans": spans})))
 }
 
@@ -63,7 +61,7 @@ pub async fn image(
     State(app): State<App>,
     Path((turn_id, id, index)): Path<(String, String, usize)>,
 ) -> Result<Response> {
-    let (_, payload) = app.live.store.span(&turn_id, &id).await?.ok_or_else(|| Refusal::no_span(&turn_id, &id))?;
+    let (_, payload) = app.live.stored_span(&turn_id, &id).await?.ok_or_else(|| Refusal::no_span(&turn_id, &id))?;
     let image =
         payload.images.get(index).ok_or_else(|| ApiError::new(StatusCode::NOT_FOUND, "the span has no such image"))?;
     let bytes = BASE64_STANDARD.decode(image.data.replace(['\n', '\r'], ""));
@@ -85,7 +83,7 @@ pub async fn audit(State(app): State<App>, Path(id): Path<String>) -> Result<Jso
 
 pub async fn compare(State(app): State<App>, Path((id, other)): Path<(String, String)>) -> Result<Json<Comparison>> {
     let (left, right) = (whole(&app, &id).await?, whole(&app, &other).await?);
-    blocking(move || Json(crate::trace::compare::compare([left.0, right.0], [&left.1, &right.1]))).await
+    blocking(move || Json(trace::compare::compare([left.0, right.0], [&left.1, &right.1]))).await
 }
 
 pub async fn conversation_stats(State(app): State<App>, Path(id): Path<String>) -> Result<Json<Stats>> {

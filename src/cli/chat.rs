@@ -10,6 +10,11 @@ use axum::http::Method;
 use eventsource_stream::Eventsource;
 use futures::TryStreamExt;
 use tokio::io::{AsyncBufReadExt, BufReader, Lines, Stdin};
+use trace::{
+    Delta, Kind, Span, SpanDetail, Status, Turn, TurnDetail, Verdict,
+    commands::{Decide, SendMessage},
+    links,
+};
 
 use super::{
     Result,
@@ -17,11 +22,6 @@ use super::{
     flags::{Chat, Common},
     serve::stop_signal,
     terminal::{self, BOLD, DIM, plain},
-};
-use crate::trace::{
-    Delta, Kind, Span, SpanDetail, Status, Turn, TurnDetail, Verdict,
-    commands::{Decide, SendMessage},
-    links,
 };
 
 struct Session {
@@ -139,12 +139,17 @@ impl Session {
             let choice = match answer.trim() {
                 "" => continue,
                 yes if matches!(yes.to_lowercase().as_str(), "y" | "yes") => {
-                    Ok(Decide { decision: Verdict::Approve, input: None, reason: None })
+                    Ok(Decide { decision: Verdict::Approve, input: None, output: None, reason: None })
                 }
-                json if json.starts_with('{') => {
-                    serde_json::from_str(json).map(|input| Decide { decision: Verdict::Approve, input, reason: None })
+                json if json.starts_with('{') => serde_json::from_str(json).map(|input| Decide {
+                    decision: Verdict::Approve,
+                    input,
+                    output: None,
+                    reason: None,
+                }),
+                reason => {
+                    Ok(Decide { decision: Verdict::Reject, input: None, output: None, reason: Some(reason.into()) })
                 }
-                reason => Ok(Decide { decision: Verdict::Reject, input: None, reason: Some(reason.into()) }),
             };
             match async {
                 self.client.post(&format!("{}/decision", links::span(&span.turn_id, &span.id)), &choice?).await

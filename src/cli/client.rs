@@ -10,6 +10,7 @@ use axum::{
 use futures::{StreamExt, TryStreamExt, stream::BoxStream};
 use serde::{Serialize, de::DeserializeOwned};
 use tower::ServiceExt;
+use trace::shorten;
 
 use super::{
     Result,
@@ -22,7 +23,6 @@ use crate::{
     agent::{Settings, http_client, root_cause},
     api::{Access, App},
     store::Location,
-    trace::shorten,
 };
 
 pub type Chunks = BoxStream<'static, std::result::Result<Bytes, String>>;
@@ -116,7 +116,7 @@ impl Client {
     pub async fn close(&self) {
         if let Self::InProcess { app, .. } = self {
             app.agents.drain().await;
-            app.live.store.close().await;
+            app.live.close_store().await;
         }
     }
 }

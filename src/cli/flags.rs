@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 
 use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum, parser::ValueSource};
+use trace::TurnFilter;
 
-use crate::{config::Model, store::Location, trace::TurnFilter};
+use crate::{config::Model, store::Location};
 
 #[derive(Parser)]
 #[command(

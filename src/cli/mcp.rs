@@ -12,9 +12,9 @@ use rmcp::{
     service::RequestContext,
 };
 use serde_json::{Value, json};
+use trace::{TurnDetail, TurnPage, links, text_of};
 
 use super::{Result, client::Client, flags::Common, terminal};
-use crate::trace::{TurnDetail, TurnPage, links, text_of};
 
 /// About 4,000 tokens.
 const ANSWER_CHARS: usize = 16_000;
@@ -35,7 +35,7 @@ fn tools() -> Vec<Tool> {
         (json!({"type": "string"}), json!({"type": "integer", "description": "Where to go on with a long answer"}));
     let mut filters: Value = FILTERS.iter().map(|name| (*name, text.clone())).collect();
     filters["q"]["description"] = "Words to find in inputs, outputs and errors".into();
-    filters["status"]["enum"] = crate::trace::Status::ALL.iter().map(|status| status.as_str()).collect();
+    filters["status"]["enum"] = trace::Status::ALL.iter().map(|status| status.as_str()).collect();
     filters["failed"] = json!({"type": "boolean", "description": "Only turns with a failed step"});
     filters["sort"] = json!({"type": "string", "enum": ["time", "duration", "cost"]});
     filters["limit"] = json!({"type": "integer", "maximum": MOST_TURNS});
@@ -106,7 +106,7 @@ impl Reader {
     }
 }
 
-fn summary(turn: &crate::trace::Turn, chars: usize) -> String {
+fn summary(turn: &trace::Turn, chars: usize) -> String {
     let texts = [
         ("message", &turn.user_message),
         ("answer", &turn.final_text),

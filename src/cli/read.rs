@@ -2,13 +2,14 @@
 
 use std::{io::Write, process::ExitCode};
 
+use trace::{TurnDetail, TurnPage, links};
+
 use super::{
     Result,
     client::Client,
     flags::{Common, Filters},
     terminal::{self, BOLD, DIM},
 };
-use crate::trace::{TurnDetail, TurnPage, links};
 
 pub async fn traces(common: &Common, filters: Filters, json: bool) -> Result {
     let query = filters.parse()?.to_query();

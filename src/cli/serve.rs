@@ -131,7 +131,7 @@ pub async fn serve(common: &Common, flags: Serve) -> Result {
     let drain = async {
         app.agents.drain().await;
         tokio::time::timeout(LAST_REQUESTS, server).await.ok();
-        tokio::time::timeout(LAST_REQUESTS, app.live.store.close()).await.ok();
+        tokio::time::timeout(LAST_REQUESTS, app.live.close_store()).await.ok();
     };
     // A second signal means now.
     tokio::select! {

@@ -1,8 +1,7 @@
 //! Turns and spans as coloured lines of text.
 
 use anstyle::{AnsiColor, Style};
-
-use crate::trace::{
+use trace::{
     Kind, Preview, Span, Status, Turn, TurnDetail, format,
     outline::{Item, Outline},
     shorten,

@@ -8,6 +8,7 @@ use std::{
 };
 
 use anstyle::{AnsiColor, Style};
+use trace::Status;
 
 use super::{
     Result,
@@ -19,7 +20,6 @@ use crate::{
     agent::saved_test::{SavedTest, Verdict},
     api::{Access, App},
     store::Location,
-    trace::Status,
 };
 
 struct Scratch(PathBuf);

@@ -11,6 +11,7 @@ use std::{
 use axum::http::Method;
 use futures::TryStreamExt;
 use indicatif::{ProgressBar, ProgressStyle};
+use trace::commands::{ImportProgress, Imported};
 
 use super::{
     Result,
@@ -18,10 +19,7 @@ use super::{
     flags::{Common, Filters},
     terminal::plain,
 };
-use crate::{
-    store::{self, Location},
-    trace::commands::{ImportProgress, Imported},
-};
+use crate::store::{self, Location};
 
 /// An export of any size is sent in parts of about this many bytes.
 const PART: u64 = 4 << 20;

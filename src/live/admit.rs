@@ -1,9 +1,10 @@
 //! The limits on one span, and its redaction.
 
+use formats::rules::Redactor;
 use serde_json::Value;
+use trace::{SpanUpdate, shorten};
 
-use super::{Receipt, Redactor};
-use crate::trace::{SpanUpdate, shorten};
+use super::Receipt;
 
 const LONGEST_ID: usize = 256;
 const LARGEST_PAYLOAD: usize = 48 << 20;

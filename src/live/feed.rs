@@ -13,9 +13,9 @@ use std::{
 use parking_lot::RwLock;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
+use trace::{Delta, Event, SpanUpdate};
 
 use super::Live;
-use crate::trace::{Delta, Event, SpanUpdate};
 
 const EVENTS_KEPT: usize = 16_384;
 const MOST_SUBSCRIBERS: usize = 2_000;

@@ -1,12 +1,10 @@
 //! What the writer is asked to do, and what it answers.
 
 use tokio::sync::oneshot;
+use trace::{Origin, SpanUpdate, Status, Time};
 
 use super::LiveError;
-use crate::{
-    store::{JournalEntry, RunChange},
-    trace::{Origin, SpanUpdate, Status, Time},
-};
+use crate::store::{JournalEntry, RunChange};
 
 const REASONS_KEPT: usize = 5;
 

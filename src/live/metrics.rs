@@ -7,8 +7,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
-
-use crate::trace::Arrival;
+use trace::Arrival;
 
 const ARRIVALS_KEPT: usize = 12;
 

@@ -7,11 +7,10 @@ mod feed;
 mod indexer;
 mod jobs;
 mod metrics;
-mod prices;
 mod queries;
-mod redact;
 mod replicas;
 mod retention;
+mod runs;
 mod watchdog;
 mod writer;
 
@@ -19,23 +18,20 @@ use std::sync::Arc;
 
 pub use admit::{flatten_deep, is_valid_id};
 pub use feed::{Audience, Item, Subscription};
+use formats::rules::{Prices, Redactor};
 pub use jobs::{Condition, Control, Receipt};
 pub use metrics::Metrics;
 use parking_lot::RwLock;
-pub use prices::{Price, Prices};
-pub use redact::{MASK, Redactor};
 pub use retention::Retention;
 use tokio::sync::{Notify, mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
+use trace::{Delta, Event, Kind, Origin, SpanUpdate, Time};
 
 use self::{
     feed::Feed,
     jobs::{Job, Queued},
 };
-use crate::{
-    store::{Store, StoreError},
-    trace::{Delta, Event, Kind, Origin, SpanUpdate, Time},
-};
+use crate::store::{Store, StoreError};
 
 /// Requests waiting for the writer.
 const QUEUE_LENGTH: usize = 1_024;
@@ -66,7 +62,7 @@ pub struct Rules {
 }
 
 pub struct Live {
-    pub store: Store,
+    store: Store,
     pub metrics: Metrics,
     /// Names this process among the replicas.
     pub replica: String,
@@ -204,6 +200,10 @@ impl Live {
             self.store.reclaim().await?;
         }
         Ok(deleted)
+    }
+
+    pub async fn close_store(&self) {
+        self.store.close().await;
     }
 
     pub fn render_metrics(&self) -> String {

@@ -1,16 +1,15 @@
 //! Answers that take several reads of the store.
 
-use super::{Live, now};
-use crate::{
-    store::{StoreError, StoredTurn},
-    trace::{
-        Kind, PlanTask, SpanDetail, Time, Turn, TurnDetail, TurnFilter, TurnPage, chat,
-        insights::{Insights, Tally},
-        outline::{Item, Outline},
-        stats::Stats,
-        text_of,
-    },
+use trace::{
+    Kind, PlanTask, SpanDetail, Time, Turn, TurnDetail, TurnFilter, TurnPage, chat,
+    insights::{Insights, Tally},
+    outline::{Item, Outline},
+    stats::Stats,
+    text_of,
 };
+
+use super::{Live, now};
+use crate::store::{StoreError, StoredTurn};
 
 type Result<T> = std::result::Result<T, StoreError>;
 
@@ -71,7 +70,7 @@ impl Live {
         stats.params = root.and_then(|mut root| root.attributes.remove("params"));
 
         let has_tasks =
-            |span: &&std::sync::Arc<crate::trace::Span>| span.output_preview.as_ref().is_some_and(|plan| plan.json);
+            |span: &&std::sync::Arc<trace::Span>| span.output_preview.as_ref().is_some_and(|plan| plan.json);
         let plan = spans
             .iter()
             .rev()
@@ -152,7 +151,26 @@ impl Live {
         Ok(tally.finish())
     }
 
-    pub async fn labels(&self) -> Result<crate::trace::Labels> {
+    /// The turn as lists show it, without reading its spans.
+    pub async fn listed_turn(&self, id: &str) -> Result<Option<Turn>> {
+        self.store.listed_turn(id).await
+    }
+
+    /// The span without what is derived from the rest of its turn.
+    pub async fn stored_span(&self, turn_id: &str, span_id: &str) -> Result<Option<(trace::Span, trace::Payload)>> {
+        self.store.span(turn_id, span_id).await
+    }
+
+    pub async fn stored_turn(&self, id: &str) -> Result<Option<crate::store::StoredTurn>> {
+        self.store.turn(id).await
+    }
+
+    /// The numbers of turns and spans.
+    pub async fn counts(&self) -> Result<(i64, i64)> {
+        self.store.counts().await
+    }
+
+    pub async fn labels(&self) -> Result<trace::Labels> {
         self.catch_up_for_query().await;
         self.store.labels().await
     }

@@ -10,12 +10,10 @@ use std::{
 
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
+use trace::Event;
 
 use super::{Audience, Live};
-use crate::{
-    store::{Notice, Notices, StoreError, Writing},
-    trace::Event,
-};
+use crate::store::{Notice, Notices, StoreError, Writing};
 
 const RETRY: Duration = Duration::from_millis(500);
 const LONGEST_HOLD: Duration = Duration::from_secs(1);

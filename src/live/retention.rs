@@ -2,11 +2,10 @@
 
 use std::{sync::Arc, time::Duration};
 
+use trace::{Event, Time};
+
 use super::{Audience, Live, now};
-use crate::{
-    store::StoreError,
-    trace::{Event, Time},
-};
+use crate::store::StoreError;
 
 const SHORTEST_INTERVAL: Duration = Duration::from_secs(5);
 /// A round may take one part in this many of the time, however large the store.

@@ -7,16 +7,14 @@ use std::{
 
 use lru::LruCache;
 use tokio::sync::mpsc;
+use trace::{Event, Head, Origin, Payload, SpanUpdate, Status, Time, TurnState};
 
 use super::{
     Audience, Condition, Control, Live, LiveError, Receipt, Rules,
     jobs::{Job, Queued},
     now, replicas,
 };
-use crate::{
-    store::{Key, StoreError, TurnRow, Writing},
-    trace::{Event, Head, Origin, Payload, SpanUpdate, Status, Time, TurnState},
-};
+use crate::store::{Key, StoreError, TurnRow, Writing};
 
 const UPDATES_PER_COMMIT: usize = 2_048;
 const SPANS_PER_TURN: usize = 100_000;

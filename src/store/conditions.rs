@@ -1,12 +1,13 @@
 //! A filter as SQL.
 
+use trace::TurnFilter;
+
 use super::{
     Key, Result,
     db::{Connection, Sql, sql},
     index::facet,
     search,
 };
-use crate::trace::TurnFilter;
 
 /// Beyond this many, looking each word up costs more than it saves.
 const MOST_COMPLETIONS: i64 = 128;

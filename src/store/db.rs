@@ -5,9 +5,9 @@ use sqlx::{
     AssertSqlSafe, Decode, PgPool, Postgres, Row as _, Sqlite, SqlitePool, Type, pool::PoolConnection, postgres::PgRow,
     sqlite::SqliteRow,
 };
+use trace::Time;
 
 use super::Result;
-use crate::trace::Time;
 
 /// Rows in one statement. Small enough that prepared statements are used again.
 const ROWS_AT_ONCE: usize = 128;

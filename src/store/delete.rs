@@ -1,10 +1,11 @@
 //! Deleting turns, and giving their space back.
 
+use trace::Time;
+
 use super::{
     Key, Result, Store,
     db::{Arg, Connection, Sql, sql},
 };
-use crate::trace::Time;
 
 /// Turns deleted in one transaction, so that new spans never wait long.
 const TURNS_AT_ONCE: i64 = 200;

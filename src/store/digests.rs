@@ -1,13 +1,14 @@
 //! Reading the turns' digests, for Insights and for suggesting filters.
 
+use trace::{
+    Labels, Time, TurnFilter,
+    insights::{Digest, Tally},
+};
+
 use super::{
     Key, Result, Store, StoreError,
     conditions::Conditions,
     db::{Connection, Row, sql},
-};
-use crate::trace::{
-    Labels, Time, TurnFilter,
-    insights::{Digest, Tally},
 };
 
 const LABEL_TURNS: i64 = 2_000;

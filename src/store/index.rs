@@ -2,13 +2,14 @@
 
 use std::{collections::HashMap, sync::Arc};
 
+use trace::{Head, Marks, Payload, Preview, Span, Time, TurnState, insights::Digest};
+
 use super::{
     Key, Result, Store, StoreError,
     codec::Record,
     db::{Arg, Connection, sql},
     read, search,
 };
-use crate::trace::{Head, Marks, Payload, Preview, Span, Time, TurnState, insights::Digest};
 
 const TURNS_AT_ONCE: i64 = 512;
 /// A pass ends early once it holds this much, so that large turns cannot fill memory.

@@ -1,5 +1,7 @@
 //! Finding turns: a page of those that match, each with the text around its match.
 
+use trace::{Marks, Sort, Span, Turn, TurnFilter, TurnPage};
+
 use super::{
     Key, Result, Store, StoreError,
     codec::Record,
@@ -9,7 +11,6 @@ use super::{
     read,
     search::{self, Highlighter},
 };
-use crate::trace::{Marks, Sort, Span, Turn, TurnFilter, TurnPage};
 
 const DEFAULT_PAGE: u32 = 50;
 const LARGEST_PAGE: u32 = 1_000;

@@ -19,6 +19,7 @@ mod search;
 mod write;
 
 pub use codec::Key;
+use db::Db;
 pub use journal::JournalEntry;
 pub use open::{Location, OpenError, backup, create_private_directory};
 pub use read::StoredTurn;
@@ -26,8 +27,6 @@ pub use relay::{Notice, Notices};
 pub use runs::{Run, RunChange, SharedValue};
 pub use search::{document as distinct_words, push_text as push_searched_text};
 pub use write::{TurnRow, Writing};
-
-use db::Db;
 
 #[derive(Clone)]
 pub struct Store {

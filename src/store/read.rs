@@ -1,11 +1,12 @@
 //! Reading one turn, its spans and their payloads.
 
+use trace::{Head, Marks, Payload, Span, Turn, TurnState};
+
 use super::{
     Key, Result, Store,
     codec::{Record, decompress},
     db::{Connection, Row, sql},
 };
-use crate::trace::{Head, Marks, Payload, Span, Turn, TurnState};
 
 pub struct StoredTurn {
     pub key: Key,

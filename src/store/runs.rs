@@ -4,12 +4,12 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use trace::Time;
 
 use super::{
     Key, Result, Store, Writing,
     db::{Connection, Row, sql},
 };
-use crate::trace::Time;
 
 /// A change to a run that commits together with the turn's spans.
 #[derive(Clone, Debug)]

@@ -3,8 +3,7 @@
 use std::collections::HashSet;
 
 use serde_json::Value;
-
-use crate::trace::{Kind, Payload, Span, chat};
+use trace::{Kind, Payload, Span, chat};
 
 const LONGEST_WORD: usize = 64;
 /// ASCII with no space for this long is base64 or the like.
@@ -125,6 +124,6 @@ impl Highlighter {
             text[line_start..at].char_indices().nth_back(SNIPPET_CHARS.0).map_or(line_start, |(i, _)| line_start + i);
         let line = text[start..].lines().next().unwrap_or_default();
         let ellipsis = if start > line_start { "…" } else { "" };
-        Some(format!("{ellipsis}{}", crate::trace::shorten(line, SNIPPET_CHARS.0 + SNIPPET_CHARS.1)))
+        Some(format!("{ellipsis}{}", trace::shorten(line, SNIPPET_CHARS.0 + SNIPPET_CHARS.1)))
     }
 }

@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use trace::{Head, Payload, Time, Turn, TurnState, shorten};
+
 use super::{
     Key, Result, Store,
     codec::{Chunks, compress},
     db::{Arg, Connection, sql},
     read,
 };
-use crate::trace::{Head, Payload, Time, Turn, TurnState, shorten};
 
 /// Lists show no more of a message or an answer than this.
 const LISTED_CHARS: usize = 300;

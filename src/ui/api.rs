@@ -3,8 +3,7 @@
 use gloo_net::http::{Request, Response};
 use leptos::prelude::*;
 use serde::{Serialize, de::DeserializeOwned};
-
-use crate::trace::{SpanDetail, links};
+use trace::{SpanDetail, links};
 
 pub type Result<T> = std::result::Result<T, String>;
 

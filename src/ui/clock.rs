@@ -2,8 +2,7 @@
 
 use js_sys::Date;
 use leptos::prelude::window;
-
-use crate::trace::Time;
+use trace::Time;
 
 fn date(time: Time) -> Date {
     Date::new(&time.millis().into())

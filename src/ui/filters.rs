@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use leptos::prelude::*;
+use trace::{Labels, Status, Time, TurnFilter, shorten};
 
 use super::{
     api::{self, Tasks, settle},
@@ -11,7 +12,6 @@ use super::{
     shared::use_shared,
     widgets::{checkbox, dynamic, menu, select},
 };
-use crate::trace::{Labels, Status, Time, TurnFilter, shorten};
 
 const NAMED: [(&str, &str); 7] = [
     ("project", "Project"),

@@ -4,8 +4,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use leptos::prelude::*;
-
-use crate::trace::{Delta, Event, Kind, Span, Status, Turn};
+use trace::{Delta, Event, Kind, Span, Status, Turn};
 
 /// What one card listens to.
 #[derive(Clone)]

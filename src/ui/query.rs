@@ -13,7 +13,7 @@ pub struct Query {
 }
 
 pub fn href(path: &str, pairs: &[(impl AsRef<str>, impl AsRef<str>)]) -> String {
-    let encode = crate::trace::links::encode;
+    let encode = trace::links::encode;
     let pairs = pairs.iter().filter(|(_, value)| !value.as_ref().is_empty());
     pairs.zip(std::iter::once('?').chain(std::iter::repeat('&'))).fold(path.to_owned(), |url, ((key, value), sign)| {
         format!("{url}{sign}{}={}", encode(key.as_ref()), encode(value.as_ref()))

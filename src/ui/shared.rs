@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use leptos::{prelude::*, task::spawn_local};
+use trace::{Time, commands::Roster};
 
 use super::{api::settle, calls, clock};
-use crate::trace::{Time, commands::Roster};
 
 const TICK: Duration = Duration::from_millis(100);
 const CHECK: Duration = Duration::from_secs(2);

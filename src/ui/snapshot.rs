@@ -4,9 +4,9 @@ use std::{sync::Arc, time::Duration};
 
 use futures::lock::Mutex;
 use leptos::prelude::*;
+use trace::{Event, Snapshot, Span, TurnFilter};
 
 use super::{api, clock, live_turn::LiveTurn};
-use crate::trace::{Event, Snapshot, Span, TurnFilter};
 
 /// About a hundred spans, which is more than a screen of cards.
 const FIRST_SLICE_BYTES: usize = 40_000;

@@ -9,11 +9,11 @@ use std::{
 };
 
 use leptos::{ev, prelude::*};
+use trace::{Event, links};
 use wasm_bindgen::{JsCast, closure::Closure};
 use web_sys::{EventSource, MessageEvent};
 
 use super::shared::{Link, Shared, every, is_visible, use_shared};
-use crate::trace::{Event, links};
 
 const RETRY: Duration = Duration::from_secs(1);
 /// Once this many other tabs have connected since this one did, it only peeks now and then.

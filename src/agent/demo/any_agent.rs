@@ -1,10 +1,10 @@
 //! The demo model's rules for an agent it does not know: call the tool that the message names, and report back.
 
 use serde_json::{Value, json};
+use trace::{shorten, text_of};
 use unicode_segmentation::UnicodeSegmentation;
 
 use super::{Move, Situation, call};
-use crate::trace::{shorten, text_of};
 
 const NOT_OFFERED: [&str; 4] = ["think", "analyze", "set_state", "search_knowledge"];
 

@@ -1,9 +1,9 @@
 //! The demo model's rules for a team's roles, and for the members of the `leads` team.
 
 use serde_json::{Value, json};
+use trace::text_of;
 
 use super::{Move, Situation, call};
-use crate::trace::text_of;
 
 fn list(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)

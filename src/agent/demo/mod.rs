@@ -9,12 +9,12 @@ mod tools;
 
 use std::time::Duration;
 
+use formats::rules::Price;
 use futures::{Stream, StreamExt};
 use serde_json::{Value, json};
 pub use tools::run_tool;
+use trace::chat::Message;
 use unicode_segmentation::UnicodeSegmentation;
-
-use crate::{live::Price, trace::chat::Message};
 
 /// USD per million tokens. Nobody is charged.
 pub const RATE: Price = Price { input: 3.0, output: 15.0, cached_input: None, cache_write: None };

@@ -1,10 +1,10 @@
 //! The demo model's rules for the `support` agent.
 
 use serde_json::{Value, json};
+use trace::{shorten, text_of};
 use unicode_segmentation::UnicodeSegmentation;
 
 use super::{Move, Situation, call};
-use crate::trace::{shorten, text_of};
 
 const ABILITIES: &str = "I am an offline demo model that follows a few rules, and I cannot handle that. I can:
 

@@ -1,9 +1,9 @@
 //! Anthropic's streamed Messages API.
 
 use serde_json::{Value, json};
+use trace::chat::Message;
 
 use super::{Failure, Fragment, Provider, Reply};
-use crate::trace::chat::Message;
 
 const PROVIDER: Provider = Provider {
     base_variable: "ANTHROPIC_BASE_URL",

@@ -10,12 +10,10 @@ use eventsource_stream::Eventsource;
 use futures::{StreamExt, TryStreamExt, stream::BoxStream};
 use reqwest::{RequestBuilder, Response, StatusCode};
 use serde_json::{Value, json};
+use trace::{Object, Usage, shorten, text_of};
 
 use super::{Agents, demo, root_cause};
-use crate::{
-    config::Model,
-    trace::{Object, Usage, shorten, text_of},
-};
+use crate::config::Model;
 
 /// A local model may take minutes over a long prompt.
 const LONGEST_SILENCE: Duration = Duration::from_secs(300);

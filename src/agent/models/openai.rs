@@ -1,9 +1,9 @@
 //! Streamed Chat Completions, as OpenAI and every compatible server speak them.
 
 use serde_json::{Value, json};
+use trace::{Usage, text_of};
 
 use super::{Failure, Fragment, Provider, Reply};
-use crate::trace::{Usage, text_of};
 
 const PROVIDER: Provider = Provider {
     base_variable: "OPENAI_BASE_URL",

@@ -6,8 +6,10 @@ mod requests;
 use std::{collections::BTreeMap, time::Duration};
 
 use eventsource_stream::Eventsource;
+use formats::sources::{Target, ag_ui, agno};
 use futures::StreamExt;
 use serde_json::{Value, json};
+use trace::{Decision, Kind, SpanUpdate, Status, Time, text_of};
 
 use super::{
     journal::ROOT,
@@ -19,8 +21,6 @@ use super::{
 use crate::{
     config::{Protocol, Remote, Runner},
     live::now,
-    sources::{Target, ag_ui, agno},
-    trace::{Decision, Kind, SpanUpdate, Status, Time, text_of},
 };
 
 const EVENTS_AT_ONCE: usize = 256;
@@ -152,7 +152,7 @@ impl Session<'_> {
         while let Some(batch) = batches.next().await {
             let is_broken = batch.iter().any(Result::is_err);
             for (at, data) in batch.into_iter().flatten() {
-                if let Ok(event) = serde_json::from_str::<Value>(&crate::sources::without_nan(&data)) {
+                if let Ok(event) = serde_json::from_str::<Value>(&formats::sources::without_nan(&data)) {
                     self.push(&event, at);
                     events.push((at, event));
                 }

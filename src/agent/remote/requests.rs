@@ -1,12 +1,12 @@
 //! The request that starts a leg: a new message, or the answers to a pause.
 
 use serde_json::{Value, json};
+use trace::{Decision, SpanUpdate, Verdict, chat, text_of};
 
 use super::Session;
 use crate::{
     agent::{run::Stop, tools::request_to, unmask::unmask},
     config::Protocol,
-    trace::{Decision, SpanUpdate, Verdict, chat, text_of},
 };
 
 impl Session<'_> {

@@ -1,9 +1,9 @@
 //! Comparing a turn with what a test expects.
 
 use serde_json::Value;
+use trace::{SpanDetail, Status, Turn, format, shorten};
 
 use super::{Expect, ExpectedCall};
-use crate::trace::{SpanDetail, Status, Turn, format, shorten};
 
 pub struct Verdict {
     /// One for each expectation that was not met. Lines that start with `-` are expected, and with `+` actual.

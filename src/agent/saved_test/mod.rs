@@ -9,6 +9,7 @@ use std::{path::Path, sync::Arc};
 pub use judge::Verdict;
 use serde::{Deserialize, Serialize};
 use toml_json::Json;
+use trace::{Status, chat};
 
 use super::{
     Agents, Refusal,
@@ -17,10 +18,7 @@ use super::{
     state::State,
     tools::Outcome,
 };
-use crate::{
-    config::{Problem, Protocol, Runner},
-    trace::{Status, chat},
-};
+use crate::config::{Problem, Protocol, Runner};
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -1,16 +1,14 @@
 //! Writing a turn as a test that it passes.
 
 use serde_json::json;
+use trace::{Kind, Status};
 use unicode_segmentation::UnicodeSegmentation;
 
 use super::{Expect, ExpectedCall, Json, Recorded, SavedTest, Trigger, judge::calls};
-use crate::{
-    agent::{
-        Agents, Refusal,
-        journal::{self, BEFORE, Context, REQUEST, Request, ToolRecord},
-        state::State,
-    },
-    trace::{Kind, Status},
+use crate::agent::{
+    Agents, Refusal,
+    journal::{self, BEFORE, Context, REQUEST, Request, ToolRecord},
+    state::State,
 };
 
 const HEADER: &str = "# Run with: agent-steps test FILE\n# Edit [expect] freely. Tools answer from [[recorded]], so nothing real happens.\n\n";
@@ -42,7 +40,7 @@ impl Agents {
             ));
         }
         // Only the redacted bodies: this file is served.
-        let entries = self.live.store.journal(turn_id, None).await?;
+        let entries = self.live.journal(turn_id, None).await?;
         let entry = |step: &str| entries.iter().find(|entry| entry.step == step).map(|entry| &entry.body);
         let request: Option<Request> = entry(REQUEST).and_then(journal::value_of);
         let (Some(request), before) =

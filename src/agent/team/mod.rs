@@ -8,15 +8,13 @@ use futures::future::join_all;
 use parking_lot::Mutex;
 use roles::{Assignment, Consultation, Feedback, Orders, Plan, Review, Role};
 use serde_json::{Value, json};
+use trace::{Kind, PlanTask, SpanUpdate, TaskStatus, chat, format};
 
 use super::{
     agent_loop::{Place, converse, settle, within_time},
     run::{Run, Stop},
 };
-use crate::{
-    config::{Agent, Team, did_you_mean},
-    trace::{Kind, PlanTask, SpanUpdate, TaskStatus, chat, format},
-};
+use crate::config::{Agent, Team, did_you_mean};
 
 const MOST_TASKS: usize = 20;
 

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
+use trace::{Kind, SpanUpdate, chat};
 
 use crate::{
     agent::{
@@ -10,7 +11,6 @@ use crate::{
         run::{Run, Stop},
     },
     config::Team,
-    trace::{Kind, SpanUpdate, chat},
 };
 
 /// Tries at getting an answer that can be read.

@@ -5,9 +5,10 @@ use std::{pin::pin, process::Stdio, time::Duration};
 use futures::future::{join, maybe_done};
 use serde_json::Value;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use trace::stack_trace;
 
 use super::{Outcome, outcome::LARGEST_OUTPUT};
-use crate::{config::Command, trace::stack_trace};
+use crate::config::Command;
 
 /// The end of standard error is where the reason is.
 const ERROR_BYTES_KEPT: usize = 4_000;

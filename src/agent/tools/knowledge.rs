@@ -5,8 +5,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use trace::shorten;
+
 use super::Outcome;
-use crate::{agent::demo, config::DEMO_KNOWLEDGE, store::distinct_words, trace::shorten};
+use crate::{agent::demo, config::DEMO_KNOWLEDGE, store::distinct_words};
 
 const RESULTS: usize = 3;
 const PASSAGE_CHARS: usize = 900;

@@ -12,12 +12,12 @@ use rmcp::{
     },
 };
 use serde_json::Value;
+use trace::{Image, text_of};
 
 use super::{Outcome, command};
 use crate::{
     agent::{Agents, root_cause},
     config::{Backend, Config},
-    trace::{Image, text_of},
 };
 
 /// A server may have to install itself first.
@@ -115,7 +115,7 @@ pub(super) async fn call(client: &Client, name: &str, arguments: &Value) -> Resu
         texts.extend(result.get("structuredContent").map(text_of));
     }
     if result["isError"] == true {
-        return Err(crate::trace::shorten(&texts.join("\n"), 4_000));
+        return Err(trace::shorten(&texts.join("\n"), 4_000));
     }
     let mut outcome = Outcome::of_output(texts.join("\n").as_bytes());
     outcome.images.extend(images);

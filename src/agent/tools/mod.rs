@@ -13,12 +13,10 @@ pub use http::request_to;
 pub use mcp::McpClients;
 pub use outcome::Outcome;
 use serde_json::{Value, json};
+use trace::{Kind, format, shorten};
 
 use super::{Agents, demo, state::State};
-use crate::{
-    config::{Agent, Backend, Config, Runner, Tool, did_you_mean},
-    trace::{Kind, format, shorten},
-};
+use crate::config::{Agent, Backend, Config, Runner, Tool, did_you_mean};
 
 enum Action {
     Configured(Arc<Tool>),

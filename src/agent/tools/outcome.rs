@@ -6,11 +6,9 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use regex::bytes::Regex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use trace::{Image, format, text_of};
 
-use crate::{
-    agent::state::State,
-    trace::{Image, format, text_of},
-};
+use crate::agent::state::State;
 
 /// Output beyond this is not read.
 pub const LARGEST_OUTPUT: usize = 16 << 20;

@@ -1,19 +1,17 @@
 //! Writing and sending a message, and stopping a run.
 
 use leptos::{html, prelude::*};
+use trace::{
+    commands::{LONGEST_MESSAGE, SendMessage},
+    format, links,
+};
 
 use super::Chat;
-use crate::{
-    trace::{
-        commands::{LONGEST_MESSAGE, SendMessage},
-        format, links,
-    },
-    ui::{
-        api::{self, Attempt, settle},
-        calls,
-        shared::use_shared,
-        widgets::{button, checkbox, dynamic, select, when},
-    },
+use crate::ui::{
+    api::{self, Attempt, settle},
+    calls,
+    shared::use_shared,
+    widgets::{button, checkbox, dynamic, select, when},
 };
 
 /// Safari ends a composition just before the Enter that ended it.

@@ -3,17 +3,15 @@
 use std::{collections::HashMap, sync::Arc};
 
 use leptos::prelude::*;
+use trace::{Event, Time, Turn, TurnFilter, TurnPage};
 
-use crate::{
-    trace::{Event, Time, Turn, TurnFilter, TurnPage},
-    ui::{
-        api::{self, Tasks},
-        live_turn::LiveTurn,
-        query::href,
-        shared::use_shared,
-        snapshot::{self, Known, Page},
-        stream::{News, follow},
-    },
+use crate::ui::{
+    api::{self, Tasks},
+    live_turn::LiveTurn,
+    query::href,
+    shared::use_shared,
+    snapshot::{self, Known, Page},
+    stream::{News, follow},
 };
 
 const CLOCK_TOLERANCE_MS: f64 = 5_000.0;

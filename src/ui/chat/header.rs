@@ -1,20 +1,18 @@
 //! Above the chat: the agent picker, triggers, history, and what the reader should know about this agent.
 
 use leptos::prelude::*;
+use trace::{
+    Turn,
+    commands::{FireEvent, TriggerCard},
+};
 
 use super::Chat;
-use crate::{
-    trace::{
-        Turn,
-        commands::{FireEvent, TriggerCard},
-    },
-    ui::{
-        api::{self, Attempt, settle},
-        calls, clock,
-        query::href,
-        shared::use_shared,
-        widgets::{button, dynamic, field, link, menu, select, span, when},
-    },
+use crate::ui::{
+    api::{self, Attempt, settle},
+    calls, clock,
+    query::href,
+    shared::use_shared,
+    widgets::{button, dynamic, field, link, menu, select, span, when},
 };
 
 fn history() -> AnyView {

@@ -7,6 +7,7 @@ mod transcript;
 
 use conversation::{Conversation, Scope};
 use leptos::prelude::*;
+use trace::{Origin, commands::AgentCard};
 
 use super::{
     detail::detail_panel,
@@ -15,7 +16,6 @@ use super::{
     steps::{Panel, Selection, Tree, move_by_keys, turn_card},
     widgets::{button, checkbox, follow_bottom, notice, set_title, when},
 };
-use crate::trace::{Origin, commands::AgentCard};
 
 /// What the parts of the page share.
 #[derive(Clone, Copy)]

@@ -3,16 +3,14 @@
 use std::sync::Arc;
 
 use leptos::{html, prelude::*};
+use trace::{Kind, Span, Status, Turn, format, outline::Item};
 
 use super::{Chat, composer::Sender, header};
-use crate::{
-    trace::{Kind, Span, Status, Turn, format, outline::Item},
-    ui::{
-        live_turn::LiveTurn,
-        steps::{Panel, decision, whole_output},
-        widgets::{
-            button, closest, dynamic, has_selection, images, link, long_text, markdown, notice, scroll_to, span, when,
-        },
+use crate::ui::{
+    live_turn::LiveTurn,
+    steps::{Panel, decision, whole_output},
+    widgets::{
+        button, closest, dynamic, has_selection, images, link, long_text, markdown, notice, scroll_to, span, when,
     },
 };
 
@@ -129,7 +127,7 @@ fn welcome(chat: Chat, sender: Sender) -> AnyView {
         let agent = chat.agent.get()?;
         let prompt =
             |text: String| button("prompt", text.clone(), move || sender.attempt.run(sender.send(text.clone())));
-        let trigger = |it: crate::trace::commands::TriggerCard| {
+        let trigger = |it: trace::commands::TriggerCard| {
             button("prompt event", format!("Fire the {} trigger", it.event), move || {
                 sender.attempt.run(header::fire(chat, it.event.clone(), it.example.to_string()))
             })

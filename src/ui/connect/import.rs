@@ -3,15 +3,13 @@
 use std::time::Duration;
 
 use leptos::prelude::*;
+use trace::commands::{ImportProgress, Imported};
 
-use crate::{
-    trace::commands::{ImportProgress, Imported},
-    ui::{
-        api::{self, Tasks},
-        query::href,
-        shared::every,
-        widgets::{dynamic, link, span},
-    },
+use crate::ui::{
+    api::{self, Tasks},
+    query::href,
+    shared::every,
+    widgets::{dynamic, link, span},
 };
 
 #[derive(Clone)]

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use import::{Uploads, import_box};
 use leptos::{ev, prelude::*};
+use trace::{Arrival, format};
 
 use super::{
     api::{Tasks, settle},
@@ -14,7 +15,6 @@ use super::{
     shared::{every, is_visible},
     widgets::{copy_button, dynamic, link, set_title, span, status_mark},
 };
-use crate::trace::{Arrival, format};
 
 /// The address that the snippets are written, and tested, with.
 const WRITTEN_ADDRESS: &str = "http://127.0.0.1:4318";

@@ -3,14 +3,12 @@
 use std::sync::Arc;
 
 use leptos::prelude::*;
+use trace::{Kind, Origin, Payload, Span, links};
 
 use super::{fork::fork_form, replay::replay_form};
-use crate::{
-    trace::{Kind, Origin, Payload, Span, links},
-    ui::{
-        live_turn::LiveTurn,
-        widgets::{button, dynamic},
-    },
+use crate::ui::{
+    live_turn::LiveTurn,
+    widgets::{button, dynamic},
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -20,7 +18,7 @@ enum Form {
 }
 
 pub fn actions(live: LiveTurn, it: Signal<Arc<Span>>, payload: Signal<Option<Arc<Payload>>>) -> AnyView {
-    let (turn, open) = (Signal::<Arc<crate::trace::Turn>>::from(live.turn.clone()), RwSignal::new(None::<Form>));
+    let (turn, open) = (Signal::<Arc<trace::Turn>>::from(live.turn.clone()), RwSignal::new(None::<Form>));
     let able = Memo::new(move |_| {
         (turn.read().origin, turn.read().status.is_finished(), it.read().kind, it.read().status.is_finished())
     });

@@ -2,15 +2,13 @@
 
 use leptos::prelude::*;
 use serde_json::Value;
+use trace::{Payload, Span, Turn, commands::Fork, links};
 
-use crate::{
-    trace::{Payload, Span, Turn, commands::Fork, links},
-    ui::{
-        api::{self, Attempt, Tasks},
-        live_turn::LiveTurn,
-        query::{Query, href},
-        widgets::{button, checkbox, field},
-    },
+use crate::ui::{
+    api::{self, Attempt, Tasks},
+    live_turn::LiveTurn,
+    query::{Query, href},
+    widgets::{button, checkbox, field},
 };
 
 /// A field that is sent only if the reader changed it.

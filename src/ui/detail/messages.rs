@@ -4,14 +4,12 @@ use std::sync::Arc;
 
 use leptos::prelude::*;
 use serde_json::Value;
-
-use crate::{
-    trace::{
-        chat::{self, Message},
-        format,
-    },
-    ui::widgets::{button, json_tree, long_text, span, when},
+use trace::{
+    chat::{self, Message},
+    format,
 };
+
+use crate::ui::widgets::{button, json_tree, long_text, span, when};
 
 /// Of a long history, only the end shows at first.
 const RECENT: usize = 20;

@@ -9,6 +9,7 @@ mod resize;
 use std::sync::Arc;
 
 use leptos::prelude::*;
+use trace::{Kind, Payload, Span, Verdict, format};
 
 use super::{
     api::{self, Tasks},
@@ -20,7 +21,6 @@ use super::{
         value_section,
     },
 };
-use crate::trace::{Kind, Payload, Span, Verdict, format};
 
 /// A step whose previews stand for more than this loads only when asked for.
 const LOADS_BY_ITSELF: usize = 1_000_000;
@@ -62,7 +62,7 @@ fn details(panel: Panel, width: RwSignal<f64>, turn: LiveTurn, at: usize) -> Any
         let load = move |label: String| button("", label, move || wants_all.set(true));
         Some(match loaded.get() {
             _ if is_held_back.get() => {
-                let start = |preview: &Option<crate::trace::Preview>| {
+                let start = |preview: &Option<trace::Preview>| {
                     preview.as_ref().map(|it| view! { <pre class="box">{it.with_ellipsis()}</pre> })
                 };
                 it.with(|it| {
@@ -148,7 +148,7 @@ fn overview(it: &Span) -> AnyView {
         ("API calls", it.api_calls.map(|calls| calls.to_string().into_any())),
         ("Exit reason", text(&it.exit_reason)),
         ("Span", Some(copyable("span id", it.id.clone(), it.id.clone()))),
-        ("Turn", Some(copyable("turn id", crate::trace::shorten(&it.turn_id, 16), it.turn_id.clone()))),
+        ("Turn", Some(copyable("turn id", trace::shorten(&it.turn_id, 16), it.turn_id.clone()))),
     ])
 }
 
@@ -178,7 +178,7 @@ fn sections(it: &Span, payload: &Payload) -> AnyView {
     };
     let exchange = names.into_iter().zip([input, output]).map(|(name, value)| {
         let is_chat =
-            it.kind == Kind::Llm && value.as_ref().is_some_and(|value| !crate::trace::chat::listed(value).is_empty());
+            it.kind == Kind::Llm && value.as_ref().is_some_and(|value| !trace::chat::listed(value).is_empty());
         let view: fn(&serde_json::Value) -> AnyView = if name == "Sent" { messages::sent } else { messages::reply };
         value.map(|value| value_section(name, value, is_chat.then_some(("Chat", view))))
     });

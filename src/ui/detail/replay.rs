@@ -1,18 +1,16 @@
 //! The form that sends one model call again, and both replies.
 
 use leptos::prelude::*;
+use trace::{
+    Payload, Span, chat,
+    commands::{ModelAnswer, Replay, Replayed},
+    format, links,
+};
 
 use super::messages;
-use crate::{
-    trace::{
-        Payload, Span, chat,
-        commands::{ModelAnswer, Replay, Replayed},
-        format, links,
-    },
-    ui::{
-        api::{self, Attempt},
-        widgets::{button, dynamic, field},
-    },
+use crate::ui::{
+    api::{self, Attempt},
+    widgets::{button, dynamic, field},
 };
 
 fn answer(title: &'static str, it: &ModelAnswer) -> AnyView {

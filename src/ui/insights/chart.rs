@@ -1,8 +1,9 @@
 //! A bar chart over time, in which each bar is a link to its turns.
 
 use leptos::prelude::*;
+use trace::insights::Period;
 
-use crate::{trace::insights::Period, ui::clock};
+use crate::ui::clock;
 
 pub struct Series {
     pub name: &'static str,

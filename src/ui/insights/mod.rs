@@ -4,6 +4,10 @@ mod chart;
 
 use chart::{Series, chart};
 use leptos::prelude::*;
+use trace::{
+    format,
+    insights::{Finding, Insights, Period, Row},
+};
 
 use super::{
     api::{self, Tasks},
@@ -12,10 +16,6 @@ use super::{
     query::{Pairs, Query, href},
     shared::use_shared,
     widgets::{button, dynamic, link, notice, set_title, span, table},
-};
-use crate::trace::{
-    format,
-    insights::{Finding, Insights, Period, Row},
 };
 
 /// Makes links to the Traces page that keep this page's filters.

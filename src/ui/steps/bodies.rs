@@ -5,15 +5,13 @@ use std::sync::Arc;
 use leptos::prelude::*;
 use serde::Deserialize;
 use serde_json::Value;
+use trace::{Kind, Payload, PlanTask, Preview, Span, TaskStatus, Turn, chat, format, shorten, text_of};
 
 use super::state_card::state_body;
-use crate::{
-    trace::{Kind, Payload, PlanTask, Preview, Span, TaskStatus, Turn, chat, format, shorten, text_of},
-    ui::{
-        api::{self, Tasks},
-        live_turn::Cell,
-        widgets::{dynamic, images, markdown, span, status_mark, when},
-    },
+use crate::ui::{
+    api::{self, Tasks},
+    live_turn::Cell,
+    widgets::{dynamic, images, markdown, span, status_mark, when},
 };
 
 const CLAMP: usize = 300;

@@ -3,16 +3,14 @@
 use std::sync::Arc;
 
 use leptos::{html, prelude::*};
+use trace::{Kind, Origin, Span, Status, format, ledger::Ledger, outline::Item};
 
 use super::{bodies, decision::decision, turn::Tree};
-use crate::{
-    trace::{Kind, Origin, Span, Status, format, ledger::Ledger, outline::Item},
-    ui::{
-        api::{Attempt, settle},
-        calls,
-        shared::use_shared,
-        widgets::{closest, has_selection, span, status_mark, status_word, timer, when},
-    },
+use crate::ui::{
+    api::{Attempt, settle},
+    calls,
+    shared::use_shared,
+    widgets::{closest, has_selection, span, status_mark, status_word, timer, when},
 };
 
 /// The sum is redone at every update, so a member with more steps has it in Stats alone.

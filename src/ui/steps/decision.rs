@@ -1,13 +1,11 @@
 //! The choices on a paused tool call, on its card and in the chat.
 
 use leptos::prelude::*;
+use trace::{Origin, Span, Verdict, commands::Decide, links};
 
-use crate::{
-    trace::{Origin, Span, Verdict, commands::Decide, links},
-    ui::{
-        api::{self, Attempt},
-        widgets::{button, dynamic, field},
-    },
+use crate::ui::{
+    api::{self, Attempt},
+    widgets::{button, dynamic, field},
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -32,6 +30,7 @@ pub fn decision(span: &Span, origin: Origin) -> AnyView {
             let choice = Decide {
                 decision,
                 input,
+                output: None,
                 reason: Some(reason.get_untracked()).filter(|_| decision == Verdict::Reject),
             };
             api::post(&format!("{}/decision", links::span(&turn_id, &id)), &choice).await.map(drop)

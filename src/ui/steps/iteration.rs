@@ -1,19 +1,17 @@
 //! One round of an agent's loop, recorded or derived.
 
 use leptos::{html, prelude::*};
+use trace::{Kind, Span, Status, format, outline::Item, stats::plus};
 
 use super::turn::Tree;
-use crate::{
-    trace::{Kind, Span, Status, format, outline::Item, stats::plus},
-    ui::widgets::{span, status_mark, status_word, timer, when},
-};
+use crate::ui::widgets::{span, status_mark, status_word, timer, when};
 
 /// Model calls and timing lie among an iteration's first steps, however many tools follow.
 const STEPS_READ: usize = 200;
 
 #[derive(Clone, Default, PartialEq)]
 struct Summary {
-    state: (Status, crate::trace::Time, Option<f64>),
+    state: (Status, trace::Time, Option<f64>),
     is_stale: bool,
     is_thinking: bool,
     spend: String,

@@ -18,10 +18,10 @@ pub use card::kind_label;
 pub use decision::decision;
 pub use keys::move_by_keys;
 use leptos::prelude::*;
+use trace::outline::Item;
 pub use turn::{Tree, turn_card};
 
 use super::widgets::button;
-use crate::trace::outline::Item;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Selection {

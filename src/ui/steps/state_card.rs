@@ -4,16 +4,14 @@ use std::sync::Arc;
 
 use leptos::prelude::*;
 use serde_json::Value;
+use trace::{
+    Preview, Span,
+    diff::{KeyChange, state_keys},
+    format, shorten,
+};
 
 use super::bodies::payload_if_cut;
-use crate::{
-    trace::{
-        Preview, Span,
-        diff::{KeyChange, state_keys},
-        format, shorten,
-    },
-    ui::widgets::{dynamic, json_tree},
-};
+use crate::ui::widgets::{dynamic, json_tree};
 
 const MOST_KEYS: usize = 100;
 

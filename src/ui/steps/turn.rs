@@ -3,21 +3,19 @@
 use std::sync::Arc;
 
 use leptos::{html, prelude::*};
+use trace::{
+    Kind, Status, format,
+    outline::{Item, Outline},
+};
 use web_sys::ScrollLogicalPosition;
 
 use super::{Panel, Selection, card, iteration};
-use crate::{
-    trace::{
-        Kind, Status, format,
-        outline::{Item, Outline},
-    },
-    ui::{
-        clock,
-        live_turn::LiveTurn,
-        query::href,
-        shared::use_shared,
-        widgets::{Windowed, dynamic, link, scroll_to, span, status_mark, status_word, timer, when, windowed},
-    },
+use crate::ui::{
+    clock,
+    live_turn::LiveTurn,
+    query::href,
+    shared::use_shared,
+    widgets::{Windowed, dynamic, link, scroll_to, span, status_mark, status_word, timer, when, windowed},
 };
 
 /// A turn with more spans than this is windowed.
@@ -208,7 +206,7 @@ pub fn turn_card(tree: Tree) -> AnyView {
             <div class="head">
                 <button type="button" class="main stop caret" aria-expanded=move || is_open.get().to_string() on:click=move |_| tree.toggle(Item::Top)>
                     {move || trigger.read().is_some().then(|| span("kind", "Trigger"))}
-                    <span class="name">{move || crate::trace::shorten(turn.read().title(), 300)}</span>
+                    <span class="name">{move || trace::shorten(turn.read().title(), 300)}</span>
                     {move || trigger.get().map(|event| span("code", event))}
                 </button>
                 <span class="meta">

@@ -2,15 +2,13 @@
 
 use leptos::prelude::*;
 use serde::Deserialize;
+use trace::{audit::Entry, links, shorten};
 
 use super::reloading::reloading;
-use crate::{
-    trace::{audit::Entry, links, shorten},
-    ui::{
-        api, clock,
-        live_turn::LiveTurn,
-        widgets::{button, dynamic, notice, span, table},
-    },
+use crate::ui::{
+    api, clock,
+    live_turn::LiveTurn,
+    widgets::{button, dynamic, notice, span, table},
 };
 
 const PAGE: usize = 300;

@@ -1,21 +1,19 @@
 //! Two turns side by side.
 
 use leptos::prelude::*;
+use trace::{
+    Turn,
+    compare::{Comparison, Difference, Pair, Step},
+    diff::Piece,
+    format, links,
+};
 
-use crate::{
-    trace::{
-        Turn,
-        compare::{Comparison, Difference, Pair, Step},
-        diff::Piece,
-        format, links,
-    },
-    ui::{
-        api::{self, Tasks},
-        clock,
-        query::Query,
-        steps::kind_label,
-        widgets::{button, dynamic, link, notice, span, status_mark, table},
-    },
+use crate::ui::{
+    api::{self, Tasks},
+    clock,
+    query::Query,
+    steps::kind_label,
+    widgets::{button, dynamic, link, notice, span, status_mark, table},
 };
 
 const PAGE: usize = 200;

@@ -3,17 +3,15 @@
 use std::sync::Arc;
 
 use leptos::{html, prelude::*};
+use trace::{Turn, format, shorten};
 
 use super::rows::{Row, Rows};
-use crate::{
-    trace::{Turn, format, shorten},
-    ui::{
-        clock,
-        query::{Pairs, Query},
-        shared::use_shared,
-        steps::move_by_keys,
-        widgets::{button, dynamic, link, notice, span, status_mark, status_word, timer, when},
-    },
+use crate::ui::{
+    clock,
+    query::{Pairs, Query},
+    shared::use_shared,
+    steps::move_by_keys,
+    widgets::{button, dynamic, link, notice, span, status_mark, status_word, timer, when},
 };
 
 /// The value of `compare` while the second turn is being chosen.

@@ -10,6 +10,7 @@ mod turn_view;
 mod waterfall;
 
 use leptos::prelude::*;
+use trace::{Event, links};
 
 use super::{
     api::{self, Attempt},
@@ -22,7 +23,6 @@ use super::{
     stream::{News, follow},
     widgets::{button, dynamic, link, menu, set_title, when},
 };
-use crate::trace::{Event, links};
 
 /// `filter` is a query string.
 fn export_links(filter: &str) -> AnyView {

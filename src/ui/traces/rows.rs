@@ -3,15 +3,13 @@
 use std::{sync::Arc, time::Duration};
 
 use leptos::prelude::*;
+use trace::{Turn, TurnFilter, TurnPage};
 
-use crate::{
-    trace::{Turn, TurnFilter, TurnPage},
-    ui::{
-        api::{self, Tasks},
-        filters::to_filter,
-        query::Pairs,
-        shared::{every, use_shared},
-    },
+use crate::ui::{
+    api::{self, Tasks},
+    filters::to_filter,
+    query::Pairs,
+    shared::{every, use_shared},
 };
 
 const REFRESH: Duration = Duration::from_millis(400);

@@ -3,21 +3,19 @@
 use std::sync::Arc;
 
 use leptos::prelude::*;
+use trace::{
+    PlanTask, format, links,
+    stats::{Part, Standout, Stats},
+};
 
 use super::reloading::reloading;
-use crate::{
-    trace::{
-        PlanTask, format, links,
-        stats::{Part, Standout, Stats},
-    },
-    ui::{
-        api::{self, Tasks, settle},
-        calls, clock,
-        live_turn::LiveTurn,
-        query::Query,
-        steps::checklist,
-        widgets::{dynamic, facts, json_tree, link, notice, span, table},
-    },
+use crate::ui::{
+    api::{self, Tasks, settle},
+    calls, clock,
+    live_turn::LiveTurn,
+    query::Query,
+    steps::checklist,
+    widgets::{dynamic, facts, json_tree, link, notice, span, table},
 };
 
 type Loaded = super::reloading::Loaded<(Stats, Option<Vec<PlanTask>>)>;

@@ -3,19 +3,17 @@
 use std::time::Duration;
 
 use leptos::prelude::*;
+use trace::{TurnFilter, format, links, stats::causes};
 
 use super::{audit, export_links, list::PICKING, stats, waterfall};
-use crate::{
-    trace::{TurnFilter, format, links, stats::causes},
-    ui::{
-        api::{self, Tasks, settle},
-        calls,
-        live_turn::LiveTurn,
-        query::{Query, href},
-        snapshot::{self, Known},
-        steps::{Tree, move_by_keys, turn_card},
-        widgets::{button, checkbox, dynamic, link, menu, notice, when},
-    },
+use crate::ui::{
+    api::{self, Tasks, settle},
+    calls,
+    live_turn::LiveTurn,
+    query::{Query, href},
+    snapshot::{self, Known},
+    steps::{Tree, move_by_keys, turn_card},
+    widgets::{button, checkbox, dynamic, link, menu, notice, when},
 };
 
 const VIEWS: [(&str, &str); 4] =

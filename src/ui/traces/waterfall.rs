@@ -3,14 +3,12 @@
 use std::{collections::HashMap, sync::Arc};
 
 use leptos::{html, prelude::*};
+use trace::{Kind, Span, Status, Time, format, outline::Item};
 
-use crate::{
-    trace::{Kind, Span, Status, Time, format, outline::Item},
-    ui::{
-        shared::use_shared,
-        steps::{Tree, kind_label},
-        widgets::{Windowed, status_mark, status_word, timer, windowed},
-    },
+use crate::ui::{
+    shared::use_shared,
+    steps::{Tree, kind_label},
+    widgets::{Windowed, status_mark, status_word, timer, windowed},
 };
 
 /// As in the stylesheet.

@@ -1,8 +1,7 @@
 //! Text, lists, tables and pictures that only show something.
 
 use leptos::prelude::*;
-
-use crate::trace::{Span, links};
+use trace::{Span, links};
 
 pub fn link(class: &'static str, href: String, label: impl Into<String>) -> AnyView {
     view! { <a class=class href=href>{label.into()}</a> }.into_any()

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use leptos::prelude::*;
 use serde_json::Value;
+use trace::{format, shorten};
 
 use super::{button, long_text, span, when};
-use crate::trace::{format, shorten};
 
 const PAGE: usize = 100;
 /// Larger branches start closed.

@@ -1,10 +1,9 @@
 //! Markdown on the page, patched in place as it streams.
 
 use leptos::{html, prelude::*};
+use trace::markdown::to_html;
 use wasm_bindgen::JsCast;
 use web_sys::Node;
-
-use crate::trace::markdown::to_html;
 
 /// Makes `shown` like `wanted` and keeps the nodes that it can, so that a selection survives streaming.
 fn patch(shown: &Node, wanted: &Node) {

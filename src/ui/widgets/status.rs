@@ -1,11 +1,9 @@
 //! How a step stands: its mark and its timer.
 
 use leptos::prelude::*;
+use trace::{Status, Time, format};
 
-use crate::{
-    trace::{Status, Time, format},
-    ui::shared::use_shared,
-};
+use crate::ui::shared::use_shared;
 
 pub fn status_word(status: Status, is_stale: bool) -> &'static str {
     if is_stale { "stale" } else { status.as_str() }

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use leptos::prelude::*;
 use serde_json::Value;
+use trace::format;
 
 use super::{button, copy_button, dynamic, json_tree, markdown, when};
-use crate::trace::format;
 
 const FIRST_BYTES: usize = 8_000;
 const MORE_BYTES: usize = 100_000;

@@ -4,11 +4,11 @@
 use std::{ops::Range, sync::Arc};
 
 use leptos::{html, prelude::*};
+use trace::outline::Item;
 use wasm_bindgen::{JsCast, closure::Closure};
 use web_sys::{IntersectionObserver, IntersectionObserverEntry, IntersectionObserverInit};
 
 use super::when;
-use crate::trace::outline::Item;
 
 const ROWS_IN_BLOCK: usize = 4;
 const BLOCKS_IN_BLOCK: usize = 32;

@@ -1,0 +1,7 @@
+//! What other programs write and read: model APIs and trace formats, and the rules for masking and pricing them.
+//!
+//! Invariant: nothing here does I/O or reads a clock or the environment.
+
+pub mod rules;
+pub mod sources;
+pub mod text;

@@ -1,0 +1,48 @@
+//! Outside formats, from bytes to span updates, and turns back out as files. Nothing here stores anything.
+//!
+//! Invariant: reading the same bytes twice gives the same ids, so importing twice adds nothing.
+
+pub mod ag_ui;
+pub mod agno;
+mod aixplain;
+pub mod archive;
+mod detect;
+mod draft;
+mod json;
+pub mod native;
+pub mod otlp;
+mod python_literal;
+pub mod table;
+
+pub use detect::read_file;
+pub use draft::Target;
+pub use json::without_nan;
+use trace::{SpanUpdate, commands::PROBLEMS_KEPT};
+
+#[derive(Debug, Default)]
+pub struct Reading {
+    pub format: &'static str,
+    pub updates: Vec<SpanUpdate>,
+    /// Turns that come whole, and are stored only if they are new.
+    pub records: Vec<archive::Record>,
+    /// Spans or records that could not be read.
+    pub skipped: usize,
+    /// The first few things that were wrong.
+    pub problems: Vec<String>,
+}
+
+impl Reading {
+    fn warn(&mut self, problem: String) {
+        if self.problems.len() < PROBLEMS_KEPT && !self.problems.contains(&problem) {
+            self.problems.push(problem);
+        }
+    }
+
+    fn skip(&mut self, problem: String) {
+        self.skipped += 1;
+        self.warn(problem);
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,110 @@
+//! A turn as OTLP/JSON, in the GenAI conventions. What those cannot say goes into attributes of our own.
+
+use serde_json::{Value, json};
+use trace::{Kind, SpanDetail, SpanUpdate, Status, Time, Turn, chat, text_of};
+
+pub(super) const PREFIX: &str = "agent_steps.";
+/// Holds the span as a native update, less its ids, times and attributes.
+pub(super) const NATIVE: &str = "agent_steps.span";
+
+/// An id that is already OTLP's stays as it is.
+fn hex_id(id: &str, digits: usize) -> String {
+    let is_hex = id.len() == digits && id.bytes().all(|byte| byte.is_ascii_hexdigit());
+    if is_hex { id.into() } else { blake3::hash(id.as_bytes()).to_hex()[..digits].into() }
+}
+
+fn attributes(fields: Value) -> Value {
+    let any = |value: Value| match value {
+        Value::Bool(flag) => json!({"boolValue": flag}),
+        Value::Number(number) if number.is_i64() => json!({"intValue": number.to_string()}),
+        Value::Number(number) if number.is_f64() => json!({"doubleValue": number}),
+        other => json!({"stringValue": text_of(&other)}),
+    };
+    let Value::Object(fields) = fields else { return json!([]) };
+    fields
+        .into_iter()
+        .filter(|(_, value)| !value.is_null())
+        .map(|(key, value)| json!({"key": key, "value": any(value)}))
+        .collect()
+}
+
+fn gen_ai_messages(value: Option<&Value>, default_role: &str) -> Value {
+    let convert = |message: &Value| {
+        let message = chat::Message::read(message, default_role);
+        let text = match &message.tool_call_id {
+            Some(id) => Some(json!({"type": "tool_call_response", "id": id, "response": message.text})),
+            None => (!message.text.is_empty()).then(|| json!({"type": "text", "content": message.text})),
+        };
+        let calls = message
+            .tool_calls
+            .iter()
+            .map(|c| json!({"type": "tool_call", "id": c.id, "name": c.name, "arguments": c.arguments}));
+        json!({"role": message.role, "parts": text.into_iter().chain(calls).collect::<Value>()})
+    };
+    value.map(|value| chat::listed(value).iter().map(convert).collect()).unwrap_or_default()
+}
+
+fn span(turn: &Turn, mut detail: SpanDetail) -> Value {
+    let mut fields = Value::Object(std::mem::take(&mut detail.payload.attributes));
+    let SpanDetail { span, payload } = &detail;
+    let usage = span.usage.unwrap_or_default();
+    let particular = match span.kind {
+        Kind::Llm => json!({
+            "gen_ai.operation.name": "chat",
+            "gen_ai.request.model": span.model,
+            "gen_ai.usage.input_tokens": usage.input_tokens,
+            "gen_ai.usage.output_tokens": usage.output_tokens,
+            "gen_ai.input.messages": gen_ai_messages(payload.input.as_ref(), "user"),
+            "gen_ai.output.messages": gen_ai_messages(payload.output.as_ref(), "assistant"),
+        }),
+        Kind::Tool | Kind::Knowledge => json!({
+            "gen_ai.operation.name": "execute_tool",
+            "gen_ai.tool.name": span.name,
+            "gen_ai.tool.call.arguments": payload.input,
+            "gen_ai.tool.call.result": payload.output,
+        }),
+        Kind::Agent | Kind::Handler | Kind::Trigger => json!({"gen_ai.operation.name": "invoke_agent"}),
+        _ => json!({}),
+    };
+    let common = json!({"gen_ai.agent.name": span.agent, "gen_ai.conversation.id": turn.conversation_id, "user.id": turn.user_id});
+    for (key, value) in [particular, common].iter().filter_map(Value::as_object).flatten() {
+        if fields.get(key).is_none() {
+            fields[key] = value.clone();
+        }
+    }
+    let nanoseconds = |time: Time| format!("{}000", time.micros());
+    let mut exported = json!({
+        "traceId": hex_id(&turn.id, 32),
+        "spanId": hex_id(&span.id, 16),
+        "parentSpanId": span.parent_id.as_ref().map(|id| hex_id(id, 16)).unwrap_or_default(),
+        "name": span.name,
+        "kind": 1,
+        "startTimeUnixNano": nanoseconds(span.started_at),
+        "endTimeUnixNano": span.ended_at.map_or("0".into(), nanoseconds),
+        "status": match span.status {
+            Status::Ok => json!({"code": 1}),
+            Status::Error => json!({"code": 2, "message": payload.error.clone().unwrap_or_default()}),
+            _ => json!({}),
+        },
+    });
+    let native = SpanUpdate {
+        turn_id: String::new(),
+        id: String::new(),
+        parent_id: None,
+        started_at: None,
+        ended_at: None,
+        conversation_id: turn.conversation_id.clone(),
+        user_id: turn.user_id.clone(),
+        ..detail.into()
+    };
+    fields[NATIVE] = json!(native);
+    exported["attributes"] = attributes(fields);
+    exported
+}
+
+/// One element of a request's `resourceSpans`.
+pub fn resource_spans(turn: &Turn, spans: Vec<SpanDetail>) -> Value {
+    let resource = json!({"service.name": turn.project, "deployment.environment.name": turn.environment});
+    let spans: Value = spans.into_iter().map(|detail| span(turn, detail)).collect();
+    json!({"resource": {"attributes": attributes(resource)}, "scopeSpans": [{"scope": {"name": "agent-steps"}, "spans": spans}]})
+}

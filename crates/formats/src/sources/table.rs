@@ -1,0 +1,76 @@
+//! Turns as CSV.
+
+use trace::Turn;
+
+const COLUMNS: [&str; 22] = [
+    "id",
+    "started_at",
+    "status",
+    "project",
+    "environment",
+    "conversation_id",
+    "user_id",
+    "agents",
+    "user_message",
+    "final_text",
+    "error",
+    "stale",
+    "cost_incomplete",
+    "error_count",
+    "duration_ms",
+    "iterations",
+    "llm_calls",
+    "api_calls",
+    "input_tokens",
+    "output_tokens",
+    "cost_usd",
+    "credits",
+];
+
+fn line(cells: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Vec<u8> {
+    let mut writer = csv::WriterBuilder::new().terminator(csv::Terminator::CRLF).from_writer(Vec::new());
+    writer.write_record(cells).ok();
+    writer.into_inner().unwrap_or_default()
+}
+
+/// The byte order mark makes spreadsheets read the file as UTF-8.
+pub fn header() -> Vec<u8> {
+    ["\u{feff}".as_bytes(), &line(COLUMNS)].concat()
+}
+
+/// A spreadsheet would run text that starts like a formula, unless an apostrophe comes first.
+fn text(cell: &str) -> String {
+    let is_formula = cell.trim_start().starts_with(['=', '+', '-', '@']) || cell.starts_with(['\t', '\r']);
+    if is_formula { format!("'{cell}") } else { cell.into() }
+}
+
+pub fn row(turn: &Turn) -> Vec<u8> {
+    let optional = |cell: &Option<String>| text(cell.as_deref().unwrap_or_default());
+    let count = |number: Option<u64>| number.map(|n| n.to_string()).unwrap_or_default();
+    let amount = |number: Option<f64>| number.map(|n| n.to_string()).unwrap_or_default();
+    let cells: [String; COLUMNS.len()] = [
+        text(&turn.id),
+        turn.started_at.to_string(),
+        turn.status.as_str().into(),
+        optional(&turn.project),
+        optional(&turn.environment),
+        optional(&turn.conversation_id),
+        optional(&turn.user_id),
+        text(&turn.agents.join(", ")),
+        optional(&turn.user_message),
+        optional(&turn.final_text),
+        optional(&turn.error),
+        turn.stale.to_string(),
+        turn.cost_incomplete.to_string(),
+        turn.error_count.to_string(),
+        amount(turn.duration_ms),
+        turn.iterations.to_string(),
+        turn.llm_calls.to_string(),
+        count(turn.api_calls),
+        count(turn.input_tokens),
+        count(turn.output_tokens),
+        amount(turn.cost_usd),
+        amount(turn.credits),
+    ];
+    line(cells)
+}

@@ -1,0 +1,216 @@
+//! A turn's totals, kept current one span at a time.
+//!
+//! Invariant: each measure counts once, at the innermost span that has it, since parents often repeat what
+//! their children report. An update costs amortised constant time.
+
+use std::collections::HashMap;
+
+use crate::{Kind, Span, Status};
+
+const TOKENS: u8 = 1;
+const COST: u8 = 1 << 1;
+const CREDITS: u8 = 1 << 2;
+const API_CALLS: u8 = 1 << 3;
+const MODEL_CALL: u8 = 1 << 4;
+const ERROR: u8 = 1 << 5;
+
+const LONGEST_CYCLE: usize = 64;
+
+/// Money is summed in whole trillionths, so that the order of additions cannot show.
+const PARTS_PER_UNIT: f64 = 1e12;
+
+/// A sum that tells "nothing was reported" from zero.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Sum {
+    total: i128,
+    terms: i64,
+}
+
+impl Sum {
+    fn of(term: Option<i128>) -> Self {
+        term.map_or_else(Self::default, |total| Self { total, terms: 1 })
+    }
+
+    fn of_money(amount: Option<f64>) -> Self {
+        Self::of(amount.map(|amount| (amount * PARTS_PER_UNIT).round() as i128))
+    }
+
+    fn add(&mut self, other: Self, sign: i64) {
+        self.total += other.total * i128::from(sign);
+        self.terms += other.terms * sign;
+    }
+
+    pub fn count(self) -> Option<u64> {
+        (self.terms > 0).then_some(self.total as u64)
+    }
+
+    pub fn money(self) -> Option<f64> {
+        (self.terms > 0).then_some(self.total as f64 / PARTS_PER_UNIT)
+    }
+}
+
+/// What one span, or several, add to the totals.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Share {
+    pub input_tokens: Sum,
+    pub output_tokens: Sum,
+    pub cost: Sum,
+    pub credits: Sum,
+    pub api_calls: Sum,
+    pub llm_calls: i64,
+    pub tool_calls: i64,
+    pub iterations: i64,
+    pub errors: i64,
+    pub unpriced: i64,
+    pub simulated: i64,
+    pub unfolded: i64,
+}
+
+impl Share {
+    fn of(span: &Span, counted: u8) -> Self {
+        let counts = |measure: u8| counted & measure != 0;
+        let usage = span.usage.filter(|_| counts(TOKENS)).unwrap_or_default();
+        let was_billed = counts(TOKENS) || counts(MODEL_CALL) && span.status == Status::Ok;
+        Self {
+            input_tokens: Sum::of(usage.input_tokens.map(Into::into)),
+            output_tokens: Sum::of(usage.output_tokens.map(Into::into)),
+            cost: Sum::of_money(span.cost_usd.filter(|_| counts(COST))),
+            credits: Sum::of_money(span.credits.filter(|_| counts(CREDITS))),
+            api_calls: Sum::of(span.api_calls.filter(|_| counts(API_CALLS)).map(Into::into)),
+            llm_calls: counts(MODEL_CALL).into(),
+            tool_calls: (span.kind.is_tool_call() && !span.reused).into(),
+            iterations: (span.kind == Kind::Iteration).into(),
+            errors: counts(ERROR).into(),
+            unpriced: (was_billed && span.cost_usd.is_none() && span.credits.is_none()).into(),
+            simulated: (counts(COST) && span.simulated).into(),
+            unfolded: (!span.folded).into(),
+        }
+    }
+
+    pub fn add(&mut self, other: &Self, sign: i64) {
+        self.input_tokens.add(other.input_tokens, sign);
+        self.output_tokens.add(other.output_tokens, sign);
+        self.cost.add(other.cost, sign);
+        self.credits.add(other.credits, sign);
+        self.api_calls.add(other.api_calls, sign);
+        self.llm_calls += other.llm_calls * sign;
+        self.tool_calls += other.tool_calls * sign;
+        self.iterations += other.iterations * sign;
+        self.errors += other.errors * sign;
+        self.unpriced += other.unpriced * sign;
+        self.simulated += other.simulated * sign;
+        self.unfolded += other.unfolded * sign;
+    }
+
+    /// As reported, else one for each model call and tool call.
+    pub fn api_calls(&self) -> u64 {
+        self.api_calls.count().unwrap_or((self.llm_calls + self.tool_calls) as u64)
+    }
+}
+
+fn measures(span: &Span) -> u8 {
+    let bit = |has: bool, measure: u8| if has { measure } else { 0 };
+    let billed = bit(span.usage.is_some(), TOKENS)
+        | bit(span.cost_usd.is_some(), COST)
+        | bit(span.credits.is_some(), CREDITS)
+        | bit(span.api_calls.is_some(), API_CALLS)
+        | bit(span.kind == Kind::Llm, MODEL_CALL);
+    bit(!span.reused, billed) | bit(span.status == Status::Error, ERROR)
+}
+
+/// A turn's spans by position, with the totals over them.
+#[derive(Clone, Debug)]
+pub struct Ledger<S> {
+    spans: Vec<S>,
+    positions: HashMap<String, usize>,
+    /// By position: the measures that some descendant has.
+    below: Vec<u8>,
+    /// The same for parents that have not arrived.
+    below_missing: HashMap<String, u8>,
+    totals: Share,
+}
+
+impl<S: AsRef<Span>> Ledger<S> {
+    pub fn new(spans: impl IntoIterator<Item = S>) -> Self {
+        let mut ledger = Self {
+            spans: Vec::new(),
+            positions: HashMap::new(),
+            below: Vec::new(),
+            below_missing: HashMap::new(),
+            totals: Share::default(),
+        };
+        for span in spans {
+            ledger.push(span);
+        }
+        ledger
+    }
+
+    pub fn spans(&self) -> &[S] {
+        &self.spans
+    }
+
+    pub fn span(&self, at: usize) -> &Span {
+        self.spans[at].as_ref()
+    }
+
+    pub fn position(&self, id: &str) -> Option<usize> {
+        self.positions.get(id).copied()
+    }
+
+    pub fn parent(&self, at: usize) -> Option<usize> {
+        self.position(self.span(at).parent_id.as_ref()?)
+    }
+
+    pub fn totals(&self) -> &Share {
+        &self.totals
+    }
+
+    pub fn share(&self, at: usize) -> Share {
+        Share::of(self.span(at), measures(self.span(at)) & !self.below[at])
+    }
+
+    pub fn push(&mut self, span: S) -> usize {
+        let at = self.spans.len();
+        self.positions.insert(span.as_ref().id.clone(), at);
+        self.below.push(self.below_missing.remove(&span.as_ref().id).unwrap_or(0));
+        self.spans.push(span);
+        self.enter(at);
+        at
+    }
+
+    pub fn replace(&mut self, at: usize, span: S) {
+        self.totals.add(&self.share(at), -1);
+        let old = std::mem::replace(&mut self.spans[at], span);
+        let (old, new) = (old.as_ref(), self.span(at));
+        // What ancestors were told cannot be taken back, so these rare changes start over.
+        if old.parent_id.is_some() && (old.parent_id != new.parent_id || measures(old) & !measures(new) != 0) {
+            *self = Self::new(std::mem::take(&mut self.spans));
+        } else {
+            self.enter(at);
+        }
+    }
+
+    fn enter(&mut self, start: usize) {
+        self.totals.add(&self.share(start), 1);
+        // In a cycle of parents, what came from below would be passed back to the span that has it.
+        let ancestors = || std::iter::successors(self.parent(start), |&at| self.parent(at)).take(LONGEST_CYCLE);
+        if self.below[start] != 0 && ancestors().any(|at| at == start) {
+            return;
+        }
+        let news = measures(self.span(start)) | self.below[start];
+        let mut at = start;
+        while let Some(parent_id) = self.span(at).parent_id.as_ref().filter(|_| news != 0) {
+            let Some(parent) = self.position(parent_id) else {
+                *self.below_missing.entry(parent_id.clone()).or_default() |= news;
+                return;
+            };
+            if parent == start || news & !self.below[parent] == 0 {
+                return;
+            }
+            self.totals.add(&self.share(parent), -1);
+            self.below[parent] |= news;
+            self.totals.add(&self.share(parent), 1);
+            at = parent;
+        }
+    }
+}

@@ -1,0 +1,52 @@
+//! Turns and their spans: how updates merge, and all that is derived from a whole turn.
+//!
+//! Invariant: the same updates give the same turn on the server and in the browser. So nothing here reads a
+//! clock or does I/O; times arrive as arguments.
+
+pub mod audit;
+pub mod chat;
+pub mod commands;
+pub mod compare;
+pub mod diff;
+mod event;
+mod filter;
+pub mod format;
+pub mod insights;
+pub mod ledger;
+pub mod links;
+pub mod markdown;
+mod merge;
+pub mod message;
+pub mod outline;
+mod pause;
+mod preview;
+pub mod shown;
+mod snapshot;
+mod span;
+pub mod stack_trace;
+pub mod stats;
+mod time;
+mod turn;
+mod turn_state;
+mod update;
+
+pub use event::{Arrival, Delta, Event};
+pub use filter::{Labels, Sort, TurnFilter};
+pub use merge::{Cost, Marks, Pricer};
+pub use pause::{Decision, GivenOutput, Pause, Verdict};
+pub use preview::{Preview, shorten, text_of};
+pub use snapshot::Snapshot;
+pub use span::{Image, Kind, Payload, Span, SpanDetail, Status, TeamRole, Usage};
+pub use time::Time;
+pub use turn::{Head, Origin, PlanTask, TaskStatus, Turn, TurnDetail, TurnPage};
+pub use turn_state::TurnState;
+pub use update::SpanUpdate;
+
+pub type Object = serde_json::Map<String, serde_json::Value>;
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+#[cfg(test)]
+mod tests;

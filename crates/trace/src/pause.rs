@@ -1,0 +1,82 @@
+//! A call that waits for a person, and what they decide.
+
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
+
+use crate::{Time, is_default};
+
+/// What a person can do about a paused call.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Pause {
+    /// A decision made here reaches the call. Otherwise only the agent's own program can answer it.
+    pub answerable: bool,
+    /// It can run with other arguments.
+    pub editable: bool,
+    /// The JSON Schema that edited arguments must fit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub schema: Option<Value>,
+    /// Whether a person can give the call's result, so that nothing runs.
+    pub output: GivenOutput,
+    /// The JSON Schema that a given result must fit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub output_schema: Option<Value>,
+    /// A result to start from, such as the one that an equal call had.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub suggested_output: Option<Value>,
+    /// Why it waits, where nobody asked for it to.
+    #[serde(skip_serializing_if = "is_default")]
+    pub reason: Option<String>,
+}
+
+/// What is assumed of a sender that says nothing about its pause.
+impl Default for Pause {
+    fn default() -> Self {
+        Self {
+            answerable: true,
+            editable: true,
+            schema: None,
+            output: GivenOutput::Refused,
+            output_schema: None,
+            suggested_output: None,
+            reason: None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum GivenOutput {
+    Refused,
+    Allowed,
+    /// There is nothing to run, so the call cannot be approved.
+    Required,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Approve,
+    Reject,
+    /// The person gives the result, and nothing runs.
+    Answer,
+}
+
+/// What a person chose for a paused tool call.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Decision {
+    pub decision: Verdict,
+    pub at: Time,
+    pub reason: Option<String>,
+    pub original_input: Option<Value>,
+    /// The edited arguments, if they were edited.
+    pub input: Option<Value>,
+    /// The result that an answer gave.
+    #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
+    pub output: Option<Value>,
+}
+
+/// Reads null as a value like any other, where serde would take it for a missing field.
+pub(crate) fn given<'de, D: Deserializer<'de>>(field: D) -> Result<Option<Value>, D::Error> {
+    Value::deserialize(field).map(Some)
+}

@@ -1,0 +1,183 @@
+//! One exchange with an agent, as lists, events and the API show it.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Span, Status, Time, is_default, stats::Stats};
+
+/// Who writes a turn. That decides what silence means, and what a person can do to it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Origin {
+    /// An agent or team that this server runs.
+    BuiltIn,
+    /// An agent elsewhere that this server drives.
+    Remote,
+    /// A sender that reports starts and beats while it works.
+    #[default]
+    Live,
+    /// A sender that reports only finished spans.
+    Batch,
+    File,
+}
+
+impl Origin {
+    pub fn is_own(self) -> bool {
+        matches!(self, Self::BuiltIn | Self::Remote)
+    }
+
+    /// How long its sender may say nothing while the turn is open. The server's own runs have a lease instead.
+    pub fn patience_ms(self) -> Option<f64> {
+        match self {
+            Self::BuiltIn | Self::Remote => None,
+            Self::Live => Some(5_000.0),
+            Self::Batch => Some(60_000.0),
+            Self::File => Some(0.0),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Turn {
+    pub id: String,
+    pub project: Option<String>,
+    pub environment: Option<String>,
+    pub conversation_id: Option<String>,
+    pub user_id: Option<String>,
+    pub origin: Origin,
+    /// The root span's name.
+    pub name: String,
+    pub status: Status,
+    pub stale: bool,
+    pub error_count: u64,
+    /// Why the turn failed or is incomplete.
+    pub error: Option<String>,
+    pub user_message: Option<String>,
+    pub final_text: Option<String>,
+    pub started_at: Time,
+    pub duration_ms: Option<f64>,
+    pub iterations: u64,
+    pub llm_calls: u64,
+    pub agents: Vec<String>,
+    pub input_tokens: Option<u64>,
+    pub output_tokens: Option<u64>,
+    pub cost_usd: Option<f64>,
+    pub cost_incomplete: bool,
+    pub credits: Option<f64>,
+    pub api_calls: Option<u64>,
+    pub span_count: usize,
+    pub revision: u32,
+    /// The event type, when a trigger started the turn.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trigger: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub forked_from: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub simulated: bool,
+    /// One of the two texts is cut short here.
+    #[serde(skip_serializing_if = "is_default")]
+    pub shortened: bool,
+    /// In search results: the text around the match.
+    #[serde(rename = "match", skip_serializing_if = "Option::is_none")]
+    pub snippet: Option<String>,
+}
+
+impl Turn {
+    pub fn title(&self) -> &str {
+        let name = Some(self.name.as_str()).filter(|name| !name.is_empty());
+        self.user_message.as_deref().or(name).or(self.agents.first().map(String::as_str)).unwrap_or(&self.id)
+    }
+}
+
+/// What a turn holds beyond its spans.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Head {
+    pub id: String,
+    pub project: Option<String>,
+    pub environment: Option<String>,
+    pub conversation_id: Option<String>,
+    pub user_id: Option<String>,
+    pub origin: Origin,
+    pub forked_from: Option<String>,
+    pub revision: u32,
+    /// When its sender was last heard, once it has been silent too long.
+    pub silent_since: Option<Time>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct TurnPage {
+    pub turns: Vec<Turn>,
+    pub next_cursor: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TaskStatus {
+    Running,
+    Done,
+    Failed,
+    Skipped,
+    #[default]
+    #[serde(other)]
+    Pending,
+}
+
+/// A plan span's output is a list of these.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct PlanTask {
+    pub task: String,
+    pub worker: String,
+    pub expected_outcome: String,
+    pub status: TaskStatus,
+    #[serde(skip_serializing_if = "is_default")]
+    pub attempts: u32,
+}
+
+impl PlanTask {
+    /// How the task stands once its turn has ended, perhaps by being stopped.
+    pub fn settle(&mut self) {
+        self.status = match self.status {
+            TaskStatus::Running => TaskStatus::Failed,
+            TaskStatus::Pending => TaskStatus::Skipped,
+            settled => settled,
+        };
+    }
+}
+
+/// On the wire the turn's own fields stand beside the others; see [`TurnDetail::to_json`].
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct TurnDetail {
+    #[serde(skip)]
+    pub turn: Turn,
+    pub spans: Vec<Arc<Span>>,
+    pub stats: Stats,
+    pub plan: Option<Vec<PlanTask>>,
+    /// Ids of the turns forked from this one.
+    pub forks: Vec<String>,
+}
+
+impl TurnDetail {
+    pub fn to_json(&self) -> serde_json::Result<Vec<u8>> {
+        joined_json(&self.turn, self)
+    }
+
+    pub fn from_json(json: &str) -> serde_json::Result<Self> {
+        Ok(Self { turn: serde_json::from_str(json)?, ..serde_json::from_str(json)? })
+    }
+}
+
+/// Two structs as one JSON object. Reading them back with serde's `flatten` would lose numbers' digits.
+pub(super) fn joined_json(first: &impl Serialize, second: &impl Serialize) -> serde_json::Result<Vec<u8>> {
+    #[derive(Serialize)]
+    struct Joined<A, B> {
+        #[serde(flatten)]
+        first: A,
+        #[serde(flatten)]
+        second: B,
+    }
+    serde_json::to_vec(&Joined { first, second })
+}

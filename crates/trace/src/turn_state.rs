@@ -1,0 +1,342 @@
+//! A turn while it is being written: takes updates, and says how the turn and its spans now stand.
+//!
+//! Invariant: staleness and inherited pauses are derived when shown and never stored in a span, so a later
+//! update undoes them.
+
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet, HashSet},
+    sync::{Arc, OnceLock},
+};
+
+use crate::{
+    Head, Kind, Marks, Origin, Payload, Pricer, Span, SpanUpdate, Status, Time, Turn,
+    ledger::Ledger,
+    merge::{merge, new_span},
+    shorten,
+};
+
+const STALE: &str = "No update for 5 seconds: the sender went silent.";
+const UNFINISHED: &str = "The trace stops before this step ended.";
+const ROOTLESS: &str = "The root span never arrived.";
+const NEAREST_ANCESTORS: usize = 16;
+const LONGEST_LABEL: usize = 256;
+
+/// Higher is better; `None` is no candidate.
+type Rank<'a> = Option<(u8, i64, Reverse<&'a str>)>;
+
+fn root_rank(span: &Span) -> Rank<'_> {
+    span.may_be_root().then(|| (span.root.into(), -span.started_at.micros(), Reverse(span.id.as_str())))
+}
+
+fn start_rank(span: &Span) -> Rank<'_> {
+    Some((0, -span.started_at.micros(), Reverse(&span.id)))
+}
+
+fn end_rank(span: &Span) -> Rank<'_> {
+    Some((0, span.ended_at.unwrap_or(span.started_at).micros(), Reverse(&span.id)))
+}
+
+/// The user's message is the root's text input, else that of the first agent or model call.
+fn message_rank(span: &Span) -> Rank<'_> {
+    let speaks = span.may_be_root() || matches!(span.kind, Kind::Handler | Kind::Agent | Kind::Llm);
+    span.input_preview.as_ref().filter(|input| speaks && input.is_prose())?;
+    Some((u8::from(span.may_be_root()) + u8::from(span.root), -span.started_at.micros(), Reverse(&span.id)))
+}
+
+/// The answer is the root's text output, else the last message, else the last reply of an agent or model.
+fn answer_rank(span: &Span) -> Rank<'_> {
+    span.output_preview.as_ref().filter(|output| output.is_prose())?;
+    let tier = match span.kind {
+        _ if span.may_be_root() => 2 + u8::from(span.root),
+        Kind::Message => 1,
+        Kind::Handler | Kind::Agent | Kind::Llm => 0,
+        _ => return None,
+    };
+    end_rank(span).map(|(_, end, id)| (tier, end, id))
+}
+
+const RANKS: [fn(&Span) -> Rank<'_>; 5] = [root_rank, start_rank, end_rank, message_rank, answer_rank];
+
+#[derive(Clone, Copy)]
+enum Pick {
+    Root,
+    First,
+    Last,
+    Message,
+    Answer,
+}
+
+#[derive(Clone, Debug)]
+pub struct TurnState {
+    pub head: Head,
+    ledger: Ledger<Arc<Span>>,
+    marks: Vec<Marks>,
+    /// The best span under each of [`RANKS`].
+    picks: [Option<usize>; 5],
+    running: BTreeSet<usize>,
+    paused: BTreeSet<usize>,
+    /// Running spans with a paused one below them. Worked out when asked, so once for a batch of updates.
+    waiting: OnceLock<HashSet<usize>>,
+    /// Each agent's first span.
+    agents: BTreeMap<String, usize>,
+}
+
+impl TurnState {
+    /// Spans keep the positions they are given in, and new ones follow.
+    pub fn new(head: Head, spans: impl IntoIterator<Item = (Span, Marks)>) -> Self {
+        let mut state = Self {
+            head,
+            ledger: Ledger::new([]),
+            marks: Vec::new(),
+            picks: [None; 5],
+            running: BTreeSet::new(),
+            paused: BTreeSet::new(),
+            waiting: OnceLock::new(),
+            agents: BTreeMap::new(),
+        };
+        for (span, marks) in spans {
+            state.marks.push(marks);
+            let at = state.ledger.push(Arc::new(span));
+            state.note(at, None);
+        }
+        state
+    }
+
+    pub fn span_count(&self) -> usize {
+        self.marks.len()
+    }
+
+    pub fn position(&self, id: &str) -> Option<usize> {
+        self.ledger.position(id)
+    }
+
+    pub fn stored(&self, at: usize) -> (&Span, Marks) {
+        (self.ledger.span(at), self.marks[at])
+    }
+
+    /// Whether the span is a team member or one of its steps.
+    pub fn is_in_member(&self, at: usize) -> bool {
+        let ancestry = std::iter::successors(Some(at), |&at| self.ledger.parent(at));
+        ancestry.take(NEAREST_ANCESTORS).any(|at| self.ledger.span(at).is_member())
+    }
+
+    pub fn unfinished(&self) -> impl Iterator<Item = usize> {
+        self.running.iter().chain(&self.paused).copied()
+    }
+
+    pub fn has_paused(&self) -> bool {
+        !self.paused.is_empty()
+    }
+
+    /// Whether more is expected from the sender without anyone stepping in.
+    pub fn is_open(&self) -> bool {
+        self.running.len() > self.waiting().len() || self.root().is_none() && !self.has_paused()
+    }
+
+    /// A trace made of plumbing alone, such as a health check, is not listed as a turn.
+    pub fn is_listed(&self) -> bool {
+        self.ledger.totals().unfolded > 0
+    }
+
+    pub fn root(&self) -> Option<usize> {
+        self.picks[Pick::Root as usize]
+    }
+
+    /// Positions of the spans that hold the user's message and the answer.
+    pub fn text_spans(&self) -> (Option<usize>, Option<usize>) {
+        (self.picks[Pick::Message as usize], self.picks[Pick::Answer as usize])
+    }
+
+    fn picked(&self, pick: Pick) -> Option<&Span> {
+        self.picks[pick as usize].map(|at| self.ledger.span(at))
+    }
+
+    /// Merges an update into the span and its `payload`. Returns the span's position if anything changed.
+    pub fn apply(
+        &mut self,
+        mut update: SpanUpdate,
+        payload: &mut Payload,
+        arrival: Time,
+        pricer: Pricer<'_>,
+    ) -> Option<usize> {
+        let known = self.position(&update.id);
+        let old = known.map(|at| self.ledger.spans()[at].clone());
+        let mut span = old.as_deref().cloned().unwrap_or_else(|| new_span(&update, arrival));
+        let mut marks = known.map(|at| self.marks[at]).unwrap_or_default();
+        let from_root = update.root == Some(true) || update.parent_id.is_none() && span.may_be_root();
+        self.take_labels(&mut update, from_root);
+
+        let payload_changed = merge(&mut span, &mut marks, payload, update, arrival, pricer);
+        if known.is_some_and(|at| !payload_changed && marks == self.marks[at] && span == *self.ledger.span(at)) {
+            return None;
+        }
+        span.revision = self.head.revision + 1;
+        let at = match known {
+            Some(at) => {
+                self.ledger.replace(at, Arc::new(span));
+                self.marks[at] = marks;
+                at
+            }
+            None => {
+                self.marks.push(marks);
+                self.ledger.push(Arc::new(span))
+            }
+        };
+        self.note(at, old.as_deref());
+        self.waiting.take();
+        Some(at)
+    }
+
+    /// The root has the last word on these; other spans only fill them in.
+    fn take_labels(&mut self, update: &mut SpanUpdate, from_root: bool) {
+        let head = &mut self.head;
+        for (slot, given) in [
+            (&mut head.project, update.project.take()),
+            (&mut head.environment, update.environment.take()),
+            (&mut head.conversation_id, update.conversation_id.take()),
+            (&mut head.user_id, update.user_id.take()),
+            (&mut head.forked_from, update.forked_from.take()),
+        ] {
+            if let Some(label) = given.filter(|label| !label.is_empty() && (from_root || slot.is_none())) {
+                *slot = Some(shorten(&label, LONGEST_LABEL).replace('\0', " "));
+            }
+        }
+    }
+
+    fn note(&mut self, at: usize, old: Option<&Span>) {
+        let ledger = &self.ledger;
+        let span = ledger.span(at);
+        for (pick, rank) in self.picks.iter_mut().zip(RANKS) {
+            if *pick == Some(at) && old.is_some_and(|old| rank(old) > rank(span)) {
+                let ranked = (0..ledger.spans().len()).filter_map(|at| Some((rank(ledger.span(at))?, at)));
+                *pick = ranked.max().map(|(_, at)| at);
+            } else if rank(span) > pick.and_then(|best| rank(ledger.span(best))) {
+                *pick = Some(at);
+            }
+        }
+        for (set, status) in [(&mut self.running, Status::Running), (&mut self.paused, Status::Paused)] {
+            if span.status == status {
+                set.insert(at)
+            } else {
+                set.remove(&at)
+            };
+        }
+
+        let led_its_agent = old.and_then(|old| self.agents.get(old.agent.as_ref()?)) == Some(&at);
+        let recount =
+            led_its_agent && old.is_some_and(|old| old.agent != span.agent || old.started_at < span.started_at);
+        if recount {
+            self.agents.clear();
+        }
+        for at in if recount { 0..ledger.spans().len() } else { at..at + 1 } {
+            let span = ledger.span(at);
+            if let Some(agent) = &span.agent
+                && self.agents.get(agent).is_none_or(|&first| span.order() < ledger.span(first).order())
+            {
+                self.agents.insert(agent.clone(), at);
+            }
+        }
+    }
+
+    fn waiting(&self) -> &HashSet<usize> {
+        self.waiting.get_or_init(|| {
+            let mut above = HashSet::new();
+            for &paused in &self.paused {
+                let mut at = paused;
+                while let Some(parent) = self.ledger.parent(at).filter(|&parent| above.insert(parent)) {
+                    at = parent;
+                }
+            }
+            above.retain(|at| self.running.contains(at));
+            above
+        })
+    }
+
+    /// The span as readers see it.
+    pub fn shown(&self, at: usize) -> Arc<Span> {
+        let stored = &self.ledger.spans()[at];
+        if stored.status.is_finished() {
+            return stored.clone();
+        }
+        let mut span = Span { revision: self.head.revision, ..Span::clone(stored) };
+        if self.waiting().contains(&at) {
+            span.status = Status::Paused;
+        } else if let Some(last_heard) = self.head.silent_since.filter(|_| span.status == Status::Running) {
+            span.stale = self.head.origin == Origin::Live;
+            span.status = if span.stale { Status::Error } else { Status::Incomplete };
+            span.error_preview = Some(if span.stale { STALE } else { UNFINISHED }.into());
+            span.ended_at = Some(if span.stale { last_heard } else { self.last_moment() }.max(span.started_at));
+        }
+        Arc::new(span)
+    }
+
+    /// Every span as readers see it, in start order.
+    pub fn shown_spans(&self) -> Vec<Arc<Span>> {
+        let mut spans: Vec<_> = (0..self.span_count()).map(|at| self.shown(at)).collect();
+        spans.sort_by(|a, b| a.order().cmp(&b.order()));
+        spans
+    }
+
+    fn last_moment(&self) -> Time {
+        self.picked(Pick::Last).map(|span| span.ended_at.unwrap_or(span.started_at)).unwrap_or_default()
+    }
+
+    pub fn turn(&self) -> Turn {
+        let (head, totals) = (&self.head, self.ledger.totals());
+        let root = self.root().map(|at| self.shown(at));
+        let root = root.as_deref();
+        let first = self.picked(Pick::First);
+        let started_at = root.or(first).map(|span| span.started_at).unwrap_or_default();
+        let (status, error, duration_ms) = match root {
+            Some(root) => (root.status, root.error_preview.clone(), root.duration_ms()),
+            None if self.has_paused() => (Status::Paused, None, None),
+            None if head.silent_since.is_none() => (Status::Running, None, None),
+            None => (Status::Incomplete, Some(ROOTLESS.into()), Some(self.last_moment().ms_since(started_at))),
+        };
+        let stale = root.is_some_and(|root| root.stale);
+        let trigger = root.filter(|root| root.kind == Kind::Trigger).map(|root| root.note.clone().unwrap_or_default());
+        let message = self.picked(Pick::Message).filter(|_| trigger.is_none()).and_then(|s| s.input_preview.as_ref());
+        let answer = self.picked(Pick::Answer).filter(|span| status.is_finished() || span.may_be_root());
+        let is_members = self.picks[Pick::Answer as usize].is_some_and(|at| self.is_in_member(at));
+        let answer = answer.filter(|_| !is_members).and_then(|span| span.output_preview.as_ref());
+        let mut agents: Vec<_> = self.agents.iter().collect();
+        agents.sort_by_key(|&(_, &first)| self.ledger.span(first).order());
+        let root_paid_for_all = self.root().is_some_and(|at| self.ledger.share(at).cost.money().is_some());
+        let derives_iterations = totals.iterations == 0 && head.origin != Origin::BuiltIn;
+        Turn {
+            id: head.id.clone(),
+            project: head.project.clone(),
+            environment: head.environment.clone(),
+            conversation_id: head.conversation_id.clone(),
+            user_id: head.user_id.clone(),
+            origin: head.origin,
+            name: root.or(first).map(|span| span.name.clone()).unwrap_or_default(),
+            status,
+            stale,
+            error_count: totals.errors.max(stale.into()) as u64,
+            error,
+            user_message: message.map(|text| text.with_ellipsis()),
+            final_text: answer.map(|text| text.with_ellipsis()),
+            started_at,
+            duration_ms,
+            iterations: if derives_iterations { totals.llm_calls } else { totals.iterations } as u64,
+            llm_calls: totals.llm_calls as u64,
+            agents: agents.into_iter().map(|(name, _)| name.clone()).collect(),
+            input_tokens: totals.input_tokens.count(),
+            output_tokens: totals.output_tokens.count(),
+            cost_usd: totals.cost.money(),
+            cost_incomplete: totals.unpriced > 0 && !root_paid_for_all,
+            // A run's own bill covers work that its steps do not list.
+            credits: root.and_then(|root| root.credits).or(totals.credits.money()),
+            api_calls: root.and_then(|root| root.api_calls).map(u64::from).or(Some(totals.api_calls())),
+            span_count: self.span_count(),
+            revision: head.revision,
+            trigger,
+            forked_from: head.forked_from.clone(),
+            simulated: totals.simulated > 0,
+            shortened: [message, answer].into_iter().flatten().any(|text| text.is_cut()),
+            snippet: None,
+        }
+    }
+}
