@@ -1,0 +1,15 @@
+"""The requests of a conversation fit the types in the provider's own Python package."""
+
+from support.providers.desk import FOLLOW_UP, MODELS, assert_answered
+from support.providers.sdk_types import type_errors
+
+
+def test_a_conversation_with_tools_thinking_and_settings(desk, stand_in, api):
+    desk.use(MODELS[api], 'settings = { max_output_tokens = 4000, reasoning_effort = "low" }')
+    assert_answered(desk.send())
+    assert_answered(desk.send(FOLLOW_UP))
+
+    assert len(stand_in.requests) == 4
+    for request in stand_in.requests:
+        errors = type_errors(request)
+        assert errors is None, errors
