@@ -1,4 +1,7 @@
-"""Every store that a release has written must still open whole. Never replace one to make this pass."""
+"""Every store that a release has written must still open whole. Never replace one to make this pass.
+
+These stores hold the demo agents' runs. tests/upgrade covers configured agents, PostgreSQL, exports and saved tests.
+"""
 
 import gzip
 import json
