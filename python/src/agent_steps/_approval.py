@@ -4,7 +4,6 @@ import asyncio
 import functools
 import inspect
 import secrets
-import sys
 import threading
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import Future
@@ -18,6 +17,7 @@ from ._decision import Rejected, poll, register
 from ._json import plain, timestamp
 from ._masks import unmask
 from ._native import forwarder
+from ._position import position
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -96,7 +96,7 @@ class _Call:
         self._arguments = arguments
         self._options = options
         self._client = Client.configured(options.url, options.token, ingest_only=False)
-        self._turn_id, self._parent_id = _position()
+        self._turn_id, self._parent_id = position()
         self._id = secrets.token_hex(8)
         self._registered = False
         self._abandoned = threading.Event()
@@ -109,7 +109,7 @@ class _Call:
         try:
             decision = poll(self._client, self._turn_id, self._id, options.timeout, options.reconnect, self._abandoned)
         except BaseException as error:
-            # A pause never goes stale, so one that nobody waits on must be ended.
+            # Left alone, the pause would go stale, and its card would not say why.
             self._end("cancelled", error=str(error) or type(error).__name__)
             raise
         if not decision.approved:
@@ -176,11 +176,3 @@ class _Call:
 
 def _describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {plain(error)}".removesuffix(": ")
-
-
-def _position() -> tuple[str, str | None]:
-    """The turn and parent of a new span: the current OpenTelemetry span, else a turn of its own."""
-    trace = sys.modules.get("opentelemetry.trace")  # If nothing imported it, no span is active.
-    if trace and (context := trace.get_current_span().get_span_context()).is_valid:
-        return f"{context.trace_id:032x}", f"{context.span_id:016x}"
-    return secrets.token_hex(16), None
