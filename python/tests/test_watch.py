@@ -153,3 +153,12 @@ def test_flush_at_exit_is_bounded(recorder, run_python, hanging):
     run_python("from agent_steps import watch; list(watch([{'event': 'RunCompleted', 'run_id': 'r1'}]))")
     assert time.monotonic() - began < 8
     assert len(recorder.logs()) == (0 if hanging else 1)
+
+
+@pytest.mark.parametrize("pause", ["StepPaused", "StepOutputReview", "StepError"])
+def test_a_workflow_that_paused_at_a_step_is_posted_with_its_first_half(recorder, pause):
+    list(watch([event("WorkflowStarted"), event(pause)]))
+    final_log(recorder, pause)
+    list(watch([event("WorkflowCompleted")]))
+    names = [record["event_type"] for record in final_log(recorder, "WorkflowCompleted")]
+    assert names == ["WorkflowStarted", pause, "WorkflowCompleted"]

@@ -11,6 +11,8 @@ TEXT_FIELDS = ("content", "reasoning_content")
 # These differ between the deltas of one text.
 INCIDENTAL_FIELDS = {"created_at", "event_index", "model_provider_data"}
 ENDINGS = tuple(scope + end for scope in ("Run", "Workflow") for end in ("Completed", "Error", "Cancelled", "Paused"))
+# Outside AgentOS, a workflow that pauses ends its stream with one of these, and sends no WorkflowPaused.
+STEP_PAUSES = {"StepPaused", "StepExecutorPaused", "StepOutputReview", "RouterPaused", "ConditionPaused", "StepError"}
 
 Event = dict[str, Any]
 
@@ -45,14 +47,14 @@ class EventLog:
         name, run_id = event["event"], event.get("run_id") or ""
         parent = event.get("workflow_run_id") or event.get("parent_run_id")
         top_level = not parent or parent == run_id
-        ending = top_level and name.endswith(ENDINGS)
+        ending = top_level and (name.endswith(ENDINGS) or name in STEP_PAUSES)
         if self.size > MAX_BYTES and not ending:
             return False
         if run_id:
             self.run_ids.add(run_id)
             self.turn_id = run_id if top_level else self.turn_id or parent
         if ending:
-            self.paused = name.endswith("Paused")
+            self.paused = name.endswith("Paused") or name in STEP_PAUSES
 
         text = self._texts.get(run_id)
         if text and text.continues_with(event):
