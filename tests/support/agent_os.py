@@ -10,16 +10,16 @@ from .process import ROOT, Process, clean_env, free_port
 
 
 class AgentOS:
-    """Serves the agent `support` and the team `helpdesk`. The peer's README lists the messages they know."""
+    """By default, serves the agent `support` and the team `helpdesk`. The peer's README lists what they know."""
 
-    def __init__(self, directory: Path, env: Mapping[str, str] | None = None) -> None:
+    def __init__(self, directory: Path, env: Mapping[str, str] | None = None, program: str = "agent_os.py") -> None:
         port = free_port()
         self.url = f"http://127.0.0.1:{port}"
         self.agent_url = f"{self.url}/agents/support"
         self.team_url = f"{self.url}/teams/helpdesk"
         self.ag_ui_url = f"{self.url}/agui"
         self.team_ag_ui_url = f"{self.url}/team/agui"
-        command = [sys.executable, ROOT / "tests/peers/agno/agent_os.py", str(port)]
+        command = [sys.executable, ROOT / "tests/peers/agno" / program, str(port)]
         self.process = Process(command, directory, clean_env(directory, env), directory / "agent_os.log")
         with httpx.Client(trust_env=False) as client:
             self.process.wait_ready(lambda: self._healthy(client), timeout=100)
