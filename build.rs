@@ -33,7 +33,9 @@ mod bundle {
         }
         let mut assets = files(&root.join("public"), "")?;
         assets.push(("app.css".into(), files(&root.join("style"), "")?.into_iter().flat_map(|(_, css)| css).collect()));
-        if is_release || cfg!(feature = "bundle") {
+        // `cargo leptos` builds the bundle itself.
+        println!("cargo::rerun-if-env-changed=LEPTOS_OUTPUT_NAME");
+        if (is_release || cfg!(feature = "bundle")) && env::var_os("LEPTOS_OUTPUT_NAME").is_none() {
             let wasm = build_wasm(&root, &out, is_release)?;
             assets.extend(bind(&wasm, &out.join("pkg"), is_release)?);
         }

@@ -1,101 +1,178 @@
-//! Server functions: what only the pages need. They call what the API calls, and are not a public interface.
+//! Server functions: how the pages start and steer an agent. They call what the API calls, and are not a public interface.
 
-use leptos::{prelude::*, server_fn::codec::Json};
+use leptos::{
+    prelude::*,
+    server_fn::codec::{Json, JsonEncoding},
+};
+use serde::{Deserialize, Serialize};
 use trace::{
     Arrival, Labels, PlanTask, Time, Turn,
-    commands::{Roster, SendMessage},
+    commands::{Decide, FireEvent, Fork, ForkOptions, ForkOrigin, Replay, Replayed, Roster, SendMessage},
     stats::Stats,
 };
 
-/// A refusal is an answer; the outer error is only for a request that did not get through.
 #[cfg(feature = "ssr")]
-type Answer<T> = Result<Result<T, String>, ServerFnError>;
+use crate::{
+    agent::{Agents, OWN_PROJECT},
+    debug, evals,
+    live::now,
+    pause::breakpoints,
+    refusal::Refusal,
+};
 
-#[cfg(feature = "ssr")]
-mod server {
-    pub use std::{collections::HashSet, sync::Arc};
+/// Why a request of the page's came to nothing. Its text is a sentence to show.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+pub enum CallError {
+    #[error("You are signed out.")]
+    SignedOut,
+    #[error("The server cannot be reached. Check that agent-steps is running, then try again.")]
+    Unreachable,
+    #[error("{}", sentence(.0))]
+    Refused(String),
+    #[error("The server's answer could not be read ({0}). Reload the page.")]
+    Unreadable(String),
+}
 
-    use leptos::prelude::*;
-    pub use trace::TurnFilter;
+fn sentence(text: &str) -> String {
+    let mut chars = text.trim().chars();
+    let first: String = chars.next().into_iter().flat_map(char::to_uppercase).collect();
+    format!("{first}{}{}", chars.as_str(), if text.trim().ends_with(['.', '?']) { "" } else { "." })
+}
 
-    use crate::{agent::Agents, live::Live};
-    pub use crate::{
-        agent::{OWN_PROJECT, Refusal},
-        live::now,
-    };
-
-    pub const HISTORY_TURNS: u32 = 1_000;
-
-    pub async fn answer<T, F: Future<Output = Result<T, Refusal>>>(
-        work: impl FnOnce(Arc<Live>, Arc<Agents>) -> F,
-    ) -> super::Answer<T> {
-        let (live, agents) =
-            use_context().zip(use_context()).ok_or_else(|| ServerFnError::new("the server is not ready"))?;
-        Ok(work(live, agents).await.map_err(|refusal| refusal.to_string()))
+impl CallError {
+    pub fn of_status(status: u16, cause: String) -> Self {
+        if status == 401 { Self::SignedOut } else { Self::Refused(cause) }
     }
 }
+
+impl FromServerFnError for CallError {
+    type Encoder = JsonEncoding;
+
+    fn from_server_fn_error(error: ServerFnErrorErr) -> Self {
+        match error {
+            // A proxy answers with a page of its own while the server is down.
+            ServerFnErrorErr::Request(_) | ServerFnErrorErr::Deserialization(_) => Self::Unreachable,
+            other => Self::Unreadable(other.to_string()),
+        }
+    }
+}
+
 #[cfg(feature = "ssr")]
-use server::*;
+impl<E: Into<Refusal>> From<E> for CallError {
+    fn from(error: E) -> Self {
+        let refusal: Refusal = error.into();
+        if let Ok(status) = refusal.http_status().try_into() {
+            expect_context::<leptos_axum::ResponseOptions>().set_status(status);
+        }
+        Self::Refused(agents().live().rules().redactor.text(&refusal.to_string()).into_owned())
+    }
+}
+
+#[cfg(feature = "ssr")]
+fn agents() -> std::sync::Arc<Agents> {
+    expect_context()
+}
 
 #[server(name = StartTurn, prefix = "/ui", endpoint = "send_message", input = Json)]
-pub async fn send_message(
-    conversation_id: String,
-    message: SendMessage,
-) -> Result<Result<String, String>, ServerFnError> {
-    answer(|_, agents| async move { agents.send(&conversation_id, message).await }).await
+pub async fn send_message(conversation_id: String, message: SendMessage) -> Result<(), CallError> {
+    agents().send(&conversation_id, message).await?;
+    Ok(())
 }
 
+#[server(prefix = "/ui", endpoint = "fire", input = Json)]
+pub async fn fire(event: FireEvent) -> Result<(), CallError> {
+    agents().fire(event).await?;
+    Ok(())
+}
+
+#[server(prefix = "/ui", endpoint = "stop_turn", input = Json)]
+pub async fn stop_turn(turn_id: String) -> Result<(), CallError> {
+    Ok(agents().cancel(&turn_id).await?)
+}
+
+#[server(name = MakeDecision, prefix = "/ui", endpoint = "decide", input = Json)]
+pub async fn decide(turn_id: String, span_id: String, choice: Decide) -> Result<(), CallError> {
+    Ok(agents().decide(&turn_id, &span_id, choice).await?)
+}
+
+/// Returns the new turn.
+#[server(name = StartFork, prefix = "/ui", endpoint = "fork", input = Json)]
+pub async fn fork(turn_id: String, span_id: String, change: Fork) -> Result<Turn, CallError> {
+    let turn_id = debug::fork(&agents(), &turn_id, &span_id, change).await?;
+    Ok(agents().live().listed_turn(&turn_id).await?.ok_or_else(|| Refusal::no_turn(&turn_id))?)
+}
+
+#[server(name = GetForkOptions, prefix = "/ui", endpoint = "fork_options", input = Json)]
+pub async fn fork_options(turn_id: String, span_id: String) -> Result<ForkOptions, CallError> {
+    Ok(debug::fork_options(agents().live(), &turn_id, &span_id).await?)
+}
+
+#[server(name = GetForkOrigin, prefix = "/ui", endpoint = "fork_origin", input = Json)]
+pub async fn fork_origin(turn_id: String) -> Result<ForkOrigin, CallError> {
+    Ok(debug::fork_origin(agents().live(), &turn_id).await?)
+}
+
+#[server(name = StartReplay, prefix = "/ui", endpoint = "replay", input = Json)]
+pub async fn replay(turn_id: String, span_id: String, change: Replay) -> Result<Replayed, CallError> {
+    Ok(debug::replay(&agents().host, &turn_id, &span_id, change).await?)
+}
+
+/// Fails if the turn cannot be saved as a test. Otherwise it gives the reason, if any, why the test may not pass.
+#[server(prefix = "/ui", endpoint = "test_note", input = Json)]
+pub async fn test_note(turn_id: String) -> Result<Option<String>, CallError> {
+    Ok(evals::save(&agents().host, &turn_id).await?.note)
+}
+
+/// With the server's time.
 #[server(name = GetRoster, prefix = "/ui", endpoint = "roster", input = Json)]
-pub async fn roster() -> Result<Result<(Time, Roster), String>, ServerFnError> {
-    answer(|_, agents| async move { agents.roster().await.map(|roster| (now(), roster)) }).await
+pub async fn roster() -> Result<(Time, Roster), CallError> {
+    let roster = agents().host.roster().await?;
+    Ok((now(), roster))
 }
 
+/// With no conversation, for all of them. Returns the roster as it then stands.
 #[server(prefix = "/ui", endpoint = "set_breakpoint", input = Json)]
-pub async fn set_breakpoint(tool: String, is_set: bool) -> Result<Result<(), String>, ServerFnError> {
-    answer(|_, agents| async move { agents.set_breakpoint(tool, is_set).await }).await
+pub async fn set_breakpoint(tool: String, conversation_id: Option<String>, is_set: bool) -> Result<Roster, CallError> {
+    let change = if is_set { breakpoints::Change::Set } else { breakpoints::Change::Remove };
+    breakpoints::change(agents().live(), &tool, conversation_id.as_deref(), change).await?;
+    Ok(agents().host.roster().await?)
 }
-
-type Report = (Stats, Option<Vec<PlanTask>>);
 
 #[server(prefix = "/ui", endpoint = "turn_stats", input = Json)]
-pub async fn turn_stats(turn_id: String) -> Result<Result<Report, String>, ServerFnError> {
-    answer(|live, _| async move {
-        let detail = live.turn(&turn_id).await?.ok_or_else(|| Refusal::no_turn(&turn_id))?;
-        Ok((detail.stats, detail.plan))
-    })
-    .await
+pub async fn turn_stats(turn_id: String) -> Result<(Stats, Option<Vec<PlanTask>>), CallError> {
+    let detail = agents().live().turn(&turn_id).await?.ok_or_else(|| Refusal::no_turn(&turn_id))?;
+    Ok((detail.stats, detail.plan))
 }
 
 /// The latest turn of each recent conversation.
 #[server(prefix = "/ui", endpoint = "history", input = Json)]
-pub async fn history() -> Result<Result<Vec<Turn>, String>, ServerFnError> {
-    answer(|live, _| async move {
-        let (mut seen, mut latest) = (HashSet::new(), Vec::new());
-        // The server's own chats get places first, so that outside traffic cannot crowd them out.
-        for (project, places) in [(Some(OWN_PROJECT.into()), 30), (None, 50)] {
-            let filter = TurnFilter { project, limit: Some(HISTORY_TURNS), ..TurnFilter::default() };
-            let recent = live.turns(&filter).await?.turns.into_iter();
-            let firsts = recent.filter(|turn| turn.conversation_id.clone().is_some_and(|id| seen.insert(id)));
-            latest.extend(firsts.take(places - latest.len()));
-        }
-        latest.sort_by_key(|turn| std::cmp::Reverse(turn.started_at));
-        Ok(latest)
-    })
-    .await
+pub async fn history() -> Result<Vec<Turn>, CallError> {
+    const TURNS_LOOKED_AT: u32 = 1_000;
+    let mut seen = std::collections::HashSet::new();
+    let mut latest = Vec::new();
+    // The server's own chats get places first, so that outside traffic cannot crowd them out.
+    for (project, places) in [(Some(OWN_PROJECT.into()), 30), (None, 50)] {
+        let filter = trace::TurnFilter { project, limit: Some(TURNS_LOOKED_AT), ..Default::default() };
+        let recent = agents().live().turns(&filter).await?.turns.into_iter();
+        let firsts = recent.filter(|turn| turn.conversation_id.clone().is_some_and(|id| seen.insert(id)));
+        latest.extend(firsts.take(places - latest.len()));
+    }
+    latest.sort_by_key(|turn| std::cmp::Reverse(turn.started_at));
+    Ok(latest)
 }
 
 #[server(name = GetLabels, prefix = "/ui", endpoint = "labels", input = Json)]
-pub async fn labels() -> Result<Result<Labels, String>, ServerFnError> {
-    answer(|live, _| async move { Ok(live.labels().await?) }).await
+pub async fn labels() -> Result<Labels, CallError> {
+    Ok(agents().live().labels().await?)
 }
 
 #[server(prefix = "/ui", endpoint = "arrivals", input = Json)]
-pub async fn arrivals() -> Result<Result<Vec<Arrival>, String>, ServerFnError> {
-    answer(|live, _| async move { Ok(live.metrics.arrivals()) }).await
+pub async fn arrivals() -> Result<Vec<Arrival>, CallError> {
+    Ok(agents().live().metrics.arrivals())
 }
 
 /// The ids of the spans that hold this text, in start order.
 #[server(prefix = "/ui", endpoint = "find_in_turn", input = Json)]
-pub async fn find_in_turn(turn_id: String, text: String) -> Result<Result<Vec<String>, String>, ServerFnError> {
-    answer(|live, _| async move { Ok(live.find_in_turn(&turn_id, &text).await?) }).await
+pub async fn find_in_turn(turn_id: String, text: String) -> Result<Vec<String>, CallError> {
+    Ok(agents().live().find_in_turn(&turn_id, &text).await?)
 }

@@ -3,10 +3,18 @@
 
 mod agent;
 mod api;
+mod archive;
 mod calls;
 mod cli;
 mod config;
+mod debug;
+mod evals;
+mod http;
+mod journal;
 mod live;
+mod models;
+mod pause;
+mod refusal;
 mod store;
 
 /// Taking in spans is mostly small allocations, which the system allocator is slow at.

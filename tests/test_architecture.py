@@ -6,15 +6,24 @@ import pytest
 from support.rust_imports import cycles
 
 SRC = Path(__file__).parent.parent / "src"
+# Each module may use only some of those above it.
 MAY_USE = {
     "config": set(),
     "store": set(),
     "live": {"store"},
-    "agent": {"config", "store", "live"},
-    "calls": {"live", "agent"},
+    "refusal": {"store", "live"},
+    "http": {"config"},
+    "models": {"config", "http"},
+    "journal": {"config", "store", "live", "refusal"},
+    "pause": {"config", "store", "live", "refusal", "journal"},
+    "agent": {"config", "store", "live", "refusal", "http", "models", "journal", "pause"},
+    "debug": {"config", "live", "refusal", "journal", "pause", "agent"},
+    "evals": {"config", "live", "refusal", "journal", "agent"},
+    "archive": {"store", "live", "refusal", "journal"},
+    "calls": {"live", "refusal", "pause", "agent", "debug", "evals"},
     "ui": {"calls"},
-    "api": {"config", "store", "live", "agent"},
-    "cli": {"config", "store", "live", "agent", "api"},
+    "api": {"store", "live", "refusal", "pause", "agent", "debug", "evals", "archive", "calls"},
+    "cli": {"config", "store", "live", "http", "pause", "agent", "evals", "api"},
 }
 
 

@@ -7,16 +7,8 @@ import re
 from jsonschema import Draft202012Validator
 
 from support import call
-from support.process import ROOT
 from support.traces import FIXTURES, expected_turns, native, of_kind, otlp_request, otlp_span
 
-SPEC = json.loads((ROOT / "src/api/openapi.json").read_text())
-OPERATIONS = {
-    operation["operationId"]: (method, path, operation)
-    for path, item in SPEC["paths"].items()
-    for method, operation in item.items()
-    if method != "parameters"
-}
 CONFIG = """
 [agents.helper]
 model = "openai:gpt-4o-mini"
@@ -39,36 +31,33 @@ def closed(node, is_part=False):
     return {**copy, "unevaluatedProperties": False} if "$ref" in node and not is_part else copy
 
 
-COMPONENTS = closed(SPEC["components"])
-
-
-def validate(value, schema):
-    whole = {**closed(schema), "components": COMPONENTS}
-    Draft202012Validator({**whole, "unevaluatedProperties": False} if "properties" in schema else whole).validate(value)
-
-
-def resolved(node):
-    _, _, section, name = node.get("$ref", "///").split("/")
-    return SPEC["components"][section][name] if name else node
-
-
 class Api:
     """Calls operations by their ids, and checks each request and answer against the description."""
 
     def __init__(self, server):
         self.server, self.succeeded = server, set()
+        self.description = server.get("/api/v1/openapi.json")
+        self.components = closed(self.description["components"])
+        self.operations = {
+            operation["operationId"]: (method, path, operation)
+            for path, item in self.description["paths"].items()
+            for method, operation in item.items()
+        }
+
+    def validate(self, value, schema):
+        Draft202012Validator({**closed(schema), "components": self.components}).validate(value)
 
     def __call__(self, name, body=None, expect=200, **values):
-        method, path, operation = OPERATIONS[name]
+        method, path, operation = self.operations[name]
         query = {key: value for key, value in values.items() if f"{{{key}}}" not in path}
-        assert query.keys() <= {resolved(parameter)["name"] for parameter in operation.get("parameters", [])}
+        assert query.keys() <= {parameter["name"] for parameter in operation.get("parameters", [])}
         if isinstance(body, dict):
-            validate(body, operation["requestBody"]["content"]["application/json"]["schema"])
+            self.validate(body, operation["requestBody"]["content"]["application/json"]["schema"])
         content = {"content" if isinstance(body, bytes) else "json": body}
         response = self.server.http.request(method, path.format(**values), params=query, **content)
         assert response.status_code == expect, response.text
 
-        described = resolved(operation["responses"].get(str(expect), operation["responses"]["default"])).get("content")
+        described = operation["responses"].get(str(expect), operation["responses"]["default"]).get("content")
         if response.is_success:
             self.succeeded.add(name)
         if not described:
@@ -77,28 +66,20 @@ class Api:
         media_type = response.headers["Content-Type"].partition(";")[0]
         (schema,) = (it.get("schema") for pattern, it in described.items() if fnmatch.fnmatch(media_type, pattern))
         if schema:
-            validate(response.json(), schema)
+            self.validate(response.json(), schema)
             return response.json()
 
 
-def test_the_description_has_exactly_the_routers_routes():
-    source = (ROOT / "src/api/mod.rs").read_text()
-    routes = re.findall(r'\.route\(\s*"([^"]+)",(.*?)(?=\.route\(|\.merge\()', source, re.DOTALL)
-    served = {
-        (method, path) for path, rest in routes for method in re.findall(r"\b(get|post|put|patch|delete)\(", rest)
-    }
-    assert {(method, path) for method, path, _ in OPERATIONS.values()} == served
+def test_every_reference_leads_to_a_schema(server):
+    description = server.get("/api/v1/openapi.json")
+    named = set(re.findall(r'"#/components/schemas/([^"]+)"', json.dumps(description)))
+    assert named and named <= description["components"]["schemas"].keys()
 
 
-def test_the_description_has_every_filter():
-    source = (ROOT / "crates/trace/src/filter.rs").read_text()
-    # A field that serde skips cannot be given in a query.
-    fields = re.findall(r"(?<!#\[serde\(skip\)\]\n)^    pub (\w+): Option", source, re.MULTILINE)
-    assert {resolved(parameter)["name"] for parameter in OPERATIONS["listTurns"][2]["parameters"]} == set(fields)
-
-
-def test_the_server_serves_the_description(server):
-    assert server.get("/api/v1/openapi.json") == SPEC
+def test_only_the_parts_of_a_path_are_required_parameters(server):
+    for _, path, operation in Api(server).operations.values():
+        required = {parameter["name"] for parameter in operation.get("parameters", []) if parameter.get("required")}
+        assert required == set(re.findall(r"\{(\w+)\}", path)), path
 
 
 def test_real_answers_fit_their_schemas(start_server, model):
@@ -137,13 +118,16 @@ def test_real_answers_fit_their_schemas(start_server, model):
     assert api("roster")["breakpoints"] == ["refund"]
     api("removeBreakpoint", expect=204, tool="refund")
     api("deleteConversation", id="c")
+    api("deleteTurn", id="t")
+    api("sendSpans", {"spans": [native("theirs", "root", "tool", user_id="u")]})
+    api("deleteUser", id="u")
     api("turn", expect=404, id=turn["id"])
 
     api.server = start_server()
     events = api.server.events(conversation="demo")
     running = api("send", {"text": "Help me with order #123"}, id="demo")
     for event in events.until(lambda event: event.name == "delta"):
-        validate(event.data, {"$ref": f"#/components/schemas/{event.name.title()}"})
+        api.validate(event.data, {"$ref": f"#/components/schemas/{event.name.title()}"})
     api("cancel", id=running["id"])
     assert api("fire", {"type": "order.shipped", "payload": {}})["turns"]
-    assert OPERATIONS.keys() - api.succeeded == {"events", "signIn"}
+    assert api.operations.keys() - api.succeeded == {"events", "signIn"}

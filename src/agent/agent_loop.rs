@@ -1,186 +1,170 @@
 //! One agent's loop: ask the model, run the tools it calls, and go on until it answers or meets a limit.
 
-use std::time::Duration;
-
 use futures::future::join_all;
-use serde_json::{Value, json};
 use trace::{
-    Kind, SpanUpdate,
-    chat::{Message, ToolCall},
-    format,
+    Kind, SpanUpdate, format,
+    message::{Message, Request, Role},
 };
 
 use super::{
-    journal::ROOT,
-    model_step::{self, Ask},
-    run::{Run, Stop},
-    tool_step,
-    tools::{Outcome, Toolbox},
+    limits::within_time,
+    model_step::{self, Ask, Speaker},
+    place::Place,
+    run::{Run, Spend, Stop, settle},
+    tool_step::{self, Asked},
+    tools::{Toolbox, result_message},
 };
-use crate::config::{Agent, Limits, Runner};
+use crate::journal::{AgentRecipe, Limits, ModelCall, Outcome, Recipe, StepId};
 
 const REASONING: &str =
     "Use `think` to plan before you act, and `analyze` to check a result. Correct yourself when you were wrong.";
 const NO_RESULT: &str = "The turn was stopped before this call had a result.";
 
-/// Where in the turn a step's spans go.
-#[derive(Clone)]
-pub struct Place {
-    pub parent: String,
-    pub agent: String,
-    pub in_member: bool,
-}
-
-impl Place {
-    pub fn top(agent: &str) -> Self {
-        Self { parent: ROOT.into(), agent: agent.into(), in_member: false }
-    }
-
-    pub fn within(&self, parent: &str) -> Self {
-        Self { parent: parent.into(), ..self.clone() }
-    }
-
-    pub fn id(&self, name: &str) -> String {
-        if self.parent == ROOT { name.into() } else { format!("{}.{name}", self.parent) }
-    }
-
-    pub fn span(&self, run: &Run, name_in_id: &str, kind: Kind, name: &str) -> SpanUpdate {
-        run.span(&self.id(name_in_id), &self.parent, kind, name, &self.agent)
-    }
-}
-
-/// Time spent paused does not count: the clock starts again when a run resumes.
-pub async fn within_time<T>(
-    run: &Run,
-    place: &Place,
-    limits: Limits,
-    work: impl Future<Output = Result<T, Stop>>,
-) -> Result<T, Stop> {
-    let step = place.id("timeout");
-    let error =
-        format!("Stopped at the time limit of {} (`max_seconds`).", format::duration(Some(limits.seconds * 1e3)));
-    if run.recorded::<bool>(&step).is_none() {
-        match tokio::time::timeout(Duration::try_from_secs_f64(limits.seconds).unwrap_or(Duration::MAX), work).await {
-            Ok(outcome) => return outcome,
-            Err(_) => run.record(&step, &true, run.endings_within(&place.parent, &error)).await,
+/// Returns the agent's answer.
+pub async fn converse(run: &Run, place: &Place, agent: &AgentRecipe, history: Vec<Message>) -> Result<String, Stop> {
+    let work = async {
+        let toolbox = open_toolbox(run, place, agent).await?;
+        let mut conversation = Conversation { run, place, agent, toolbox, history, spend: Spend::default() };
+        for number in 1..=agent.limits.iterations {
+            if let Some(answer) = conversation.iterate(number).await? {
+                return Ok(answer);
+            }
         }
-    }
-    Err(Stop::Failed(error))
+        let limit = format::count(agent.limits.iterations.into(), "iteration");
+        Err(Stop::Failed(format!("Stopped at the limit of {limit} (`max_iterations`) with no answer.")))
+    };
+    within_time(run, &place.parent, agent.limits, work).await
 }
 
-pub fn check_cost(limits: Limits, spent_usd: f64) -> Result<(), Stop> {
-    match limits.cost_usd.filter(|&limit| spent_usd >= limit) {
-        Some(limit) => Err(Stop::Failed(format!(
-            "Stopped at the cost limit of ${limit} (`max_cost_usd`), having spent {}.",
-            format::usd(Some(spent_usd))
-        ))),
-        None => Ok(()),
-    }
-}
-
-pub async fn converse(run: &Run, place: &Place, agent: &Agent, messages: Vec<Value>) -> Result<String, Stop> {
-    within_time(run, place, agent.limits, iterate(run, place, agent, messages)).await
-}
-
-fn system_message(run: &Run, agent: &Agent) -> Option<Value> {
-    let state = agent.state.then(|| format!("The state, which `set_state` changes: {}", run.state().to_json()));
-    let parts = [Some(agent.instructions.clone()), agent.reasoning.then(|| REASONING.into()), state];
-    let text =
-        parts.into_iter().flatten().filter(|part| !part.is_empty()).reduce(|all, part| format!("{all}\n\n{part}"));
-    text.map(|text| json!({"role": "system", "content": text}))
-}
-
-async fn iterate(run: &Run, place: &Place, agent: &Agent, mut messages: Vec<Value>) -> Result<String, Stop> {
-    let (toolbox, problems) = Toolbox::open(&run.agents, &run.config, agent).await;
+/// A server whose tools cannot be listed gets a failed card, and the agent goes on without them.
+async fn open_toolbox(run: &Run, place: &Place, agent: &AgentRecipe) -> Result<Toolbox, Stop> {
+    let (toolbox, problems) = Toolbox::open(&run.host.connections, &run.config, agent).await;
     for (server, problem) in problems {
-        let span = place.span(run, &format!("mcp-{server}"), Kind::Tool, &server);
-        run.show(vec![span.clone(), run.ending(&span.id, Some(&problem))]).await;
+        let step = place.parent.child(&format!("mcp-{server}"));
+        run.show(vec![place.opening(run, &step, Kind::Tool, &server), run.ending(&step, Some(&problem))]).await?;
     }
-    let (tools, mut spent_usd) = (toolbox.definitions(), 0.0);
-    for number in 1..=agent.limits.iterations {
-        let iteration = place.span(run, &format!("i{number}"), Kind::Iteration, &format!("Iteration {number}"));
-        let (id, inside) = (iteration.id.clone(), place.within(&iteration.id));
-        run.show(vec![SpanUpdate { reused: run.reused(&id), ..iteration }]).await;
-        let end = |reason: &str, error: Option<&str>| {
-            run.show(vec![SpanUpdate { exit_reason: Some(reason.into()), ..run.ending(&id, error) }])
-        };
+    Ok(toolbox)
+}
 
-        let sent: Vec<Value> = system_message(run, agent).into_iter().chain(messages.iter().cloned()).collect();
-        let ask = Ask { model: &agent.model, messages: &sent, tools: &tools, speaks: true };
-        let reply = match model_step::call(run, &inside, ask).await {
+struct Conversation<'a> {
+    run: &'a Run,
+    place: &'a Place,
+    agent: &'a AgentRecipe,
+    toolbox: Toolbox,
+    history: Vec<Message>,
+    /// This agent's own, where the run's covers a whole team.
+    spend: Spend,
+}
+
+impl Conversation<'_> {
+    /// Returns the answer, if the model gave one.
+    async fn iterate(&mut self, number: u32) -> Result<Option<String>, Stop> {
+        let run = self.run;
+        let step = self.place.parent.child(&format!("i{number}"));
+        let opening = self.place.opening(run, &step, Kind::Iteration, &format!("Iteration {number}"));
+        run.show(vec![SpanUpdate { reused: Some(run.is_reused(&step)), ..opening }]).await?;
+
+        let inside = self.place.within(&step);
+        let reply = match self.ask_model(&inside).await {
             Err(Stop::Failed(error)) => {
-                end("errored", Some(&error)).await;
+                self.end_iteration(&step, "errored", Some(&error)).await?;
                 return Err(Stop::Failed(error));
             }
             other => other?,
         };
-        spent_usd += reply.cost_usd.filter(|_| run.reused(&inside.id("llm")).is_none()).unwrap_or(0.0);
-        if number == 1 && agent.limits.cost_usd.is_some() && reply.cost_usd.is_none() {
-            tracing::warn!(
-                "`max_cost_usd` cannot apply: {:?} reports no usage, or has no price under [prices]",
-                reply.model
-            );
+        let results = self.call_tools(&inside, &reply).await?;
+        if results.is_empty() {
+            self.end_iteration(&step, "message_sent", None).await?;
+            return Ok(Some(reply.message.text()));
         }
+        self.history.push(reply.message);
+        self.history.extend(results);
 
-        let calls = Message::read(&reply.message, "assistant").tool_calls;
-        let said = trace::chat::text(&reply.message);
-        let results = call_tools(run, &inside, &reply.message, &calls, &toolbox).await?;
-        messages.extend([reply.message].into_iter().chain(results));
-
-        if calls.is_empty() {
-            end("message_sent", None).await;
-            return Ok(said);
-        }
-        let team_limits = if let Runner::Team(team) = &run.request.runner { team.limits } else { agent.limits };
-        let team_spend = *run.spent_usd.lock();
-        let budget = check_cost(agent.limits, spent_usd).and_then(|()| check_cost(team_limits, team_spend));
-        end(if budget.is_ok() && number < agent.limits.iterations { "continued" } else { "tool_called" }, None).await;
-        budget?;
+        let budget = self.check_budgets(Spend::check);
+        let goes_on = budget.is_ok() && number < self.agent.limits.iterations;
+        self.end_iteration(&step, if goes_on { "continued" } else { "tool_called" }, None).await?;
+        budget.map(|()| None)
     }
-    let limit = format::count(agent.limits.iterations.into(), "iteration");
-    Err(Stop::Failed(format!("Stopped at the limit of {limit} (`max_iterations`) with no answer.")))
-}
 
-/// Returns a message for each call. The conversation remembers each result as it comes, so after a stop or a crash the model
-/// still knows what was done.
-async fn call_tools(
-    run: &Run,
-    place: &Place,
-    reply: &Value,
-    calls: &[ToolCall],
-    toolbox: &Toolbox,
-) -> Result<Vec<Value>, Stop> {
-    let state = &run.state();
-    let first_result = (!place.in_member).then(|| {
-        let history = &mut run.after.lock().history;
-        history.push(reply.clone());
-        history.extend(calls.iter().map(|call| Outcome::failed(NO_RESULT).to_message(&call.id)));
-        history.len() - calls.len()
-    });
-    if first_result.is_some() && !calls.is_empty() {
-        run.remember().await;
+    async fn end_iteration(&self, step: &StepId, reason: &str, error: Option<&str>) -> Result<(), Stop> {
+        self.run.show(vec![SpanUpdate { exit_reason: Some(reason.into()), ..self.run.ending(step, error) }]).await
     }
-    let steps = calls.iter().enumerate().map(|(index, call)| async move {
-        let outcome = tool_step::call(run, place, index, call, toolbox, state).await?;
-        let message = outcome.to_message(&call.id);
-        run.after.lock().state.apply(&outcome.state);
-        if let Some(first) = first_result {
-            run.after.lock().history[first + index] = message.clone();
-            run.remember().await;
-        }
-        Ok((outcome.state, message))
-    });
-    let outcomes = join_all(steps).await;
-    // Again in the order of the calls, so that the state does not depend on which was faster.
-    outcomes.iter().flatten().for_each(|(change, _)| run.after.lock().state.apply(change));
-    Ok(settle(outcomes)?.into_iter().map(|(_, message)| message).collect())
-}
 
-/// The results of work done in parallel. If any part was cancelled or waits, so does the whole.
-pub fn settle<T>(outcomes: Vec<Result<T, Stop>>) -> Result<Vec<T>, Stop> {
-    let stops = outcomes.iter().filter_map(|outcome| outcome.as_ref().err());
-    match stops.max_by_key(|stop| (matches!(stop, Stop::Cancelled), matches!(stop, Stop::Paused))) {
-        Some(stop) => Err(stop.clone()),
-        None => outcomes.into_iter().collect(),
+    fn check_budgets(&self, check: fn(&Spend, Limits) -> Result<(), Stop>) -> Result<(), Stop> {
+        check(&self.spend, self.agent.limits)?;
+        match &self.run.request.recipe {
+            Recipe::Team(team) => check(&self.run.state().spend, team.limits),
+            _ => Ok(()),
+        }
+    }
+
+    fn system_message(&self) -> Option<Message> {
+        let mut paragraphs = vec![self.agent.instructions.clone()];
+        if self.agent.reasoning {
+            paragraphs.push(REASONING.into());
+        }
+        if self.agent.state {
+            paragraphs
+                .push(format!("The state, which `set_state` changes: {}", self.run.state().after.state.to_json()));
+        }
+        paragraphs.retain(|paragraph| !paragraph.is_empty());
+        if paragraphs.is_empty() { None } else { Some(Message::new(Role::System, paragraphs.join("\n\n"))) }
+    }
+
+    async fn ask_model(&mut self, place: &Place) -> Result<ModelCall, Stop> {
+        let request = Request {
+            messages: self.system_message().into_iter().chain(self.history.iter().cloned()).collect(),
+            tools: self.toolbox.specs(),
+            settings: self.agent.settings.clone(),
+        };
+        let ask = Ask { model: &self.agent.model, request: &request, speaks_to: Speaker::User };
+        let reply = model_step::call(self.run, place, ask).await?;
+        if !self.run.is_reused(&place.parent.model_call()) {
+            self.spend.add(&reply);
+        }
+        if reply.message.calls().next().is_some() {
+            self.check_budgets(Spend::check_known)?;
+        }
+        Ok(reply)
+    }
+
+    /// Returns a message for each call. The conversation remembers each result as it comes, so after a stop or a crash
+    /// the model still knows what was done.
+    async fn call_tools(&self, place: &Place, reply: &ModelCall) -> Result<Vec<Message>, Stop> {
+        let run = self.run;
+        let state = &run.state().after.state.clone();
+        let first_result = if place.in_member { None } else { Some(self.remember_reply(&reply.message).await?) };
+        let steps = reply.message.calls().enumerate().map(|(index, call)| async move {
+            let asked = Asked { step: place.parent.tool_call(index), call, is_imported: reply.is_imported, state };
+            let outcome = tool_step::call(run, place, &self.toolbox, asked).await?;
+            let message = result_message(&outcome, &call.id);
+            run.state().after.state.apply(&outcome.state);
+            if let Some(first) = first_result {
+                run.state().after.history[first + index] = message.clone();
+                run.remember().await?;
+            }
+            Ok((outcome.state, message))
+        });
+        let outcomes = join_all(steps).await;
+        // Again in the order of the calls, so that the state does not depend on which was faster.
+        for (change, _) in outcomes.iter().flatten() {
+            run.state().after.state.apply(change);
+        }
+        Ok(settle(outcomes)?.into_iter().map(|(_, message)| message).collect())
+    }
+
+    /// Adds the reply to the conversation, with a stand-in for each result. Returns the position of the first of those.
+    async fn remember_reply(&self, reply: &Message) -> Result<usize, Stop> {
+        let first_result = {
+            let history = &mut self.run.state().after.history;
+            history.push(reply.clone());
+            let first_result = history.len();
+            history.extend(reply.calls().map(|call| result_message(&Outcome::failed(NO_RESULT), &call.id)));
+            first_result
+        };
+        if reply.calls().next().is_some() {
+            self.run.remember().await?;
+        }
+        Ok(first_result)
     }
 }

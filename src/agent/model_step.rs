@@ -1,232 +1,200 @@
-//! One model call as a step: streamed to readers, retried when the server is busy, and recorded.
+//! One model call as a step: streamed to readers, with each attempt visible, and recorded.
 
-use std::time::Duration;
+use std::time::Instant;
 
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
-use tokio::time::{Instant, timeout_at};
-use trace::{Kind, SpanUpdate, Status, Usage, chat, format};
+use futures::StreamExt;
+use serde_json::json;
+use trace::{Kind, SpanUpdate, Status, message::Request, shown};
 
 use super::{
-    agent_loop::Place,
     debug_log, demo,
-    journal::object,
-    models::{self, Failure, Reply},
-    run::{Run, Stop},
+    host::server_of,
+    place::Place,
+    run::{Run, Stop, Streamed},
 };
-use crate::config::Model;
+use crate::{
+    config::Model,
+    journal::{Entry, ModelCall, StepId},
+    live::{self, now},
+    models::{self, Progress},
+};
 
-const ATTEMPTS: u32 = 4;
-const FIRST_BACKOFF: Duration = Duration::from_millis(500);
-const LONGEST_WAIT: Duration = Duration::from_secs(60);
-/// Tokens are gathered for this long before readers are told.
-const COALESCE: Duration = Duration::from_millis(30);
+/// Whom a reply's text is for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Speaker {
+    User,
+    /// It is read by the code that asked, and gets no message card.
+    Program,
+}
 
 #[derive(Clone, Copy)]
 pub struct Ask<'a> {
     pub model: &'a Model,
-    pub messages: &'a [Value],
-    pub tools: &'a [Value],
-    /// Its text is a message to the user, rather than something for the program to read.
-    pub speaks: bool,
+    pub request: &'a Request,
+    pub speaks_to: Speaker,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct ModelRecord {
-    /// The attempt that ended the step.
-    pub attempt: u32,
-    /// Exactly what goes back to the model in the next request.
-    pub message: Value,
-    pub reasoning: String,
-    pub model: String,
-    pub usage: Option<Usage>,
-    pub cost_usd: Option<f64>,
-    pub is_demo: bool,
-    pub ttft_ms: Option<f64>,
-    pub finish_reason: Option<String>,
-    pub error: Option<String>,
+/// The model's thinking or its answer, each of which has a card.
+struct Text {
+    step: StepId,
+    kind: Kind,
+    name: &'static str,
+    content: String,
 }
 
-impl ModelRecord {
-    pub fn of(reply: Reply, model: &Model, live: &crate::live::Live) -> Self {
-        let (name, usage) = (reply.model.clone().unwrap_or_else(|| model.name().into()), reply.usage.normalized());
-        let (rules, is_demo) = (live.rules(), *model == Model::Demo);
-        // A server may answer under a name of its own, which nobody has priced.
-        let is_priced = |name: &str| usage.is_some_and(|usage| rules.prices.cost(name, &usage).is_some());
-        let name = if !is_priced(&name) && is_priced(model.name()) { model.name().into() } else { name };
-        let priced = usage
-            .and_then(|usage| if is_demo { Some(demo::RATE.cost(&usage)) } else { rules.prices.cost(&name, &usage) });
-        Self {
-            attempt: 1,
-            message: reply.message(),
-            model: name,
-            usage,
-            cost_usd: reply.cost_usd.or(priced.map(|cost| cost.input_usd + cost.output_usd)),
-            is_demo,
-            ttft_ms: reply.ttft_ms,
-            finish_reason: reply.finish_reason,
-            reasoning: reply.reasoning,
-            error: None,
-        }
-    }
-
-    pub fn output(&self) -> Value {
-        let mut output = self.message.clone();
-        if let Some(fields) = output.as_object_mut().filter(|_| !self.reasoning.is_empty()) {
-            fields.insert("reasoning".into(), self.reasoning.as_str().into());
-        }
-        output
-    }
-
-    /// Sets the model, its tokens and their cost. The price table is left to the way in.
-    pub fn bill(&self, update: SpanUpdate, live: &crate::live::Live) -> SpanUpdate {
-        let demo_cost = self.usage.filter(|_| self.is_demo).map(|usage| demo::RATE.cost(&usage));
-        let listed = self.usage.and_then(|usage| live.rules().prices.cost(&self.model, &usage));
-        SpanUpdate {
-            model: Some(self.model.clone()),
-            usage: self.usage,
-            cost_usd: self.cost_usd.filter(|&usd| listed.is_none_or(|cost| cost.input_usd + cost.output_usd != usd)),
-            input_cost_usd: demo_cost.map(|cost| cost.input_usd),
-            output_cost_usd: demo_cost.map(|cost| cost.output_usd),
-            simulated: self.is_demo.then_some(true),
-            ..update
-        }
-    }
+struct Step<'a> {
+    run: &'a Run,
+    place: &'a Place,
+    ask: Ask<'a>,
 }
 
-fn name_in_id(attempt: u32) -> String {
-    if attempt == 1 { "llm".into() } else { format!("llm.{attempt}") }
-}
-
-/// The model's thinking and its text, each with its span's name in the id, its kind and its name.
-fn texts<'a>(
-    ask: Ask<'_>,
-    reasoning: &'a str,
-    text: &'a str,
-) -> impl Iterator<Item = (&'static str, Kind, &'static str, &'a str)> {
-    let texts = [
-        ("thinking", Kind::Reasoning, "Thinking", reasoning),
-        ("message", Kind::Message, "message", if ask.speaks { text } else { "" }),
-    ];
-    texts.into_iter().filter(|text| !text.3.trim().is_empty())
-}
-
-pub async fn call(run: &Run, place: &Place, ask: Ask<'_>) -> Result<ModelRecord, Stop> {
-    let step = place.id("llm");
-    let record = match run.recorded::<ModelRecord>(&step) {
-        Some(record) => {
-            show_again(run, place, ask, &record).await;
-            record
-        }
+pub async fn call(run: &Run, place: &Place, ask: Ask<'_>) -> Result<ModelCall, Stop> {
+    let step = Step { run, place, ask };
+    let id = place.parent.model_call();
+    let recorded = run.state().journal.model_call(&id).cloned();
+    let call = match recorded {
+        Some(call) => call,
         None => {
-            let record = attempt_until_done(run, place, ask).await?;
-            run.record(&step, &record, endings(run, place, ask, &record)).await;
-            record
+            let call = step.perform().await?;
+            run.record(Entry::Model(id.clone(), call.clone()), step.endings(&call)).await?;
+            call
         }
     };
-    if run.reused(&step).is_none() {
-        *run.spent_usd.lock() += record.cost_usd.unwrap_or(0.0);
+    if run.is_reused(&id) {
+        step.show_reused(&call).await?;
+    } else {
+        run.state().spend.add(&call);
     }
-    record.error.clone().map_or(Ok(record), |error| Err(Stop::Failed(error)))
-}
-
-fn opening(run: &Run, place: &Place, ask: Ask<'_>, attempt: u32) -> SpanUpdate {
-    SpanUpdate {
-        model: Some(ask.model.name().into()),
-        input: Some(json!({"messages": ask.messages, "tools": ask.tools})),
-        note: (attempt > 1).then(|| format!("attempt {attempt}")),
-        attributes: object(json!({"provider_model": ask.model})),
-        ..place.span(run, &name_in_id(attempt), Kind::Llm, ask.model.name())
+    match call.error {
+        Some(error) => Err(Stop::Failed(error)),
+        None => Ok(call),
     }
 }
 
-/// A resumed run has these spans already; a fork gets copies.
-async fn show_again(run: &Run, place: &Place, ask: Ask<'_>, record: &ModelRecord) {
-    let Some(fork) = run.request.fork.as_ref().filter(|_| run.reused(&place.id("llm")).is_some()) else { return };
-    let mut call = SpanUpdate { name: Some(record.model.clone()), ..opening(run, place, ask, record.attempt) };
-    if let Ok(Some(original)) = run.agents.live.span(&fork.turn_id, &call.id).await {
-        (call.input, call.attributes) = (original.payload.input, Some(original.payload.attributes));
+/// Sets the model, its tokens and their cost. A cost from the price list is left to be worked out on the way in.
+pub fn billed(run: &Run, call: &ModelCall, update: SpanUpdate) -> SpanUpdate {
+    let mut update =
+        SpanUpdate { model: Some(call.model.clone()), usage: call.usage, cost_usd: call.cost_usd, ..update };
+    let Some(usage) = &call.usage else { return update };
+    if call.is_demo {
+        let cost = demo::RATE.cost(usage);
+        update.input_cost_usd = Some(cost.input_usd);
+        update.output_cost_usd = Some(cost.output_usd);
+        update.simulated = Some(true);
+    } else if run.live().rules().prices.cost(&call.model, usage, now()).map(|cost| cost.total_usd()) == call.cost_usd {
+        update.cost_usd = None;
     }
-    let text = chat::text(&record.message);
-    let texts = texts(ask, &record.reasoning, &text).map(|(id, kind, name, _)| place.span(run, id, kind, name));
-    let updates = [call].into_iter().chain(texts).chain(endings(run, place, ask, record));
-    run.show(updates.map(|update| SpanUpdate { reused: Some(true), ttft_ms: None, ..update }).collect()).await;
+    update
 }
 
-fn endings(run: &Run, place: &Place, ask: Ask<'_>, record: &ModelRecord) -> Vec<SpanUpdate> {
-    let text = chat::text(&record.message);
-    let status = Some(if record.error.is_some() { Status::Incomplete } else { Status::Ok });
-    let texts = texts(ask, &record.reasoning, &text);
-    let mut updates: Vec<_> = texts
-        .map(|(id, _, _, text)| SpanUpdate { status, output: Some(text.into()), ..run.ending(&place.id(id), None) })
-        .collect();
-    let is_cut = super::models::is_cut(record.finish_reason.as_deref());
-    let has_output = record.error.is_none() || !text.is_empty() || !record.reasoning.is_empty();
-    let call = SpanUpdate {
-        output: has_output.then(|| record.output()),
-        ttft_ms: record.ttft_ms,
-        note: is_cut.then(|| "stopped at its token limit".into()),
-        attributes: record.finish_reason.as_ref().and_then(|reason| object(json!({"finish_reason": reason}))),
-        ..run.ending(&place.id(&name_in_id(record.attempt)), record.error.as_deref())
-    };
-    updates.push(record.bill(call, &run.agents.live));
-    updates
-}
+impl Step<'_> {
+    fn attempt_id(&self, attempt: u32) -> StepId {
+        let first = self.place.parent.model_call();
+        if attempt == 1 { first } else { first.child(&attempt.to_string()) }
+    }
 
-async fn attempt_until_done(run: &Run, place: &Place, ask: Ask<'_>) -> Result<ModelRecord, Stop> {
-    let _working = run.begin_work()?;
-    let mut attempt = 1;
-    loop {
-        run.show(vec![opening(run, place, ask, attempt)]).await;
-        debug_log::request(run, place, ask);
-        let (started, mut reply) = (Instant::now(), Reply::default());
-        let failure = stream(run, place, ask, &mut reply).await.err();
-        let has_spoken = reply.ttft_ms.is_some();
-        let mut record = ModelRecord { attempt, ..ModelRecord::of(reply, ask.model, &run.agents.live) };
-        record.error = failure.as_ref().map(|failure| failure.message.clone());
-        debug_log::reply(run, place, &record, started.elapsed());
-
-        let retry = failure.filter(|failure| failure.is_temporary && !has_spoken && attempt < ATTEMPTS);
-        let wait = retry.as_ref().map(|failure| failure.retry_after.unwrap_or(FIRST_BACKOFF * 2_u32.pow(attempt - 1)));
-        let Some((failure, wait)) = retry.zip(wait) else { return Ok(record) };
-        if wait > LONGEST_WAIT {
-            let asked = format::duration(Some(wait.as_secs_f64() * 1e3));
-            return Ok(ModelRecord {
-                error: Some(format!("{} It asks to wait {asked}, which is too long.", failure.message)),
-                ..record
-            });
+    fn texts(&self, reasoning: String, text: String) -> Vec<Text> {
+        let parent = &self.place.parent;
+        let mut texts =
+            vec![Text { step: parent.child("thinking"), kind: Kind::Reasoning, name: "Thinking", content: reasoning }];
+        if self.ask.speaks_to == Speaker::User {
+            texts.push(Text { step: parent.child("message"), kind: Kind::Message, name: "message", content: text });
         }
-        let error = format!("{} Trying again in {:.1}s.", failure.message, wait.as_secs_f64());
-        run.show(vec![run.ending(&place.id(&name_in_id(attempt)), Some(&error))]).await;
-        tokio::time::sleep(wait).await;
-        attempt += 1;
+        texts.retain(|text| !text.content.trim().is_empty());
+        texts
     }
-}
 
-async fn stream(run: &Run, place: &Place, ask: Ask<'_>, reply: &mut Reply) -> Result<(), Failure> {
-    let mut call = models::Call::open(&run.agents, ask.model, ask.messages, ask.tools).await?;
-    let (mut opened, mut tell_at) = (Vec::new(), None::<Instant>);
-    loop {
-        let progress = match tell_at {
-            Some(deadline) => timeout_at(deadline, call.advance(reply)).await.ok(),
-            None => Some(call.advance(reply).await),
-        };
-        let is_over = matches!(progress, Some(Ok(false) | Err(_)));
-        let is_first_text = opened.is_empty() && texts(ask, &reply.reasoning, &reply.text).next().is_some();
-        if is_over || is_first_text || tell_at.is_some_and(|deadline| deadline <= Instant::now()) {
-            for (id, kind, name, text) in texts(ask, &reply.reasoning, &reply.text).collect::<Vec<_>>() {
-                if !opened.contains(&id) {
-                    opened.push(id);
-                    run.show(vec![place.span(run, id, kind, name)]).await;
+    fn texts_of(&self, call: &ModelCall) -> Vec<Text> {
+        self.texts(call.message.reasoning(), call.message.text())
+    }
+
+    async fn perform(&self) -> Result<ModelCall, Stop> {
+        let Self { run, place, ask } = *self;
+        let _working = run.begin_work()?;
+        let server = server_of(&run.config, ask.model)
+            .map_err(|unknown| Stop::Failed(format!("The model cannot be asked: {unknown}")))?;
+        let mut exchange = std::pin::pin!(models::ask(server, ask.model.name(), ask.request));
+        let mut opened = Vec::new();
+        let mut started = Instant::now();
+        loop {
+            match exchange.next().await.ok_or(Stop::Cancelled)? {
+                Progress::Started { attempt } => {
+                    run.show(vec![self.opening(attempt)]).await?;
+                    debug_log::request(run, place, ask.model, ask.request);
+                    started = Instant::now();
                 }
-                run.stream(&place.id(id), kind, text, place.in_member, is_over).await;
+                Progress::Wrote { reasoning, text } => {
+                    self.stream(self.texts(reasoning, text), &mut opened, live::Progress::Growing).await?;
+                }
+                Progress::Retrying { attempt, error, wait } => {
+                    let error = format!("{error} Trying again in {:.1}s.", wait.as_secs_f64());
+                    debug_log::retry(run, place, &error);
+                    run.show(vec![run.ending(&self.attempt_id(attempt), Some(&error))]).await?;
+                }
+                Progress::Ended(answer) => {
+                    let call = run.host.priced(*answer, ask.model);
+                    debug_log::reply(run, place, &call, started.elapsed());
+                    self.stream(self.texts_of(&call), &mut opened, live::Progress::Whole).await?;
+                    return Ok(call);
+                }
             }
-            tell_at = None;
-        } else {
-            tell_at.get_or_insert_with(|| Instant::now() + COALESCE);
         }
-        if let Some(outcome) = progress.filter(|_| is_over) {
-            return outcome.map(drop);
+    }
+
+    /// `opened` are the kinds of text that have their card already.
+    async fn stream(&self, texts: Vec<Text>, opened: &mut Vec<Kind>, progress: live::Progress) -> Result<(), Stop> {
+        for Text { step, kind, name, content } in texts {
+            if !opened.contains(&kind) {
+                opened.push(kind);
+                self.run.show(vec![self.place.opening(self.run, &step, kind, name)]).await?;
+            }
+            let text = Streamed { span_id: step.as_str(), kind, so_far: &content, in_member: self.place.in_member };
+            self.run.stream(text, progress).await;
         }
+        Ok(())
+    }
+
+    fn opening(&self, attempt: u32) -> SpanUpdate {
+        let model = self.ask.model;
+        SpanUpdate {
+            model: Some(model.name().into()),
+            input: Some(shown::write_request(self.ask.request)),
+            note: if attempt > 1 { Some(format!("attempt {attempt}")) } else { None },
+            attributes: json!({"provider_model": model}).as_object().cloned(),
+            ..self.place.opening(self.run, &self.attempt_id(attempt), Kind::Llm, model.name())
+        }
+    }
+
+    fn endings(&self, call: &ModelCall) -> Vec<SpanUpdate> {
+        let run = self.run;
+        let status = Some(if call.error.is_some() { Status::Incomplete } else { Status::Ok });
+        let end_text = |text: Text| SpanUpdate { status, output: Some(text.content.into()), ..run.update(&text.step) };
+        let mut updates: Vec<SpanUpdate> = self.texts_of(call).into_iter().map(end_text).collect();
+        let mut ending = run.ending(&self.attempt_id(call.attempt), call.error.as_deref());
+        if call.error.is_none() || !call.message.parts.is_empty() {
+            ending.output = Some(shown::write_message(&call.message));
+        }
+        if let Some(reason) = &call.finish_reason {
+            ending.attributes = json!({"finish_reason": reason}).as_object().cloned();
+        }
+        updates.push(billed(run, call, SpanUpdate { ttft_ms: call.ttft_ms, note: call.note.clone(), ..ending }));
+        updates
+    }
+
+    /// A fork shows copies of the spans that it took over, with what was sent then.
+    async fn show_reused(&self, call: &ModelCall) -> Result<(), Stop> {
+        let Self { run, place, .. } = *self;
+        let mut opening = SpanUpdate { name: Some(call.model.clone()), ..self.opening(call.attempt) };
+        if let Some(fork) = &run.request.fork
+            && let Ok(Some(original)) = run.live().span(&fork.turn_id, &opening.id).await
+        {
+            opening.input = original.payload.input;
+            opening.attributes = Some(original.payload.attributes);
+        }
+        let mut updates = vec![opening];
+        updates.extend(self.texts_of(call).iter().map(|text| place.opening(run, &text.step, text.kind, text.name)));
+        updates.extend(self.endings(call));
+        run.show(updates.into_iter().map(|update| SpanUpdate { reused: Some(true), ttft_ms: None, ..update }).collect())
+            .await
     }
 }

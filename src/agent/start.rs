@@ -1,23 +1,22 @@
-//! Starting a turn, from a message or an event, and waiting for it.
+//! Starting a turn, from a message or an event.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
+use formats::rules::Identity;
 use serde_json::json;
 use trace::{
-    Event, Kind, Origin, SpanUpdate, Status,
+    Kind, Origin, SpanUpdate, Status,
     commands::{FireEvent, LONGEST_MESSAGE, SendMessage},
     shorten,
 };
 
-use super::{
-    Agents, Refusal,
-    journal::{self, AFTER, Context, Fired, Journal, REQUEST, ROOT, Request},
-    new_id,
-};
+use super::{rehearsal::Rehearsal, supervisor::Agents, turn::Fresh};
 use crate::{
-    config::{Entry, Runner, did_you_mean},
-    live::{Control, now},
-    store::{JournalEntry, RunChange},
+    config::{self, UnknownName},
+    journal::{self, Context, Entry, Fired, Journal, Recipe, Request, StepId},
+    live::{Control, LiveError, now},
+    refusal::Refusal,
+    store::RunChange,
 };
 
 /// The project that turns started here are filed under.
@@ -25,9 +24,40 @@ pub const OWN_PROJECT: &str = "agent-steps";
 const LONGEST_ID: usize = 200;
 const MOST_RUNS: usize = 1_000;
 
-pub(super) fn check_text(text: &str) -> Result<(), Refusal> {
+pub struct NewTurn {
+    pub request: Request,
+    /// What it starts with: nothing, or what a fork or a test gives it.
+    pub journal: Journal,
+    pub rehearsal: Option<Arc<Rehearsal>>,
+}
+
+impl From<Request> for NewTurn {
+    fn from(request: Request) -> Self {
+        Self { request, journal: Journal::default(), rehearsal: None }
+    }
+}
+
+pub fn new_id() -> String {
+    uuid::Uuid::new_v4().simple().to_string()
+}
+
+pub fn new_request(entry: &config::Entry, conversation_id: String, text: String) -> Request {
+    Request {
+        agent: entry.name.clone(),
+        recipe: (&entry.runner).into(),
+        conversation_id,
+        user_id: None,
+        text,
+        trigger: None,
+        step_mode: false,
+        debug: None,
+        fork: None,
+    }
+}
+
+pub fn check_text(text: &str) -> Result<(), Refusal> {
     match text.chars().count() {
-        _ if text.trim().is_empty() => Err(Refusal::Invalid("the message is empty; write something in `text`".into())),
+        _ if text.trim().is_empty() => Err(Refusal::invalid("the message is empty; write something in `text`")),
         length if length > LONGEST_MESSAGE => Err(Refusal::TooLarge(format!(
             "the message is too long: {length} characters, and the limit is {LONGEST_MESSAGE}"
         ))),
@@ -35,191 +65,161 @@ pub(super) fn check_text(text: &str) -> Result<(), Refusal> {
     }
 }
 
-impl Request {
-    pub(super) fn new(entry: &Entry, conversation_id: String, text: String) -> Self {
-        Self {
-            agent: entry.name.clone(),
-            runner: entry.runner.clone(),
-            conversation_id,
-            user_id: None,
-            text,
-            trigger: None,
-            step_mode: false,
-            debug: None,
-            fork: None,
-            test: None,
-        }
+fn check_id(what: &str, id: &str) -> Result<(), Refusal> {
+    if id.trim().is_empty() || id.len() > LONGEST_ID || id.contains(char::is_control) {
+        return Err(Refusal::Invalid(format!(
+            "a {what} id must be 1 to {LONGEST_ID} bytes with no control characters"
+        )));
     }
+    Ok(())
+}
 
-    fn root_span(&self, turn_id: &str) -> SpanUpdate {
-        let (kind, name, input) = match &self.trigger {
-            Some(fired) => (Kind::Trigger, fired.name.as_str(), fired.payload.clone()),
-            None => (Kind::Handler, "onWebchatConversation", self.text.as_str().into()),
-        };
-        let params = match &self.runner {
-            Runner::Agent(agent) => json!({"model": agent.model, "limits": agent.limits, "step_mode": self.step_mode}),
-            Runner::Team(team) => {
-                json!({"model": team.model, "limits": team.limits, "max_attempts": team.max_attempts})
-            }
-            Runner::Remote(_) => json!({"remote": self.agent}),
-        };
-        let instructions = match &self.runner {
-            Runner::Agent(agent) => Some(&agent.instructions),
-            Runner::Team(team) => Some(&team.instructions),
-            Runner::Remote(_) => None,
-        };
-        SpanUpdate {
-            kind: Some(kind),
-            name: Some(name.into()),
-            note: self.trigger.as_ref().map(|fired| fired.event.clone()),
-            status: Some(Status::Running),
-            started_at: Some(now()),
-            agent: Some(self.agent.clone()),
-            input: Some(input),
-            attributes: journal::object(json!({"params": params, "instructions": instructions})),
-            project: Some(OWN_PROJECT.into()),
-            conversation_id: Some(self.conversation_id.clone()),
-            user_id: self.user_id.clone(),
-            forked_from: self.fork.as_ref().map(|fork| fork.turn_id.clone()),
-            ..SpanUpdate::new(turn_id, ROOT)
-        }
+fn busy() -> Refusal {
+    Refusal::conflict("this conversation is busy with another turn; wait for it to end, or stop it")
+}
+
+fn root_span(request: &Request, turn_id: &str) -> SpanUpdate {
+    let (kind, name, input) = match &request.trigger {
+        Some(fired) => (Kind::Trigger, fired.name.as_str(), fired.payload.clone()),
+        None => (Kind::Handler, "onWebchatConversation", request.text.as_str().into()),
+    };
+    let params = match &request.recipe {
+        Recipe::Agent(agent) => json!({"model": agent.model, "limits": agent.limits, "step_mode": request.step_mode}),
+        Recipe::Team(team) => json!({"model": team.model, "limits": team.limits, "max_attempts": team.max_attempts}),
+        Recipe::Remote => json!({"remote": request.agent}),
+    };
+    SpanUpdate {
+        kind: Some(kind),
+        name: Some(name.into()),
+        note: request.trigger.as_ref().map(|fired| fired.event.clone()),
+        status: Some(Status::Running),
+        started_at: Some(now()),
+        agent: Some(request.agent.clone()),
+        input: Some(input),
+        attributes: json!({"params": params, "instructions": request.recipe.instructions()}).as_object().cloned(),
+        project: Some(OWN_PROJECT.into()),
+        conversation_id: Some(request.conversation_id.clone()),
+        user_id: request.user_id.clone(),
+        forked_from: request.fork.as_ref().map(|fork| fork.turn_id.clone()),
+        ..SpanUpdate::new(turn_id, StepId::root().as_str())
     }
 }
 
 impl Agents {
-    pub(super) async fn last_context(&self, conversation_id: &str) -> Result<Option<Context>, Refusal> {
-        Ok(self.live.latest_entry(conversation_id, AFTER).await?.as_ref().and_then(journal::value_of))
+    /// The conversation so far. Its id is the real one, even if it was asked for by its pseudonym.
+    async fn conversation(&self, id: &str) -> Result<(String, Context), Refusal> {
+        let context = journal::last_context(self.live(), id).await?.unwrap_or_default();
+        let is_same = |real: &String| self.live().stored_id(Identity::Conversation, real) == id;
+        Ok((context.conversation_id.clone().filter(is_same).unwrap_or_else(|| id.into()), context))
     }
 
     /// Returns the new turn's id.
     pub async fn send(self: &Arc<Self>, conversation_id: &str, message: SendMessage) -> Result<String, Refusal> {
         check_text(&message.text)?;
         if message.debug.is_some_and(|level| level > 2) {
-            return Err(Refusal::Invalid("`debug` must be 0, 1 or 2".into()));
+            return Err(Refusal::invalid("`debug` must be 0, 1 or 2"));
         }
-        let (config, last) = (self.config(), self.last_context(conversation_id).await?.unwrap_or_default());
+        let config = self.host.config();
+        let (conversation_id, last) = self.conversation(conversation_id).await?;
         let same_as_before = Some(last.agent.as_str()).filter(|&name| config.entry(Some(name)).is_ok());
-        let entry = config.entry(message.agent.as_deref().or(same_as_before)).map_err(Refusal::NotFound)?;
-        if message.step_mode && matches!(entry.runner, Runner::Remote(_)) {
-            return Err(Refusal::Invalid("step mode needs an agent that this server runs".into()));
-        }
+        let entry = config.entry(message.agent.as_deref().or(same_as_before)).map_err(Refusal::not_found)?;
         let request = Request {
             user_id: message.user_id.or(last.user_id),
             step_mode: message.step_mode,
             debug: message.debug,
-            ..Request::new(entry, conversation_id.into(), message.text)
+            ..new_request(entry, conversation_id, message.text)
         };
-        self.start(request, Journal::default(), Vec::new()).await
+        if request.step_mode && request.recipe.is_remote() {
+            return Err(Refusal::invalid("step mode needs an agent that this server runs"));
+        }
+        self.start(request.into()).await
     }
 
     /// Returns the id of each trigger's turn. In a busy conversation they wait their turn.
     pub async fn fire(self: &Arc<Self>, event: FireEvent) -> Result<Vec<String>, Refusal> {
-        let config = self.config();
+        let config = self.host.config();
         check_text(&event.payload.to_string())?;
-        let named = ["conversation_id", "conversationId"].iter().find_map(|key| event.payload[key].as_str());
-        let conversation_id = event.conversation_id.as_deref().or(named);
+        let in_payload = ["conversation_id", "conversationId"].iter().find_map(|key| event.payload[key].as_str());
+        let named = event.conversation_id.as_deref().or(in_payload);
         let mut turn_ids = Vec::new();
         for trigger in config.triggers.iter().filter(|trigger| trigger.event == event.event) {
-            let conversation_id = conversation_id.map_or_else(new_id, Into::into);
-            let last_user = self.last_context(&conversation_id).await?.and_then(|last| last.user_id);
-            let entry = config.entry(Some(&trigger.agent)).map_err(Refusal::NotFound)?;
+            let (conversation_id, last) = self.conversation(&named.map_or_else(new_id, Into::into)).await?;
+            let entry = config.entry(Some(&trigger.agent)).map_err(Refusal::not_found)?;
+            let fired =
+                Fired { name: trigger.name.clone(), event: event.event.clone(), payload: event.payload.clone() };
             let request = Request {
-                user_id: event.user_id.clone().or(last_user),
-                trigger: Some(Fired {
-                    name: trigger.name.clone(),
-                    event: event.event.clone(),
-                    payload: event.payload.clone(),
-                }),
-                ..Request::new(entry, conversation_id, trigger.prompt.clone())
+                user_id: event.user_id.clone().or(last.user_id),
+                trigger: Some(fired),
+                ..new_request(entry, conversation_id, trigger.prompt.clone())
             };
-            turn_ids.push(self.start(request, Journal::default(), Vec::new()).await?);
+            turn_ids.push(self.start(request.into()).await?);
         }
         if turn_ids.is_empty() {
-            let known = did_you_mean(&event.event, config.triggers.iter().map(|trigger| trigger.event.as_str()));
+            let events = config.triggers.iter().map(|trigger| trigger.event.as_str());
+            let advice = UnknownName::new("event", &event.event, events).advice;
             return Err(Refusal::NotFound(format!(
-                "no trigger listens for the event `{}`{known}",
+                "no trigger listens for the event `{}`{advice}",
                 shorten(&event.event, 80)
             )));
         }
         Ok(turn_ids)
     }
 
-    /// `entries` are those already put into `journal`.
-    pub(super) async fn start(
+    /// Returns the new turn's id.
+    pub async fn start(
         self: &Arc<Self>,
-        mut request: Request,
-        mut journal: Journal,
-        mut entries: Vec<JournalEntry>,
+        NewTurn { request, mut journal, rehearsal }: NewTurn,
     ) -> Result<String, Refusal> {
-        for (what, id) in [("conversation", Some(&request.conversation_id)), ("user", request.user_id.as_ref())] {
-            if id.is_some_and(|id| id.trim().is_empty() || id.len() > LONGEST_ID || id.contains(char::is_control)) {
-                return Err(Refusal::Invalid(format!(
-                    "a {what} id must be 1 to {LONGEST_ID} bytes with no control characters"
-                )));
-            }
+        let live = self.live();
+        check_id("conversation", &request.conversation_id)?;
+        request.user_id.iter().try_for_each(|id| check_id("user", id))?;
+        let waits = request.trigger.is_some() && request.fork.is_none() && rehearsal.is_none();
+        let is_queue_full = waits && live.leases().await?.len() >= MOST_RUNS;
+        if self.active_count() >= MOST_RUNS || self.tasks.is_closed() || is_queue_full {
+            return Err(LiveError::Overloaded.into());
         }
-        if !matches!(request.runner, Runner::Remote(_)) {
-            request.user_id = request.user_id.map(|id| self.live.rules().redactor.identity(id));
-        }
-        let (turn_id, conversation_id) = (new_id(), request.conversation_id.clone());
-        let waits = request.trigger.is_some() && request.fork.is_none() && request.test.is_none();
-        if self.active.lock().len() >= MOST_RUNS
-            || self.tasks.is_closed()
-            || waits && self.live.runs().await?.len() >= MOST_RUNS
-        {
-            return Err(crate::live::LiveError::Overloaded.into());
-        }
-        entries.push(journal.put(&self.live, REQUEST, &request));
-        if waits {
-            entries.extend(journal.keep_private(&self.live));
-        }
+        let conversation_id = self.lease_name(&request.conversation_id).await?;
+        let turn_id = new_id();
+        let root = root_span(&request, &turn_id);
+        let origin = if request.recipe.is_remote() { Origin::Remote } else { Origin::BuiltIn };
+        journal.add(Entry::Request(Box::new(request)));
+        let run = if waits {
+            RunChange::Queue { conversation_id }
+        } else {
+            RunChange::Start { conversation_id, owner: live.replica.clone() }
+        };
         let control = Control {
-            create: Some(if matches!(request.runner, Runner::Remote(_)) { Origin::Remote } else { Origin::BuiltIn }),
-            updates: vec![request.root_span(&turn_id)],
-            journal: entries,
-            run: Some(match waits {
-                true => RunChange::Queue { conversation_id },
-                false => RunChange::Start { conversation_id, owner: self.live.replica.clone() },
-            }),
+            create: Some(origin),
+            updates: vec![root],
+            journal: journal.rows(live),
+            run: Some(run),
             ..Control::of(&turn_id)
         };
         // Its own task, so that a client that hangs up cannot leave a turn stored but never run.
         let agents = self.clone();
         let start = async move {
-            if !agents.live.control(control).await? {
-                return Err(Refusal::Conflict(
-                    "this conversation is busy with another turn; wait for it to end, or stop it".into(),
-                ));
+            if !agents.live().control(control).await? {
+                return Err(busy());
             }
-            match waits {
-                true => drop(agents.resume(&turn_id).await?),
-                false => agents.launch(&turn_id, Some(journal)),
+            if waits {
+                agents.resume(&turn_id).await?;
+            } else {
+                agents.launch(&turn_id, Some(Fresh { journal, rehearsal }));
             }
             Ok(turn_id)
         };
-        self.tasks.spawn(start).await.map_err(|_| crate::live::LiveError::Overloaded)?
+        self.tasks.spawn(start).await.map_err(|_| LiveError::Overloaded)?
     }
 
-    /// Returns once the turn's status is one that `is_awaited`, or the server stops.
-    pub async fn wait(&self, turn_id: &str, is_awaited: impl Fn(Status) -> bool) -> Result<(), Refusal> {
-        const RECHECK: Duration = Duration::from_secs(1);
-        let mut events = self.live.subscribe(None, None);
-        loop {
-            let turn = self.live.listed_turn(turn_id).await?.ok_or_else(|| Refusal::no_turn(turn_id))?;
-            if is_awaited(turn.status) || self.live.closing.is_cancelled() {
-                return Ok(());
-            }
-            let news = async {
-                while let Some(items) = events.as_mut()?.next().await {
-                    if items.iter().any(|item| matches!(&item.event, Event::Turn(turn) if turn.id == turn_id && is_awaited(turn.status))) {
-                        break;
-                    }
-                }
-                Some(())
-            };
-            if tokio::time::timeout(RECHECK, news).await == Ok(None) {
-                tokio::time::sleep(RECHECK).await;
-            }
+    /// A run may hold the conversation under an id from before it had today's pseudonym.
+    async fn lease_name(&self, conversation_id: &str) -> Result<String, Refusal> {
+        let mut ids = self.live().stored_ids(Identity::Conversation, conversation_id);
+        if ids.len() > 1
+            && let Some(lease) =
+                self.live().leases().await?.into_iter().find(|lease| ids.contains(&lease.conversation_id))
+        {
+            return Ok(lease.conversation_id);
         }
+        Ok(ids.swap_remove(0))
     }
 }

@@ -1,54 +1,94 @@
 //! Keeps each run with exactly one owner: launching, leases, stopping, and runs whose server died.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
 
-use tokio_util::sync::CancellationToken;
-use trace::{Status, Time};
+use parking_lot::Mutex;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use trace::{Event, Status, Time, commands::Decide};
 
 use super::{
-    Agents, Refusal,
-    journal::Journal,
-    run::{Ending, Run},
+    host::Host,
+    run::CUT_OFF,
+    turn::{self, Ending, Fresh},
 };
 use crate::{
-    live::{Condition, Control, now},
-    store::{self, RunChange},
+    journal::{Journal, JournalError, StepId},
+    live::{Condition, Live, now},
+    pause,
+    refusal::Refusal,
+    store::{Lease, LeaseState},
 };
 
 const ROUND: Duration = Duration::from_secs(1);
 /// A run whose owner has not renewed it for this long is cut off.
 const LEASE_MS: f64 = 8_000.0;
 const DRAIN: Duration = Duration::from_secs(10);
-pub(super) const CUT_OFF: &str = "The server stopped while this was running.";
+
+/// Which runs a process looks after.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Charge {
+    OwnRuns,
+    /// Also those that have no owner, as a server does.
+    AllRuns,
+}
+
+pub struct Agents {
+    pub host: Arc<Host>,
+    /// The runs in progress here, by turn id.
+    active: Mutex<HashMap<String, CancellationToken>>,
+    pub(super) tasks: TaskTracker,
+}
 
 impl Agents {
-    /// Runs a turn that this replica owns. A new turn brings its journal; a resumed one reads it.
-    pub(super) fn launch(self: &Arc<Self>, turn_id: &str, mut journal: Option<Journal>) {
-        let (agents, turn_id, mut stop) = (self.clone(), turn_id.to_owned(), CancellationToken::new());
-        self.active.lock().insert(turn_id.clone(), stop.clone());
+    pub fn new(host: Host) -> Arc<Self> {
+        Arc::new(Self { host: Arc::new(host), active: Mutex::default(), tasks: TaskTracker::new() })
+    }
+
+    pub fn live(&self) -> &Arc<Live> {
+        &self.host.live
+    }
+
+    pub(super) fn active_count(&self) -> usize {
+        self.active.lock().len()
+    }
+
+    fn activate(&self, turn_id: &str) -> CancellationToken {
+        let stop = CancellationToken::new();
+        self.active.lock().insert(turn_id.into(), stop.clone());
+        stop
+    }
+
+    /// Runs a turn that this replica holds.
+    pub(super) fn launch(self: &Arc<Self>, turn_id: &str, mut fresh: Option<Fresh>) {
+        let agents = self.clone();
+        let turn_id = turn_id.to_owned();
+        let mut stop = self.activate(&turn_id);
         self.tasks.spawn(async move {
             loop {
-                let ending = Run::perform(agents.clone(), &turn_id, journal.take(), &stop).await;
+                let ending = turn::perform(&agents.host, &turn_id, fresh.take(), &stop).await;
                 agents.active.lock().remove(&turn_id);
-                let Ending::Paused(steps) = ending else { break };
+                let Ending::Paused(awaited) = ending else { break };
                 // A decision made while the run was unwinding found nothing to resume.
-                if !agents.park(&turn_id, &steps).await.unwrap_or(false) {
+                if !agents.park(&turn_id, &awaited).await.unwrap_or(false) {
                     return;
                 }
-                stop = CancellationToken::new();
-                agents.active.lock().insert(turn_id.clone(), stop.clone());
+                stop = agents.activate(&turn_id);
             }
-            agents.live.announce_run_news().await;
+            agents.live().announce_run_news().await;
         });
     }
 
     /// Returns true if the run is this replica's again, because there is a reason to go on already.
-    async fn park(&self, turn_id: &str, waiting_steps: &[String]) -> Result<bool, Refusal> {
-        let store = &self.live;
-        store.park(turn_id, &self.live.replica).await?;
-        for step in waiting_steps {
-            if !store.journal(turn_id, Some(step)).await?.is_empty() {
-                return Ok(store.claim(turn_id, &self.live.replica, now()).await?);
+    async fn park(&self, turn_id: &str, awaited: &[StepId]) -> Result<bool, Refusal> {
+        let live = self.live();
+        live.park(turn_id, &live.replica).await?;
+        for step in awaited {
+            if Journal::stored_decision(live, turn_id, step).await?.is_some() {
+                return Ok(live.claim(turn_id, now()).await?);
             }
         }
         Ok(false)
@@ -56,108 +96,144 @@ impl Agents {
 
     /// Goes on with a run if nobody is running it and its conversation is free.
     pub(super) async fn resume(self: &Arc<Self>, turn_id: &str) -> Result<bool, Refusal> {
-        let claimed = !self.tasks.is_closed() && self.live.claim(turn_id, &self.live.replica, now()).await?;
-        if claimed {
+        let is_claimed = !self.tasks.is_closed() && self.live().claim(turn_id, now()).await?;
+        if is_claimed {
             self.launch(turn_id, None);
         }
-        Ok(claimed)
+        Ok(is_claimed)
     }
 
-    pub async fn cancel(self: &Arc<Self>, turn_id: &str) -> Result<(), Refusal> {
-        let turn = self.live.listed_turn(turn_id).await?.ok_or_else(|| Refusal::no_turn(turn_id))?;
-        let Some(run) = self.live.ask_to_stop(turn_id).await? else {
-            return Err(Refusal::Conflict(match turn.origin.is_own() {
-                true => format!("this turn has already ended as {}", turn.status.as_str()),
-                false => "this turn is run by another program, and only that program can stop it".into(),
-            }));
-        };
-        self.stop(&run).await?;
-        self.live.announce_run_news().await;
-        tokio::time::timeout(DRAIN, self.wait(turn_id, Status::is_finished)).await.unwrap_or(Ok(()))
-    }
-
-    async fn stop(self: &Arc<Self>, run: &store::Run) -> Result<(), Refusal> {
-        if run.is_queued {
-            self.end(&run.turn_id, Status::Cancelled, None, None).await?;
-        } else if !run.is_active {
-            self.resume(&run.turn_id).await?;
-        } else if let Some(stop) = self.active.lock().get(&run.turn_id) {
-            stop.cancel();
+    pub async fn decide(self: &Arc<Self>, turn_id: &str, span_id: &str, choice: Decide) -> Result<(), Refusal> {
+        let origin = pause::decide(self.live(), &self.host.config(), turn_id, span_id, choice).await?;
+        // The decision is stored, so if this fails the next round acts on it.
+        if !origin.is_own() || !self.resume(turn_id).await.unwrap_or(false) {
+            self.live().announce_run_news().await;
         }
         Ok(())
     }
 
-    pub(super) async fn end(
-        &self,
-        turn_id: &str,
-        status: Status,
-        error: Option<&str>,
-        only_if: Option<Condition>,
-    ) -> Result<bool, Refusal> {
-        let (end_unfinished, run) =
-            (Some((status, error.map(Into::into))), Some(RunChange::End { shared: Vec::new() }));
-        Ok(self.live.control(Control { only_if, end_unfinished, run, ..Control::of(turn_id) }).await?)
+    pub async fn cancel(self: &Arc<Self>, turn_id: &str) -> Result<(), Refusal> {
+        let live = self.live();
+        let turn = live.listed_turn(turn_id).await?.ok_or_else(|| Refusal::no_turn(turn_id))?;
+        if !turn.origin.is_own() {
+            return pause::stop_outside_turn(live, turn_id).await;
+        }
+        let has_ended = || Refusal::conflict(format!("this turn has already ended as {}", turn.status.as_str()));
+        self.stop(&live.ask_to_stop(turn_id).await?.ok_or_else(has_ended)?).await?;
+        live.announce_run_news().await;
+        tokio::time::timeout(DRAIN, self.wait(turn_id, Status::is_finished)).await.unwrap_or(Ok(()))
+    }
+
+    async fn stop(self: &Arc<Self>, lease: &Lease) -> Result<(), Refusal> {
+        match lease.state {
+            LeaseState::Queued => {
+                _ = turn::end(self.live(), &lease.turn_id, Status::Cancelled, None, Vec::new()).await?
+            }
+            LeaseState::Parked => _ = self.resume(&lease.turn_id).await?,
+            LeaseState::Active => {
+                self.active.lock().get(&lease.turn_id).into_iter().for_each(CancellationToken::cancel)
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns once the turn's status is one that `is_awaited`, or the server stops.
+    pub async fn wait(&self, turn_id: &str, is_awaited: impl Fn(Status) -> bool) -> Result<(), Refusal> {
+        let live = self.live();
+        let mut events = live.subscribe(None, None);
+        let is_news =
+            |event: &Event| matches!(event, Event::Turn(turn) if turn.id == turn_id && is_awaited(turn.status));
+        loop {
+            let turn = live.listed_turn(turn_id).await?.ok_or_else(|| Refusal::no_turn(turn_id))?;
+            if is_awaited(turn.status) || live.closing.is_cancelled() {
+                return Ok(());
+            }
+            let news = async {
+                let Some(events) = &mut events else { return std::future::pending().await };
+                while events.next().await.is_some_and(|items| !items.iter().any(|item| is_news(&item.event))) {}
+            };
+            tokio::time::timeout(ROUND, news).await.ok();
+        }
+    }
+
+    async fn has_unused_decision(&self, turn_id: &str) -> Result<bool, Refusal> {
+        match Journal::load(self.live(), turn_id).await {
+            Ok(journal) => Ok(journal.has_unused_decision()),
+            Err(JournalError::Store(error)) => Err(error.into()),
+            // Running it is what ends it with that error.
+            Err(_) => Ok(true),
+        }
     }
 
     /// A run that waits for a decision, or has yet to act on one, goes on; any other ends here.
-    async fn cut_off(&self, run: &store::Run) -> Result<(), Refusal> {
-        let is_decided = Journal::load(&self.live, &run.turn_id).await?.has_unused_decision();
-        if is_decided || !self.end(&run.turn_id, Status::Incomplete, Some(CUT_OFF), Some(Condition::NotPaused)).await? {
-            self.live.park(&run.turn_id, &run.owner).await?;
+    async fn cut_off(&self, lease: &Lease) -> Result<(), Refusal> {
+        let live = self.live();
+        let end = turn::end(live, &lease.turn_id, Status::Incomplete, Some(CUT_OFF.into()), vec![Condition::NotPaused]);
+        if self.has_unused_decision(&lease.turn_id).await? || !end.await? {
+            live.park(&lease.turn_id, &lease.owner).await?;
         }
         Ok(())
     }
 
     /// For the one server of a SQLite store, which knows at its start that no run is alive.
     pub async fn cut_off_all(&self) -> Result<(), Refusal> {
-        for run in self.live.runs().await?.iter().filter(|run| run.is_active) {
-            self.cut_off(run).await?;
+        for lease in self.live().leases().await?.iter().filter(|lease| lease.state == LeaseState::Active) {
+            self.cut_off(lease).await?;
         }
         Ok(())
     }
 
-    /// Renews leases and carries out stops. A server also `adopts` the runs that have no owner.
-    pub fn supervise(self: &Arc<Self>, adopts: bool) {
+    /// Renews leases and carries out stops, until the process ends.
+    pub fn supervise(self: &Arc<Self>, charge: Charge) {
         let agents = self.clone();
         let rounds = async move {
-            let (mut hearing_since, mut last_round) = (now(), now());
+            // Another replica's silence counts only while this one could have heard it.
+            let mut hearing_since = now();
+            let mut last_round = now();
             loop {
-                let news = agents.live.run_news.notified();
-                agents.config();
+                let news = agents.live().run_news.notified();
+                agents.host.config();
                 if now().ms_since(last_round) > LEASE_MS / 2.0 {
                     hearing_since = now();
                 }
                 last_round = now();
-                if let Err(error) = agents.round(adopts, hearing_since).await {
+                if let Err(error) = agents.round(charge, hearing_since).await {
                     tracing::warn!(%error, "could not look after the runs");
                     hearing_since = now();
                 }
                 tokio::time::timeout(ROUND, news).await.ok();
             }
         };
-        tokio::spawn(self.live.closing.clone().run_until_cancelled_owned(rounds));
+        tokio::spawn(self.live().closing.clone().run_until_cancelled_owned(rounds));
     }
 
-    async fn round(self: &Arc<Self>, adopts: bool, hearing_since: Time) -> Result<(), Refusal> {
-        let (store, mine) = (&self.live, Vec::from_iter(self.active.lock().keys().cloned()));
+    async fn round(self: &Arc<Self>, charge: Charge, hearing_since: Time) -> Result<(), Refusal> {
+        let mine = Vec::from_iter(self.active.lock().keys().cloned());
         if !mine.is_empty() {
-            store.beat(&self.live.replica, &mine, now()).await?;
+            self.live().beat(&mine, now()).await?;
         }
-        let mut queues_tried = std::collections::HashSet::new();
-        for run in store.runs().await? {
-            let is_overdue = now().ms_since(run.beat_at.max(hearing_since)) > LEASE_MS;
-            if run.is_active && is_overdue && adopts {
-                self.cut_off(&run).await?;
-            } else if run.stop_asked {
-                self.stop(&run).await?;
-            } else if run.is_queued && queues_tried.insert(run.conversation_id.clone()) && adopts {
-                self.resume(&run.turn_id).await?;
-            } else if !run.is_active && !run.is_queued && adopts {
-                // Its server died between storing a decision and acting on it.
-                if store.listed_turn(&run.turn_id).await?.is_some_and(|turn| turn.status == Status::Running) {
-                    self.resume(&run.turn_id).await?;
+        let mut queues_tried = HashSet::new();
+        for lease in self.live().leases().await? {
+            let is_overdue = now().ms_since(lease.beat_at.max(hearing_since)) > LEASE_MS;
+            match lease.state {
+                LeaseState::Active if is_overdue && charge == Charge::AllRuns => self.cut_off(&lease).await?,
+                _ if lease.stop_asked => self.stop(&lease).await?,
+                _ if charge == Charge::OwnRuns => {}
+                LeaseState::Queued if queues_tried.insert(lease.conversation_id.clone()) => {
+                    self.resume(&lease.turn_id).await?;
                 }
+                LeaseState::Parked => self.resume_if_decided(&lease.turn_id).await?,
+                LeaseState::Queued | LeaseState::Active => {}
             }
+        }
+        Ok(())
+    }
+
+    /// Its server may have died between storing a decision and acting on it.
+    async fn resume_if_decided(self: &Arc<Self>, turn_id: &str) -> Result<(), Refusal> {
+        let is_running = self.live().listed_turn(turn_id).await?.is_some_and(|turn| turn.status == Status::Running);
+        if is_running && self.has_unused_decision(turn_id).await? {
+            self.resume(turn_id).await?;
         }
         Ok(())
     }
@@ -166,8 +242,8 @@ impl Agents {
     pub async fn drain(&self) {
         self.tasks.close();
         tokio::time::timeout(DRAIN, self.tasks.wait()).await.ok();
-        self.live.closing.cancel();
+        self.live().closing.cancel();
         tokio::time::timeout(DRAIN, self.tasks.wait()).await.ok();
-        self.mcp.close();
+        self.host.connections.close();
     }
 }

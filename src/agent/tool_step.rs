@@ -1,202 +1,242 @@
 //! One tool call as a step: checked, paused if someone must decide, run at most once, and recorded.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
+use formats::rules::unmask::{holds_mask, shows};
 use serde_json::{Value, json};
-use trace::{Decision, Kind, SpanUpdate, Status, Verdict, chat::ToolCall, shorten};
+use trace::{GivenOutput, Kind, Pause, SpanUpdate, Status, Verdict, message::ToolCall};
 
 use super::{
-    agent_loop::Place,
-    debug_log,
-    journal::{self, ROOT, TestMode, ToolRecord},
-    run::{Run, Stop},
-    state::State,
-    tools::{Offer, Outcome, Toolbox},
-    unmask::unmask,
+    debug_log, gate,
+    place::Place,
+    rehearsal::{Cue, Tool},
+    run::{RETRY_STORE, Run, Stop},
+    tools::{Offer, Toolbox},
 };
-use crate::live::Control;
+use crate::{
+    journal::{Entry, Outcome, State, StepId, ToolCallRecord},
+    pause::{MASK_WARNING, Misfit, Withheld, breakpoints::Breakpoints, check_arguments, released_arguments},
+};
 
-/// With nothing else at work for this long, a paused run lets go of its task.
-const IDLE: Duration = Duration::from_millis(50);
-const RECHECK: Duration = Duration::from_secs(1);
 const UNKNOWN_OUTCOME: &str = "This tool was cut off while it ran, so its outcome is unknown. It was not run again.";
+const RAN_BEFORE: &str = "This same call ran in the turn that this is a fork of. Reuse its result, or run it again.";
+const FROM_A_FILE: &str = "This call came from an imported file.";
 
-/// The mark that a call has begun to run.
-pub fn started_step(span_id: &str) -> String {
-    format!("{span_id}.started")
+/// A call that a model made.
+pub struct Asked<'a> {
+    pub step: StepId,
+    pub call: &'a ToolCall,
+    pub is_imported: bool,
+    /// As it was when the model made the call.
+    pub state: &'a State,
 }
 
-pub fn decision_step(span_id: &str) -> String {
-    format!("{span_id}.decision")
+/// What is to become of a call.
+enum Course {
+    Run(Value),
+    Settled(Outcome),
 }
 
-fn parse_arguments(text: &str) -> Result<Value, String> {
-    match serde_json::from_str(if text.trim().is_empty() { "{}" } else { text }) {
-        Ok(Value::Object(fields)) => Ok(fields.into()),
-        Ok(_) => Err("The arguments must be a JSON object.".into()),
-        Err(error) => Err(format!("The arguments are not valid JSON: {error}.")),
+struct Step<'a> {
+    run: &'a Run,
+    place: &'a Place,
+    asked: Asked<'a>,
+    /// As text, if they are not JSON.
+    arguments: Value,
+    opening: SpanUpdate,
+}
+
+fn parse_arguments(text: &str) -> Result<Value, Misfit> {
+    Ok(serde_json::from_str(if text.trim().is_empty() { "{}" } else { text })?)
+}
+
+pub async fn call(run: &Run, place: &Place, toolbox: &Toolbox, asked: Asked<'_>) -> Result<Outcome, Stop> {
+    let call = asked.call;
+    let offer = toolbox.find(&call.name);
+    let parsed = parse_arguments(&call.arguments);
+    let arguments = parsed.as_ref().map_or_else(|_| call.arguments.as_str().into(), Value::clone);
+    let opening = opening(run, place, &asked, offer.as_ref().map_or(Kind::Tool, |offer| offer.kind()), &arguments);
+    let step = Step { run, place, asked, arguments, opening };
+
+    let recorded = run.state().journal.tool_call(&step.asked.step).map(|call| call.outcome.clone());
+    if let Some(outcome) = recorded {
+        step.show_if_reused(&outcome).await?;
+        return Ok(outcome);
     }
-}
-
-pub async fn call(
-    run: &Run,
-    place: &Place,
-    index: usize,
-    call: &ToolCall,
-    toolbox: &Toolbox,
-    state: &State,
-) -> Result<Outcome, Stop> {
-    let (offer, parsed) = (toolbox.find(&call.name), parse_arguments(&call.arguments));
-    let arguments = parsed.clone().unwrap_or_else(|_| call.arguments.as_str().into());
-    let kind = offer.as_ref().map_or(Kind::Tool, |offer| offer.kind());
-    let name = arguments["title"].as_str().filter(|_| kind == Kind::Reasoning).unwrap_or(&call.name);
-    let opening = SpanUpdate {
-        input: Some(arguments.clone()),
-        note: (kind == Kind::Reasoning).then(|| call.name.clone()),
-        attributes: journal::object(json!({"tool_call_id": call.id})),
-        ..place.span(run, &format!("t{index}"), kind, if name.is_empty() { "tool" } else { name })
+    let outcome = match (offer, parsed) {
+        (Ok(offer), Ok(_)) => step.perform(offer).await?,
+        (Err(unknown), _) => Outcome::failed(unknown),
+        (_, Err(misfit)) => Outcome::failed(misfit),
     };
-    let id = opening.id.clone();
-
-    if let Some(record) = run.recorded::<ToolRecord>(&id) {
-        if let Some(fork) = run.request.fork.as_ref().filter(|_| run.reused(&id).is_some()) {
-            let note = (fork.edited.as_ref() == Some(&id)).then(|| "result edited".into()).or(opening.note.clone());
-            let input = run
-                .agents
-                .live
-                .span(&fork.turn_id, &id)
-                .await
-                .ok()
-                .flatten()
-                .and_then(|original| original.payload.input);
-            let opening = SpanUpdate { note, input: input.or(opening.input.clone()), ..opening };
-            let updates = [opening].into_iter().chain(endings(run, place, &id, &record.outcome));
-            run.show(updates.map(|update| SpanUpdate { reused: Some(true), ..update }).collect()).await;
-        }
-        return Ok(record.outcome);
-    }
-
-    let checked = offer.and_then(|offer| parsed.and_then(|arguments| offer.check(&arguments)).map(|()| offer));
-    let (mut updates, outcome) = match checked {
-        Ok(offer) => (Vec::new(), perform(run, place, opening, offer, &arguments, state).await?),
-        Err(error) => (vec![opening], Outcome::failed(error)),
-    };
-    updates.extend(endings(run, place, &id, &outcome));
-    let record = ToolRecord { name: call.name.clone(), arguments, outcome };
-    run.record(&id, &record, updates).await;
-    Ok(record.outcome)
-}
-
-fn endings(run: &Run, place: &Place, id: &str, outcome: &Outcome) -> Vec<SpanUpdate> {
-    let mut ending = run.ending(id, outcome.error.as_deref());
-    ending.status = if outcome.rejected { Some(Status::Cancelled) } else { ending.status };
-    ending.output = outcome.error.is_none().then(|| outcome.result.clone());
-    ending.images = (!outcome.images.is_empty()).then(|| outcome.images.clone());
-    let direct_message = outcome.message.as_deref().map(|text| SpanUpdate {
-        status: Some(Status::Ok),
-        output: Some(text.into()),
-        note: Some("direct".into()),
-        ..run.span(&format!("{id}.message"), ROOT, Kind::Message, "message", &place.agent)
-    });
-    [ending].into_iter().chain(direct_message).collect()
-}
-
-async fn perform(
-    run: &Run,
-    place: &Place,
-    mut opening: SpanUpdate,
-    offer: &Offer,
-    asked: &Value,
-    state: &State,
-) -> Result<Outcome, Stop> {
-    let (id, started_step) = (opening.id.clone(), started_step(&opening.id));
-    if run.recorded::<bool>(&started_step).is_some() {
-        return Ok(Outcome::failed(UNKNOWN_OUTCOME));
-    }
-    if let Some(TestMode::Recorded(records)) = run.request.test.as_ref().filter(|_| offer.is_real()) {
-        run.show(vec![opening]).await;
-        return Ok(from_recording(run, records, &offer.name, asked));
-    }
-
-    let mut arguments = asked.clone();
-    if must_pause(run, &id, offer).await {
-        opening.attributes.get_or_insert_default().insert("parameters".into(), offer.parameters.clone());
-        let decision = decided(run, &id, Some(SpanUpdate { status: Some(Status::Paused), ..opening.clone() })).await?;
-        if decision.decision == Verdict::Reject {
-            return Ok(Outcome::rejected(decision.reason.as_deref()));
-        }
-        if let Some(edited) = decision.input {
-            let whole = unmask(&edited, asked, &run.agents.live.rules().redactor);
-            match whole.and_then(|whole| offer.check(&whole).map(|()| whole)) {
-                Ok(whole) => arguments = whole,
-                Err(error) => return Ok(Outcome::failed(error)),
-            }
-        }
-        opening.input = Some(arguments.clone());
-    }
-
-    let _working = run.begin_work()?;
-    run.record(&started_step, &true, vec![opening]).await;
-    let started = Instant::now();
-    let mut outcome = offer.run(&run.agents, &arguments, state).await;
-    outcome.edited_arguments = (arguments != *asked).then_some(arguments);
-    debug_log::tool(run, place, &offer.name, &outcome, started.elapsed());
+    let mut updates = if run.has_shown(&step.asked.step) { Vec::new() } else { vec![step.opening.clone()] };
+    updates.extend(step.endings(&outcome));
+    let record = ToolCallRecord { name: call.name.clone(), arguments: step.arguments, outcome: outcome.clone() };
+    run.record(Entry::Tool(step.asked.step, record), updates).await?;
     Ok(outcome)
 }
 
-async fn must_pause(run: &Run, id: &str, offer: &Offer) -> bool {
-    if run.request.test.is_some() || offer.kind() == Kind::Reasoning {
-        return false;
+fn opening(run: &Run, place: &Place, asked: &Asked<'_>, kind: Kind, arguments: &Value) -> SpanUpdate {
+    let tool = if asked.call.name.is_empty() { "tool" } else { &asked.call.name };
+    let (name, note) = match kind {
+        Kind::Reasoning => (arguments["title"].as_str().unwrap_or(tool), Some(tool.into())),
+        _ => (tool, None),
+    };
+    SpanUpdate {
+        input: Some(arguments.clone()),
+        note,
+        attributes: json!({"tool_call_id": asked.call.id}).as_object().cloned(),
+        ..place.opening(run, &asked.step, kind, name)
     }
-    let has_breakpoint = async || run.agents.breakpoints().await.is_ok_and(|tools| tools.contains(&offer.name));
-    // A breakpoint that is removed during its pause must not let the call run undecided.
-    let has_paused = run.recorded::<bool>(&format!("{id}.paused")).is_some();
-    offer.needs_approval || run.request.step_mode || has_paused || has_breakpoint().await
 }
 
-/// The decision on a paused span, waiting for it only while other work keeps the run alive. `pause` is shown if
-/// the span has not paused before.
-pub async fn decided(run: &Run, span_id: &str, pause: Option<SpanUpdate>) -> Result<Decision, Stop> {
-    drop(run.begin_work()?);
-    let (live, step, paused_step) = (&run.agents.live, decision_step(span_id), format!("{span_id}.paused"));
-    if run.recorded::<bool>(&paused_step).is_none() {
-        let mut journal = run.journal.lock().keep_private(live);
-        journal.push(run.journal.lock().put(live, &paused_step, &true));
-        run.commit(Control { updates: pause.into_iter().collect(), journal, ..Control::of(&run.turn_id) }).await;
-    }
-    let mut working = run.working.subscribe();
-    loop {
-        let news = live.run_news.notified();
-        let stored = live.journal(&run.turn_id, Some(&step)).await.unwrap_or_default().pop();
-        if let Some(decision) = stored.and_then(|entry| journal::value_of(&entry.private.unwrap_or(entry.body))) {
-            return Ok(decision);
+impl Step<'_> {
+    async fn perform(&self, offer: &Offer) -> Result<Outcome, Stop> {
+        let run = self.run;
+        if run.state().journal.has_started(&self.asked.step) {
+            return Ok(Outcome::failed(UNKNOWN_OUTCOME));
         }
-        let is_idle = *working.borrow_and_update() == 0;
-        tokio::select! {
-            () = news => {}
-            _ = working.changed() => {}
-            () = tokio::time::sleep(if is_idle { IDLE } else { RECHECK }) => if is_idle {
-                run.awaited.lock().push(step);
-                return Err(Stop::Paused);
+        let arguments = match self.course(offer).await? {
+            Course::Run(arguments) => arguments,
+            Course::Settled(outcome) => return Ok(outcome),
+        };
+        // An edit may have mended the arguments, and the schema may have changed during a pause.
+        if let Err(misfit) = check_arguments(&offer.spec.parameters, &arguments) {
+            return Ok(Outcome::failed(misfit));
+        }
+        let _working = run.begin_work()?;
+        run.mark_started(&self.asked.step, vec![SpanUpdate { input: Some(arguments.clone()), ..self.opening.clone() }])
+            .await?;
+        let started = Instant::now();
+        let mut outcome = offer.run(&run.host.connections, &arguments, self.asked.state).await;
+        if arguments != self.arguments {
+            outcome.edited_arguments = Some(arguments);
+        }
+        debug_log::tool(run, self.place, &offer.spec.name, &outcome, started.elapsed());
+        Ok(outcome)
+    }
+
+    async fn course(&self, offer: &Offer) -> Result<Course, Stop> {
+        // A breakpoint that is removed during its pause must not let the call run undecided.
+        let has_paused = self.run.state().journal.has_paused(&self.asked.step);
+        if !has_paused && let Err(misfit) = check_arguments(&offer.spec.parameters, &self.arguments) {
+            return Ok(Course::Settled(Outcome::failed(misfit)));
+        }
+        let pause = self.pause(offer);
+        match &self.run.rehearsal {
+            Some(rehearsal) if offer.is_real() => {
+                let tool = Tool {
+                    name: &offer.spec.name,
+                    needs_approval: offer.needs_approval(),
+                    would_get_mask: pause.sends_mask,
+                };
+                Ok(match rehearsal.cue(tool, &self.arguments) {
+                    Cue::Recorded(outcome) => Course::Settled(outcome),
+                    Cue::Run(arguments) => Course::Run(arguments),
+                })
+            }
+            None if has_paused || self.must_pause(offer, &pause).await => self.ask_person(offer, pause).await,
+            _ => Ok(Course::Run(self.arguments.clone())),
+        }
+    }
+
+    /// The pause that this call would have. It has a reason if the call must pause although nobody asked.
+    fn pause(&self, offer: &Offer) -> Pause {
+        let has_masked_state = offer.reads_state() && holds_mask(&self.asked.state.to_json());
+        let sends_mask = offer.has_effects() && (holds_mask(&self.arguments) || has_masked_state);
+        let reusable = self.earlier_outcome(offer).is_some();
+        let causes = [(sends_mask, MASK_WARNING), (reusable, RAN_BEFORE), (self.asked.is_imported, FROM_A_FILE)];
+        let reasons: Vec<&str> = causes.into_iter().filter(|(applies, _)| *applies).map(|(_, reason)| reason).collect();
+        Pause {
+            schema: Some(offer.spec.parameters.clone()),
+            output: GivenOutput::Allowed,
+            sends_mask,
+            reusable,
+            reason: Some(reasons.join(" ")).filter(|reason| !reason.is_empty()),
+            ..Pause::default()
+        }
+    }
+
+    /// What an equal call came to in the turn that this is a fork of.
+    fn earlier_outcome(&self, offer: &Offer) -> Option<&Outcome> {
+        let fork = self.run.request.fork.as_ref().filter(|_| offer.leaves_the_server())?;
+        let is_equal = |earlier: &&ToolCallRecord| {
+            let mut forms = [&earlier.arguments].into_iter().chain(&earlier.outcome.edited_arguments);
+            earlier.name == offer.spec.name && forms.any(|arguments| shows(arguments, &self.arguments))
+        };
+        fork.already_ran.iter().rfind(is_equal).map(|earlier| &earlier.outcome)
+    }
+
+    async fn must_pause(&self, offer: &Offer, pause: &Pause) -> bool {
+        let run = self.run;
+        if offer.kind() == Kind::Reasoning {
+            return false;
+        }
+        if offer.needs_approval() || run.request.step_mode || pause.reason.is_some() {
+            return true;
+        }
+        // Until the breakpoints can be read, nobody knows that the call may run.
+        let breakpoints = loop {
+            match Breakpoints::load(run.live()).await {
+                Ok(breakpoints) => break breakpoints,
+                Err(_) => tokio::time::sleep(RETRY_STORE).await,
+            }
+        };
+        let own = breakpoints.of_conversation(run.live(), &run.request.conversation_id);
+        breakpoints.everywhere.contains(&offer.spec.name) || own.contains(&offer.spec.name)
+    }
+
+    async fn ask_person(&self, offer: &Offer, pause: Pause) -> Result<Course, Stop> {
+        let has_masked_state = pause.sends_mask && offer.reads_state() && holds_mask(&self.asked.state.to_json());
+        let paused = SpanUpdate { status: Some(Status::Paused), pause: Some(Box::new(pause)), ..self.opening.clone() };
+        let decided = gate::decided(self.run, paused).await?;
+        Ok(Course::Settled(match (decided.verdict, decided.output()) {
+            (Verdict::Reject, _) => Outcome::rejected(decided.reason.as_deref()),
+            _ if decided.is_unreliable => Outcome::failed(Withheld::Unreliable),
+            (Verdict::Answer, Some(output)) => Outcome::given(output.clone()),
+            (Verdict::Answer, None) => match self.earlier_outcome(offer) {
+                Some(outcome) => Outcome { is_given: true, ..outcome.clone() },
+                None => Outcome::failed("The earlier result is no longer there to reuse."),
             },
-        }
+            (Verdict::Approve, _) if has_masked_state && !decided.accepts_masks => Outcome::failed(
+                "This call did not run: the real value of a `[redacted]` in the state is not available here.",
+            ),
+            (Verdict::Approve, _) => match released_arguments(&decided, &self.asked.call.name, &self.arguments) {
+                Ok(arguments) => return Ok(Course::Run(arguments)),
+                Err(withheld) => Outcome::failed(withheld),
+            },
+        }))
     }
-}
 
-/// The recorded call with these arguments, or else the next one of this tool.
-fn from_recording(run: &Run, records: &[ToolRecord], name: &str, arguments: &Value) -> Outcome {
-    let mut used = run.replayed.lock();
-    let of_tool = || records.iter().enumerate().filter(|(_, record)| record.name == name);
-    let same = |(_, record): &(usize, &ToolRecord)| record.arguments == *arguments;
-    let unused = || of_tool().filter(|(index, _)| !used.contains(index));
-    match unused().find(same).or_else(|| of_tool().find(same)).or_else(|| unused().next()) {
-        Some((index, record)) => {
-            used.insert(index);
-            record.outcome.clone()
+    fn endings(&self, outcome: &Outcome) -> Vec<SpanUpdate> {
+        let Self { run, asked, .. } = self;
+        let mut ending = run.ending(&asked.step, outcome.error.as_deref());
+        if outcome.rejected {
+            ending.status = Some(Status::Cancelled);
         }
-        None => Outcome::failed(format!(
-            "The test has no recorded result for {name} {}.",
-            shorten(&arguments.to_string(), 200)
-        )),
+        if outcome.error.is_none() {
+            ending.output = Some(outcome.result.clone());
+        }
+        ending.images = Some(outcome.images.clone()).filter(|images| !images.is_empty());
+        let direct_message = outcome.message.as_deref().map(|text| SpanUpdate {
+            status: Some(Status::Ok),
+            output: Some(text.into()),
+            note: Some("direct".into()),
+            ..run.opening(&asked.step.child("message"), &StepId::root(), Kind::Message, "message", &self.place.agent)
+        });
+        [ending].into_iter().chain(direct_message).collect()
+    }
+
+    /// A resumed run has these spans already; a fork gets copies.
+    async fn show_if_reused(&self, outcome: &Outcome) -> Result<(), Stop> {
+        let Some(fork) = self.run.request.fork.as_ref().filter(|_| self.run.is_reused(&self.asked.step)) else {
+            return Ok(());
+        };
+        let mut opening = self.opening.clone();
+        if fork.edited.as_ref() == Some(&self.asked.step) {
+            opening.note = Some("result edited".into());
+        }
+        opening.input = outcome.edited_arguments.clone().or(opening.input);
+        let updates = [opening].into_iter().chain(self.endings(outcome));
+        self.run.show(updates.map(|update| SpanUpdate { reused: Some(true), ..update }).collect()).await
     }
 }

@@ -3,20 +3,13 @@
 
 use std::net::IpAddr;
 
-use axum::{
-    Form,
-    extract::{Request, State},
-    http::{HeaderMap, HeaderValue, Method, StatusCode, header, uri::Authority},
-    middleware::Next,
-    response::{Html, IntoResponse, Redirect, Response},
-};
-use serde::Deserialize;
+use axum::http::{HeaderMap, StatusCode, header, uri::Authority};
 use trace::shorten;
 
-use super::{ApiError, App, ingest::takes_traces, pages::PAGES};
+use super::error::ApiError;
 
-const COOKIE: &str = "agent_steps_session";
-const COOKIE_SECONDS: u32 = 30 * 24 * 3600;
+pub const COOKIE: &str = "agent_steps_session";
+const FORWARDING_HEADERS: [&str; 3] = ["x-forwarded-for", "forwarded", "x-real-ip"];
 
 #[derive(Default)]
 pub struct Access {
@@ -32,17 +25,17 @@ pub enum Grant {
     Ingest,
 }
 
-fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+pub fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     headers.get(name).map(|value| value.to_str().unwrap_or("?"))
 }
 
 /// Hashes compare in constant time.
-fn same(given: &str, expected: &str) -> bool {
+pub fn same(given: &str, expected: &str) -> bool {
     blake3::hash(given.as_bytes()) == blake3::hash(expected.as_bytes())
 }
 
 /// Every replica derives the same value, and changing the token signs everyone out.
-fn session(token: &str) -> String {
+pub fn session(token: &str) -> String {
     blake3::Hash::from(blake3::derive_key("agent-steps browser session", token.as_bytes())).to_hex().to_string()
 }
 
@@ -54,7 +47,18 @@ impl Access {
         })
     }
 
-    fn check_site(&self, headers: &HeaderMap) -> Result<(), ApiError> {
+    pub fn has_listed_origin(&self, headers: &HeaderMap) -> bool {
+        let authority =
+            text(headers, "origin").and_then(|origin| origin.split_once("://")).map(|(_, authority)| authority);
+        authority.is_some_and(|authority| self.hosts.iter().any(|host| host.eq_ignore_ascii_case(authority)))
+    }
+
+    pub fn check_site(&self, headers: &HeaderMap) -> Result<(), ApiError> {
+        let is_forwarded = FORWARDING_HEADERS.iter().any(|name| headers.contains_key(*name));
+        if is_forwarded && self.token.is_none() && self.hosts.is_empty() {
+            let cause = "this request came through a proxy, and the server has no token; set AGENT_STEPS_TOKEN, or start with --allow-host if the proxy checks who may pass";
+            return Err(ApiError::new(StatusCode::FORBIDDEN, cause));
+        }
         let host = text(headers, "host").unwrap_or("localhost");
         let name = host.parse::<Authority>().map(|authority| authority.host().to_lowercase()).unwrap_or_default();
         let is_loopback =
@@ -73,10 +77,7 @@ impl Access {
             .into_iter()
             .flatten()
             .any(|own| own.eq_ignore_ascii_case(authority));
-        if is_own
-            || self.hosts.iter().any(|host| host.eq_ignore_ascii_case(authority))
-            || text(headers, "sec-fetch-site") == Some("same-origin")
-        {
+        if is_own || self.has_listed_origin(headers) || text(headers, "sec-fetch-site") == Some("same-origin") {
             return Ok(());
         }
         let advice = "behind a proxy, pass the Host header on with its port, or start with --allow-host";
@@ -86,7 +87,7 @@ impl Access {
         ))
     }
 
-    fn grant(&self, headers: &HeaderMap) -> Option<Grant> {
+    pub fn grant(&self, headers: &HeaderMap) -> Option<Grant> {
         let Some(token) = &self.token else { return Some(Grant::Everything) };
         let credentials = text(headers, "authorization").and_then(|value| value.split_once(' '));
         let bearer = credentials
@@ -100,78 +101,4 @@ impl Access {
         }
         self.ingest_token.as_ref().filter(|token| same(bearer, token)).map(|_| Grant::Ingest)
     }
-}
-
-pub async fn guard(State(app): State<App>, mut request: Request, next: Next) -> Result<Response, ApiError> {
-    let (method, path) = (request.method(), request.uri().path());
-    // A load balancer asks by address, and learns nothing from the answer.
-    if path != "/healthz" {
-        app.access.check_site(request.headers())?;
-    }
-    match app.access.grant(request.headers()) {
-        _ if path == "/healthz" || path == "/signin" => {}
-        Some(Grant::Ingest) if !takes_traces(method, path) => {
-            return Err(ApiError::new(
-                StatusCode::FORBIDDEN,
-                "the ingest token can only send traces; use AGENT_STEPS_TOKEN for this",
-            ));
-        }
-        Some(grant) => drop(request.extensions_mut().insert(grant)),
-        None if method == Method::GET && PAGES.contains(&path) => {
-            return Ok(sign_in_page(&request.uri().to_string(), ""));
-        }
-        None => {
-            return Err(ApiError::new(
-                StatusCode::UNAUTHORIZED,
-                "the token is missing or wrong; send it as `Authorization: Bearer TOKEN`",
-            ));
-        }
-    }
-    let mut response = next.run(request).await;
-    let headers = response.headers_mut();
-    headers.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
-    headers.insert(header::REFERRER_POLICY, HeaderValue::from_static("same-origin"));
-    headers.entry(header::CACHE_CONTROL).or_insert(HeaderValue::from_static("no-store"));
-    headers
-        .entry(header::CONTENT_SECURITY_POLICY)
-        .or_insert(HeaderValue::from_static("default-src 'none'; style-src 'unsafe-inline'; sandbox"));
-    Ok(response)
-}
-
-fn sign_in_page(next: &str, problem: &str) -> Response {
-    let next: String = next
-        .chars()
-        .map(|c| if c.is_ascii_alphanumeric() { c.into() } else { format!("&#{};", u32::from(c)) })
-        .collect();
-    let page = include_str!("sign_in.html").replace("{problem}", problem).replace("{next}", &next);
-    let policy =
-        "default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action 'self'; frame-ancestors 'none'";
-    (
-        StatusCode::UNAUTHORIZED,
-        [(header::CONTENT_SECURITY_POLICY, policy), (header::WWW_AUTHENTICATE, "Bearer")],
-        Html(page),
-    )
-        .into_response()
-}
-
-#[derive(Deserialize)]
-pub struct SignIn {
-    token: String,
-    #[serde(default)]
-    next: String,
-}
-
-pub async fn sign_in(State(app): State<App>, headers: HeaderMap, Form(form): Form<SignIn>) -> Response {
-    let is_own_page = PAGES.contains(&form.next.split('?').next().unwrap_or_default())
-        && form.next.bytes().all(|byte| byte.is_ascii_graphic());
-    let next = if is_own_page { &form.next } else { "/" };
-    let Some(token) = app.access.token.as_ref().filter(|token| same(form.token.trim(), token)) else {
-        return sign_in_page(next, "That is not this server's token.");
-    };
-    let is_https = text(&headers, "x-forwarded-proto") == Some("https")
-        || text(&headers, "origin").is_some_and(|it| it.starts_with("https:"));
-    let secure = if is_https { "; Secure" } else { "" };
-    let cookie =
-        format!("{COOKIE}={}; Path=/; Max-Age={COOKIE_SECONDS}; HttpOnly; SameSite=Lax{secure}", session(token));
-    ([(header::SET_COOKIE, cookie)], Redirect::to(next)).into_response()
 }

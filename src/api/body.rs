@@ -4,15 +4,16 @@ use std::{io::Read, sync::Arc, time::Duration};
 
 use axum::{
     body::Body,
-    extract::{FromRequest, Request},
+    extract::{FromRef, FromRequest, Request},
     http::{HeaderMap, StatusCode, header},
     response::{IntoResponse, Response},
 };
+use flate2::read::{MultiGzDecoder, ZlibDecoder};
 use futures::StreamExt;
 use serde::de::DeserializeOwned;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::{ApiError, App, error::Result};
+use super::error::{ApiError, Result};
 use crate::live::LiveError;
 
 pub const LARGEST_BODY: usize = 64 << 20;
@@ -32,6 +33,7 @@ impl Default for Budget {
 }
 
 /// A body, which counts against the budget for as long as it is held.
+#[derive(Default)]
 pub struct Received {
     pub bytes: Vec<u8>,
     permits: Vec<OwnedSemaphorePermit>,
@@ -40,7 +42,10 @@ pub struct Received {
 fn too_large(limit: usize) -> ApiError {
     ApiError::new(
         StatusCode::PAYLOAD_TOO_LARGE,
-        format!("the body is larger than {} MiB (after gunzip, if gzipped); send it in smaller parts", limit >> 20),
+        format!(
+            "the body is larger than {} MiB (once unpacked, if it is compressed); send it in smaller parts",
+            limit >> 20
+        ),
     )
 }
 
@@ -56,14 +61,14 @@ impl Budget {
         Ok(())
     }
 
-    /// Gunzips what is gzipped, whether a header says so or it is a `.gz` file.
+    /// Unpacks what is compressed, whether a header says so or it is a `.gz` file.
     pub async fn read(&self, headers: &HeaderMap, body: Body, limit: usize) -> Result<Received> {
         let header = |name| headers.get(name).and_then(|value| value.to_str().ok());
         let encoding = header(header::CONTENT_ENCODING).unwrap_or("identity").to_lowercase();
-        if !["gzip", "identity"].contains(&encoding.as_str()) {
+        if !["gzip", "deflate", "identity"].contains(&encoding.as_str()) {
             return Err(ApiError::new(
                 StatusCode::UNSUPPORTED_MEDIA_TYPE,
-                format!("the Content-Encoding {encoding} is not supported; use gzip or none"),
+                format!("the Content-Encoding {encoding} is not supported; use gzip, deflate or none"),
             ));
         }
         if header(header::CONTENT_LENGTH)
@@ -72,7 +77,8 @@ impl Budget {
         {
             return Err(too_large(limit));
         }
-        let (mut received, mut chunks) = (Received { bytes: Vec::new(), permits: Vec::new() }, body.into_data_stream());
+        let mut received = Received::default();
+        let mut chunks = body.into_data_stream();
         let stalled = |_| ApiError::new(StatusCode::REQUEST_TIMEOUT, "the body stopped arriving");
         while let Some(chunk) = tokio::time::timeout(LONGEST_PAUSE, chunks.next()).await.map_err(stalled)? {
             self.extend(
@@ -81,20 +87,24 @@ impl Budget {
                 limit,
             )?;
         }
-        if encoding != "gzip" && !received.bytes.starts_with(&GZIP_MAGIC) {
+        if encoding == "identity" && !received.bytes.starts_with(&GZIP_MAGIC) {
             return Ok(received);
         }
         let budget = self.clone();
-        blocking(move || budget.gunzip(&received.bytes, limit)).await?
+        let unpack = move || match encoding.as_str() {
+            "deflate" => budget.unpack(ZlibDecoder::new(received.bytes.as_slice()), "deflate", limit),
+            _ => budget.unpack(MultiGzDecoder::new(received.bytes.as_slice()), "gzip", limit),
+        };
+        blocking(unpack).await?
     }
 
-    fn gunzip(&self, bytes: &[u8], limit: usize) -> Result<Received> {
-        let (mut decoder, mut buffer) = (flate2::read::MultiGzDecoder::new(bytes), vec![0; 1 << 16]);
-        let mut received = Received { bytes: Vec::new(), permits: Vec::new() };
+    fn unpack(&self, mut decoder: impl Read, encoding: &str, limit: usize) -> Result<Received> {
+        let mut buffer = vec![0; 1 << 16];
+        let mut received = Received::default();
         loop {
             match decoder
                 .read(&mut buffer)
-                .map_err(|error| ApiError::invalid(format!("the body is not valid gzip: {error}")))?
+                .map_err(|error| ApiError::invalid(format!("the body is not valid {encoding}: {error}")))?
             {
                 0 => return Ok(received),
                 count => self.extend(&mut received, &buffer[..count], limit)?,
@@ -113,14 +123,18 @@ pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'stat
 /// JSON whatever the Content-Type, since the Origin check and not that header keeps other sites out.
 pub struct JsonBody<T>(pub T);
 
-impl<T: DeserializeOwned> FromRequest<App> for JsonBody<T> {
+impl<T: DeserializeOwned, S: Sync> FromRequest<S> for JsonBody<T>
+where
+    Budget: FromRef<S>,
+{
     type Rejection = ApiError;
 
-    async fn from_request(request: Request, app: &App) -> Result<Self> {
+    async fn from_request(request: Request, state: &S) -> Result<Self> {
         let (parts, body) = request.into_parts();
-        let received = app.budget.read(&parts.headers, body, LARGEST_BODY).await?;
-        let json = received.bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&received.bytes);
-        let parsed = serde_json::from_slice(if json.is_empty() { b"{}" } else { json });
+        let received = Budget::from_ref(state).read(&parts.headers, body, LARGEST_BODY).await?;
+        let json = formats::text::decode(&received.bytes)
+            .map_err(|error| ApiError::invalid(format!("the body cannot be read: {error}")))?;
+        let parsed = serde_json::from_str(if json.is_empty() { "{}" } else { &json });
         parsed
             .map(Self)
             .map_err(|error| ApiError::invalid(format!("the body is not the JSON that this route takes: {error}")))

@@ -11,20 +11,26 @@ use axum::{
 use serde::Deserialize;
 use trace::{Event, Kind, Status};
 
-use super::{ApiError, App, error::Result};
+use super::{
+    app::App,
+    error::{ApiError, Result},
+};
 use crate::live::Item;
 
 const HEARTBEAT: Duration = Duration::from_secs(10);
 
-#[derive(Deserialize)]
+#[derive(Deserialize, utoipa::IntoParams)]
+#[into_params(parameter_in = Query)]
 pub struct Options {
     conversation: Option<String>,
     /// Spans and deltas of this turn only.
     spans_of: Option<String>,
     /// Separated by commas. Empty leaves only the turns.
     kinds: Option<String>,
+    /// Only the text of answers, and the end of each turn.
     #[serde(default)]
     content_only: bool,
+    /// False leaves out what a team's members do.
     members: Option<bool>,
     /// For a browser, which cannot set the header on a new connection.
     last_event_id: Option<String>,
@@ -52,6 +58,15 @@ impl Filter {
     }
 }
 
+/// Follow live updates
+///
+/// The events `turn`, `span` and `delta` each carry one Turn, Span or Delta. After `reset`, load everything again.
+#[utoipa::path(
+    get,
+    path = "/api/v1/events",
+    params(Options, ("Last-Event-ID" = Option<String>, Header, description = "Go on after this event.")),
+    responses((status = 200, description = "Server-sent events", content_type = "text/event-stream"))
+)]
 pub async fn events(State(app): State<App>, Query(options): Query<Options>, headers: HeaderMap) -> Result<Response> {
     let kind = |name: &str| {
         Kind::deserialize(serde_json::Value::from(name.trim()))
@@ -75,7 +90,9 @@ pub async fn events(State(app): State<App>, Query(options): Query<Options>, head
     let mut subscription = subscription.ok_or_else(crowded)?;
 
     let frames = async_stream::stream! {
-        yield Ok::<_, Infallible>(": connected\n\n".to_owned());
+        // A browser asks for what it missed only once it has seen an id.
+        let first_id = subscription.start_id().map(|id| format!("id: {id}\n")).unwrap_or_default();
+        yield Ok::<_, Infallible>(format!(": connected\n{first_id}\n"));
         let mut beat_at = tokio::time::Instant::now() + HEARTBEAT;
         loop {
             let mut text = String::new();

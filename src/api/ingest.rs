@@ -8,18 +8,18 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use formats::sources::{
-    Reading, native,
+    native,
     otlp::{self, Encoding, Signal},
 };
-use serde_json::{Value, json};
-use trace::{Arrival, Origin, Status};
+use serde::Serialize;
+use trace::{Origin, SpanUpdate, Status};
+use utoipa::ToSchema;
 
 use super::{
-    ApiError, App,
+    app::App,
     body::{LARGEST_BODY, blocking},
-    error::Result,
+    error::{ApiError, Result},
 };
-use crate::live::{Receipt, now};
 
 pub fn takes_traces(method: &Method, path: &str) -> bool {
     method == Method::POST && ["/v1/traces", "/v1/logs", "/api/v1/spans", "/api/v1/import"].contains(&path)
@@ -43,36 +43,6 @@ pub fn otlp_body(encoding: Encoding, body: Vec<u8>) -> impl IntoResponse {
     )
 }
 
-/// The receipt also counts what could not be read.
-pub async fn store(
-    app: &App,
-    route: &str,
-    origin: Origin,
-    reading: Reading,
-    heartbeats: Vec<String>,
-) -> Result<Receipt> {
-    let turn_id = reading.updates.last().map(|update| update.turn_id.clone());
-    let mut of_turn = reading.updates.iter().rev().filter(|update| Some(&update.turn_id) == turn_id.as_ref());
-    let project = of_turn.find_map(|update| update.project.clone());
-    let mut receipt = app.live.ingest(origin, reading.updates, heartbeats).await?;
-    receipt.rejected += reading.skipped;
-    app.live.metrics.count_spans(0, reading.skipped);
-    receipt.reasons.extend(reading.problems);
-    let redactor = &app.live.rules().redactor;
-    receipt.reasons.iter_mut().for_each(|reason| *reason = redactor.text(&trace::shorten(reason, 400)).into_owned());
-    if receipt.accepted > 0 || receipt.rejected > 0 && !route.starts_with("/api") {
-        app.live.metrics.note_arrival(Arrival {
-            at: now(),
-            route: route.into(),
-            project: project.map(|name| redactor.text(&trace::shorten(&name, 100)).into_owned()),
-            turn_id,
-            spans: receipt.accepted,
-            problem: receipt.reasons.first().cloned(),
-        });
-    }
-    Ok(receipt)
-}
-
 async fn receive(app: App, route: &str, signal: Signal, headers: HeaderMap, body: Body) -> Result<Response> {
     let unsupported = || {
         ApiError::new(
@@ -86,26 +56,83 @@ async fn receive(app: App, route: &str, signal: Signal, headers: HeaderMap, body
     let reading = reading.map_err(ApiError::invalid)?;
     // Only a sender that also beats sends a span before its end.
     let is_live = reading.updates.iter().any(|update| update.status == Some(Status::Running));
-    let receipt = store(&app, route, if is_live { Origin::Live } else { Origin::Batch }, reading, Vec::new()).await?;
+    let receipt =
+        app.live.receive(route, if is_live { Origin::Live } else { Origin::Batch }, reading, Vec::new()).await?;
     let problem = (receipt.rejected > 0).then(|| receipt.reasons.join("; "));
     Ok(otlp_body(encoding, otlp::response(encoding, signal, receipt.rejected, problem)).into_response())
 }
 
+/// Send OTLP traces
+///
+/// Each trace is a turn, whose id is the trace id in lower-case hex.
+/// The body may be compressed with gzip or deflate, and holds at most 64 MiB.
+#[utoipa::path(
+    post,
+    path = "/v1/traces",
+    operation_id = "sendTraces",
+    request_body(content((Object = "application/json"), ("application/x-protobuf"))),
+    responses(
+        (status = 200, description = "OTLP's export response", content((Object = "application/json"), ("application/x-protobuf"))),
+        (status = "default", description = "A google.rpc.Status", content((Object = "application/json"), ("application/x-protobuf")))
+    ),
+    security(("token" = []), ("ingestToken" = []), ())
+)]
 pub async fn traces(State(app): State<App>, headers: HeaderMap, body: Body) -> Result<Response> {
     receive(app, "/v1/traces", Signal::Traces, headers, body).await
 }
 
+/// Send OTLP logs
+///
+/// GenAI messages join their spans. Other logs are dropped.
+/// The body may be compressed with gzip or deflate, and holds at most 64 MiB.
+#[utoipa::path(
+    post,
+    path = "/v1/logs",
+    operation_id = "sendLogs",
+    request_body(content((Object = "application/json"), ("application/x-protobuf"))),
+    responses(
+        (status = 200, description = "OTLP's export response", content((Object = "application/json"), ("application/x-protobuf"))),
+        (status = "default", description = "A google.rpc.Status", content((Object = "application/json"), ("application/x-protobuf")))
+    ),
+    security(("token" = []), ("ingestToken" = []), ())
+)]
 pub async fn logs(State(app): State<App>, headers: HeaderMap, body: Body) -> Result<Response> {
     receive(app, "/v1/logs", Signal::Logs, headers, body).await
 }
 
-pub async fn spans(State(app): State<App>, headers: HeaderMap, body: Body) -> Result<Json<Value>> {
+#[derive(ToSchema)]
+#[expect(dead_code, reason = "it describes what `native::read` takes")]
+struct NativeSpans {
+    spans: Option<Vec<SpanUpdate>>,
+    /// The ids of turns that are still running.
+    heartbeats: Option<Vec<String>>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct SpansReceipt {
+    accepted: usize,
+    rejected: usize,
+    problems: Vec<String>,
+}
+
+/// Send native live spans
+///
+/// A running turn goes stale after 5 s with no update and no heartbeat.
+#[utoipa::path(
+    post,
+    path = "/api/v1/spans",
+    operation_id = "sendSpans",
+    request_body = NativeSpans,
+    responses((status = 200, description = "Stored", body = SpansReceipt)),
+    security(("token" = []), ("ingestToken" = []), ())
+)]
+pub async fn spans(State(app): State<App>, headers: HeaderMap, body: Body) -> Result<Json<SpansReceipt>> {
     let received = app.budget.read(&headers, body, LARGEST_BODY).await?;
     let (read, _received) = blocking(move || (native::read(&received.bytes), received)).await?;
     let (reading, heartbeats) = read.map_err(ApiError::invalid)?;
-    let receipt = store(&app, "/api/v1/spans", Origin::Live, reading, heartbeats).await?;
+    let receipt = app.live.receive("/api/v1/spans", Origin::Live, reading, heartbeats).await?;
     if receipt.accepted == 0 && receipt.rejected > 0 {
         return Err(ApiError::invalid(receipt.reasons.join("; ")));
     }
-    Ok(Json(json!({"accepted": receipt.accepted, "rejected": receipt.rejected, "problems": receipt.reasons})))
+    Ok(Json(SpansReceipt { accepted: receipt.accepted, rejected: receipt.rejected, problems: receipt.reasons }))
 }

@@ -13,12 +13,17 @@ use axum::{
 use leptos::prelude::provide_context;
 use trace::{Snapshot, TurnFilter};
 
-use super::{ApiError, App, error::Result, snapshot::snapshot};
+use super::{
+    app::App,
+    body::LARGEST_BODY,
+    error::{ApiError, Result},
+    snapshot::snapshot,
+    watch::{RELOAD_SCRIPT, WATCH},
+};
 
 pub const PAGES: [&str; 4] = ["/", "/traces", "/insights", "/connect"];
 /// Holds a hash of all the assets, so an upgrade never meets a cached bundle.
 const ASSET_ROOT: &str = env!("ASSET_ROOT");
-const LARGEST_CALL: usize = 2 << 20;
 const POLICY: &str = "default-src 'self'; script-src 'self' 'wasm-unsafe-eval'; style-src-attr 'unsafe-inline'; \
     img-src 'self' data:; object-src 'none'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'";
 
@@ -46,23 +51,39 @@ async fn page(uri: Uri) -> Response {
     let filter = TurnFilter::parse(uri.query().unwrap_or_default()).ok().filter(|_| uri.path() == "/traces");
     let link = filter.and_then(|filter| filter.turn).map(|id| Snapshot::link(&TurnFilter::of_turn(&id), ""));
     let preload = link.map(|link| format!(r#"<link rel="preload" href="{link}" as="fetch" crossorigin>"#));
-    let frame = include_str!("page.html").replace("ASSET_ROOT", ASSET_ROOT);
-    let html = frame.replace("<!-- PRELOAD -->", &preload.unwrap_or_default());
-    ([(header::CONTENT_SECURITY_POLICY, POLICY)], Html(html)).into_response()
+    let mut extra_head = preload.unwrap_or_default();
+    let mut policy = POLICY.to_owned();
+    if let Some(watch) = &*WATCH {
+        extra_head += &format!(r#"<script src="{ASSET_ROOT}/{RELOAD_SCRIPT}"></script>"#);
+        policy += &format!("; connect-src 'self' {}", watch.reload_address());
+    }
+    let html = include_str!("page.html").replace("ASSET_ROOT", ASSET_ROOT).replace("<!-- EXTRA -->", &extra_head);
+    ([(header::CONTENT_SECURITY_POLICY, policy)], Html(html)).into_response()
 }
 
 async fn server_function(State(app): State<App>, request: Request) -> Result<Response> {
     let (parts, body) = request.into_parts();
-    let received = app.budget.read(&parts.headers, body, LARGEST_CALL).await?;
-    let provide = move || {
-        provide_context(app.live.clone());
-        provide_context(app.agents.clone());
-    };
+    let received = app.budget.read(&parts.headers, body, LARGEST_BODY).await?;
+    let provide = move || provide_context(app.agents.clone());
     let request = Request::from_parts(parts, Body::from(received.bytes));
     Ok(leptos_axum::handle_server_fns_with_context(provide, request).await.into_response())
 }
 
+fn content_type(path: &str) -> &'static str {
+    match path.rsplit('.').next() {
+        Some("css") => "text/css; charset=utf-8",
+        Some("js") => "text/javascript; charset=utf-8",
+        Some("wasm") => "application/wasm",
+        Some("svg") => "image/svg+xml",
+        _ => "application/octet-stream",
+    }
+}
+
 async fn asset(Path((version, path)): Path<(String, String)>, headers: HeaderMap) -> Result<Response> {
+    let content_type = content_type(&path);
+    if let Some(bytes) = WATCH.as_ref().and_then(|watch| watch.asset(&path)) {
+        return Ok(([(header::CONTENT_TYPE, content_type)], bytes).into_response());
+    }
     let asset = ASSETS.iter().find(|asset| asset.path == path && ASSET_ROOT.ends_with(&version));
     let asset = asset.ok_or_else(|| ApiError::new(StatusCode::NOT_FOUND, "there is no such asset; reload the page"))?;
     let accepted = headers.get(header::ACCEPT_ENCODING).and_then(|value| value.to_str().ok()).unwrap_or_default();
@@ -74,13 +95,6 @@ async fn asset(Path((version, path)): Path<(String, String)>, headers: HeaderMap
         let mut plain = Vec::new();
         flate2::read::GzDecoder::new(asset.gzip).read_to_end(&mut plain).ok();
         ("identity", Body::from(plain))
-    };
-    let content_type = match path.rsplit('.').next() {
-        Some("css") => "text/css; charset=utf-8",
-        Some("js") => "text/javascript; charset=utf-8",
-        Some("wasm") => "application/wasm",
-        Some("svg") => "image/svg+xml",
-        _ => "application/octet-stream",
     };
     let caching = [(header::CACHE_CONTROL, "max-age=31536000, immutable"), (header::VARY, "accept-encoding")];
     Ok(([(header::CONTENT_TYPE, content_type), (header::CONTENT_ENCODING, encoding)], caching, body).into_response())

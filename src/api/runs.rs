@@ -8,32 +8,38 @@ use axum::{
     http::{StatusCode, header},
     response::{IntoResponse, Response},
 };
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde::{Deserialize, Serialize};
 use trace::{
-    Status, TurnDetail,
+    Decision, Status, Turn,
     commands::{Decide, FireEvent, Fork, Replay, Replayed, Roster, SendMessage},
 };
+use utoipa::{IntoParams, ToSchema};
 
 use super::{
-    App,
+    app::App,
     body::{JsonBody, json_bytes},
+    description::TurnDetail,
     error::Result,
+    turns::SpanPath,
 };
-use crate::agent::Refusal;
+use crate::{
+    debug, evals,
+    pause::{self, breakpoints},
+    refusal::Refusal,
+};
 
 /// Under the timeouts of most proxies and clients.
 const LONG_POLL: Duration = Duration::from_secs(20);
 
-type SpanPath = Path<(String, String)>;
-
-#[derive(Clone, Copy, Default, Deserialize)]
+#[derive(Clone, Copy, Default, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
 pub struct Wait {
+    /// Answer only once the turn has ended or paused.
     #[serde(default)]
     wait: bool,
 }
 
-async fn detail(app: &App, id: &str, Wait { wait }: Wait) -> Result<TurnDetail> {
+async fn detail(app: &App, id: &str, Wait { wait }: Wait) -> Result<trace::TurnDetail> {
     if wait {
         app.agents.wait(id, |status| status != Status::Running).await?;
     }
@@ -44,6 +50,16 @@ async fn answer(app: &App, id: &str, wait: Wait) -> Result<Response> {
     Ok(json_bytes(detail(app, id, wait).await?.to_json()?))
 }
 
+/// Start a turn
+///
+/// A new id makes a new conversation. One that is busy answers 409.
+#[utoipa::path(
+    post,
+    path = "/api/v1/conversations/{id}/messages",
+    params(("id" = String, Path), Wait),
+    request_body = SendMessage,
+    responses((status = 200, description = "The turn", body = TurnDetail))
+)]
 pub async fn send(
     State(app): State<App>,
     Path(id): Path<String>,
@@ -53,72 +69,172 @@ pub async fn send(
     answer(&app, &app.agents.send(&id, message).await?, wait).await
 }
 
+#[derive(Serialize, ToSchema)]
+pub struct Fired {
+    turns: Vec<Turn>,
+}
+
+/// Fire the triggers for an event
+#[utoipa::path(
+    post,
+    path = "/api/v1/triggers",
+    params(Wait),
+    request_body = FireEvent,
+    responses((status = 200, description = "A turn for each trigger", body = Fired))
+)]
 pub async fn fire(
     State(app): State<App>,
     Query(wait): Query<Wait>,
     JsonBody(event): JsonBody<FireEvent>,
-) -> Result<Json<Value>> {
+) -> Result<Json<Fired>> {
     let mut turns = Vec::new();
     for id in app.agents.fire(event).await? {
         turns.push(detail(&app, &id, wait).await?.turn);
     }
-    Ok(Json(json!({"turns": turns})))
+    Ok(Json(Fired { turns }))
 }
 
+/// Stop a run
+#[utoipa::path(
+    post,
+    path = "/api/v1/turns/{id}/cancel",
+    params(("id" = String, Path)),
+    responses((status = 200, description = "The turn", body = TurnDetail))
+)]
 pub async fn cancel(State(app): State<App>, Path(id): Path<String>) -> Result<Response> {
     app.agents.cancel(&id).await?;
     answer(&app, &id, Wait::default()).await
 }
 
+/// Approve, edit, reject or answer a paused tool call
+///
+/// Only the first decision counts. A later one gets 409.
+#[utoipa::path(
+    post,
+    path = "/api/v1/turns/{id}/spans/{span}/decision",
+    params(SpanPath, Wait),
+    request_body = Decide,
+    responses((status = 200, description = "The turn", body = TurnDetail))
+)]
 pub async fn decide(
     State(app): State<App>,
-    Path((id, span)): SpanPath,
+    Path(at): Path<SpanPath>,
     Query(wait): Query<Wait>,
     JsonBody(choice): JsonBody<Decide>,
 ) -> Result<Response> {
-    app.agents.decide(&id, &span, choice).await?;
-    answer(&app, &id, wait).await
+    app.agents.decide(&at.id, &at.span, choice).await?;
+    answer(&app, &at.id, wait).await
 }
 
-pub async fn await_decision(State(app): State<App>, Path((id, span)): SpanPath) -> Result<Response> {
-    let decision = app.agents.await_decision(&id, &span, LONG_POLL).await?;
-    Ok(decision.map_or(StatusCode::NO_CONTENT.into_response(), |decision| Json(decision).into_response()))
+/// Wait for a decision
+#[utoipa::path(
+    get,
+    path = "/api/v1/turns/{id}/spans/{span}/decision",
+    operation_id = "awaitDecision",
+    params(SpanPath),
+    responses((status = 200, description = "The decision", body = Decision), (status = 204, description = "None came in 20 s; ask again"))
+)]
+pub async fn await_decision(State(app): State<App>, Path(at): Path<SpanPath>) -> Result<Response> {
+    Ok(match pause::await_decision(&app.live, &at.id, &at.span, LONG_POLL).await? {
+        Some(decision) => Json(decision).into_response(),
+        None => StatusCode::NO_CONTENT.into_response(),
+    })
 }
 
+/// Run on from a step, with a change
+#[utoipa::path(
+    post,
+    path = "/api/v1/turns/{id}/spans/{span}/fork",
+    params(SpanPath, Wait),
+    request_body = Fork,
+    responses((status = 200, description = "The new turn", body = TurnDetail))
+)]
 pub async fn fork(
     State(app): State<App>,
-    Path((id, span)): SpanPath,
+    Path(at): Path<SpanPath>,
     Query(wait): Query<Wait>,
     JsonBody(change): JsonBody<Fork>,
 ) -> Result<Response> {
-    answer(&app, &app.agents.fork(&id, &span, change).await?, wait).await
+    answer(&app, &debug::fork(&app.agents, &at.id, &at.span, change).await?, wait).await
 }
 
+/// Make one model call again
+///
+/// If the model fails, the answer is 502.
+#[utoipa::path(
+    post,
+    path = "/api/v1/turns/{id}/spans/{span}/replay",
+    params(SpanPath),
+    request_body = Replay,
+    responses((status = 200, description = "Both replies", body = Replayed))
+)]
 pub async fn replay(
     State(app): State<App>,
-    Path((id, span)): SpanPath,
+    Path(at): Path<SpanPath>,
     JsonBody(change): JsonBody<Replay>,
 ) -> Result<Json<Replayed>> {
-    Ok(Json(app.agents.replay(&id, &span, change).await?))
+    Ok(Json(debug::replay(&app.agents.host, &at.id, &at.span, change).await?))
 }
 
-pub async fn test(State(app): State<App>, Path(id): Path<String>) -> Result<impl IntoResponse> {
-    let toml = app.agents.save_as_test(&id).await?;
+/// Save a turn as a test
+#[utoipa::path(
+    get,
+    path = "/api/v1/turns/{id}/test",
+    operation_id = "saveTest",
+    params(("id" = String, Path)),
+    responses((status = 200, description = "The file", content_type = "application/toml"))
+)]
+pub async fn save_test(State(app): State<App>, Path(id): Path<String>) -> Result<impl IntoResponse> {
+    let saved = evals::save(&app.agents.host, &id).await?;
     let name: String = id.chars().filter(char::is_ascii_alphanumeric).take(8).collect();
     let disposition = format!("attachment; filename=\"turn-{name}.toml\"");
-    Ok(([(header::CONTENT_TYPE, "application/toml".into()), (header::CONTENT_DISPOSITION, disposition)], toml))
+    Ok(([(header::CONTENT_TYPE, "application/toml".into()), (header::CONTENT_DISPOSITION, disposition)], saved.toml))
 }
 
+/// List the agents, triggers and breakpoints
+#[utoipa::path(get, path = "/api/v1/agents", responses((status = 200, description = "What there is to talk to", body = Roster)))]
 pub async fn roster(State(app): State<App>) -> Result<Json<Roster>> {
-    Ok(Json(app.agents.roster().await?))
+    Ok(Json(app.agents.host.roster().await?))
 }
 
-pub async fn set_breakpoint(State(app): State<App>, Path(tool): Path<String>) -> Result<StatusCode> {
-    app.agents.set_breakpoint(tool, true).await?;
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct Within {
+    /// Only in this conversation. Without it, in all.
+    conversation: Option<String>,
+}
+
+/// Pause before every call of a tool
+#[utoipa::path(
+    put,
+    path = "/api/v1/breakpoints/{tool}",
+    operation_id = "setBreakpoint",
+    params(("tool" = String, Path), Within),
+    responses((status = 204, description = "Set"))
+)]
+pub async fn set_breakpoint(
+    State(app): State<App>,
+    Path(tool): Path<String>,
+    Query(within): Query<Within>,
+) -> Result<StatusCode> {
+    breakpoints::change(&app.live, &tool, within.conversation.as_deref(), breakpoints::Change::Set).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
-pub async fn remove_breakpoint(State(app): State<App>, Path(tool): Path<String>) -> Result<StatusCode> {
-    app.agents.set_breakpoint(tool, false).await?;
+/// Remove a breakpoint
+#[utoipa::path(
+    delete,
+    path = "/api/v1/breakpoints/{tool}",
+    operation_id = "removeBreakpoint",
+    params(("tool" = String, Path), Within),
+    responses((status = 204, description = "Removed"))
+)]
+pub async fn remove_breakpoint(
+    State(app): State<App>,
+    Path(tool): Path<String>,
+    Query(within): Query<Within>,
+) -> Result<StatusCode> {
+    breakpoints::change(&app.live, &tool, within.conversation.as_deref(), breakpoints::Change::Remove).await?;
     Ok(StatusCode::NO_CONTENT)
 }

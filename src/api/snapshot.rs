@@ -8,8 +8,8 @@ use axum::{
 use serde::Deserialize;
 use trace::{Snapshot, TurnFilter, TurnPage};
 
-use super::{App, error::Result, turns::filter};
-use crate::agent::Refusal;
+use super::{app::App, error::Result, turns::filter};
+use crate::refusal::Refusal;
 
 const TURNS_AT_ONCE: u32 = 30;
 

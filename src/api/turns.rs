@@ -1,4 +1,4 @@
-//! Reading and deleting what is stored.
+//! Reading what is stored.
 
 use axum::{
     Json,
@@ -7,105 +7,164 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use base64::{Engine, prelude::BASE64_STANDARD};
-use serde::Deserialize;
-use serde_json::{Value, json};
-use trace::{SpanDetail, Turn, TurnFilter, TurnPage, audit, compare::Comparison, insights::Insights, stats::Stats};
+use serde::{Deserialize, Serialize};
+use trace::{Turn, TurnFilter, TurnPage, audit, compare::Comparison, insights::Insights, stats::Stats};
+use utoipa::{IntoParams, ToSchema};
 
 use super::{
-    ApiError, App,
+    app::App,
     body::{blocking, json_bytes},
-    error::Result,
+    description::{SpanDetail, TurnDetail},
+    error::{ApiError, Result},
 };
-use crate::agent::Refusal;
+use crate::{live::View, refusal::Refusal};
 
 const IMAGE_TYPES: [&str; 6] = ["image/png", "image/jpeg", "image/gif", "image/webp", "image/avif", "image/svg+xml"];
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Path)]
+pub struct SpanPath {
+    /// The turn's id.
+    pub id: String,
+    pub span: String,
+}
 
 pub fn filter(query: Option<String>) -> Result<TurnFilter> {
     TurnFilter::parse(&query.unwrap_or_default()).map_err(ApiError::invalid)
 }
 
-fn no_conversation() -> ApiError {
-    ApiError::new(StatusCode::NOT_FOUND, "there is no conversation with that id; it may have been deleted")
-}
-
+/// Check that the server is ready
+#[utoipa::path(get, path = "/healthz", responses((status = 200, description = "Ready", content_type = "text/plain")), security(()))]
 pub async fn health(State(app): State<App>) -> Result<&'static str> {
-    let is_ready = app.live.counts().await.is_ok();
-    is_ready
-        .then_some("agent-steps is ready\n")
-        .ok_or_else(|| ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "the store is not available"))
+    match app.live.counts().await {
+        Ok(_) => Ok("agent-steps is ready\n"),
+        Err(_) => Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "the store is not available")),
+    }
 }
 
+/// Read Prometheus metrics
+#[utoipa::path(get, path = "/metrics", responses((status = 200, description = "The metrics", content_type = "text/plain")))]
 pub async fn metrics(State(app): State<App>) -> impl IntoResponse {
     ([(header::CONTENT_TYPE, "text/plain; version=0.0.4")], app.live.render_metrics())
 }
 
-pub async fn counts(State(app): State<App>) -> Result<Json<Value>> {
-    let (turns, spans) = app.live.counts().await?;
-    Ok(Json(json!({"turns": turns, "spans": spans})))
+#[derive(Serialize, ToSchema)]
+pub struct Counts {
+    turns: i64,
+    spans: i64,
 }
 
+/// Count what is stored
+#[utoipa::path(get, path = "/api/v1/stats", responses((status = 200, description = "The counts", body = Counts)))]
+pub async fn counts(State(app): State<App>) -> Result<Json<Counts>> {
+    let (turns, spans) = app.live.counts().await?;
+    Ok(Json(Counts { turns, spans }))
+}
+
+/// List and search turns
+#[utoipa::path(
+    get,
+    path = "/api/v1/turns",
+    operation_id = "listTurns",
+    params(TurnFilter),
+    responses((status = 200, description = "One page", body = TurnPage))
+)]
 pub async fn list(State(app): State<App>, RawQuery(query): RawQuery) -> Result<Json<TurnPage>> {
     Ok(Json(app.live.turns(&filter(query)?).await?))
 }
 
+/// Read a turn
+#[utoipa::path(get, path = "/api/v1/turns/{id}", params(("id" = String, Path)), responses((status = 200, description = "The turn", body = TurnDetail)))]
 pub async fn turn(State(app): State<App>, Path(id): Path<String>) -> Result<Response> {
     Ok(json_bytes(app.live.turn(&id).await?.ok_or_else(|| Refusal::no_turn(&id))?.to_json()?))
 }
 
-pub async fn span(State(app): State<App>, Path((turn_id, id)): Path<(String, String)>) -> Result<Response> {
-    Ok(json_bytes(app.live.span(&turn_id, &id).await?.ok_or_else(|| Refusal::no_span(&turn_id, &id))?.to_json()?))
+/// Read a span in full
+#[utoipa::path(get, path = "/api/v1/turns/{id}/spans/{span}", params(SpanPath), responses((status = 200, description = "The span", body = SpanDetail)))]
+pub async fn span(State(app): State<App>, Path(SpanPath { id, span }): Path<SpanPath>) -> Result<Response> {
+    Ok(json_bytes(app.live.span(&id, &span).await?.ok_or_else(|| Refusal::no_span(&id, &span))?.to_json()?))
 }
 
-/// Served in a sandbox, like every API answer, so a script in an SVG never runs.
+/// Read one of a span's images
+///
+/// It is served in a sandbox, like every answer of the API, so a script in an SVG never runs.
+#[utoipa::path(
+    get,
+    path = "/api/v1/turns/{id}/spans/{span}/images/{index}",
+    params(SpanPath, ("index" = usize, Path)),
+    responses((status = 200, description = "The image", content_type = "image/*"))
+)]
 pub async fn image(
     State(app): State<App>,
     Path((turn_id, id, index)): Path<(String, String, usize)>,
 ) -> Result<Response> {
     let (_, payload) = app.live.stored_span(&turn_id, &id).await?.ok_or_else(|| Refusal::no_span(&turn_id, &id))?;
-    let image =
-        payload.images.get(index).ok_or_else(|| ApiError::new(StatusCode::NOT_FOUND, "the span has no such image"))?;
+    let image = payload.images.get(index).ok_or_else(|| Refusal::not_found("the span has no such image"))?;
     let bytes = BASE64_STANDARD.decode(image.data.replace(['\n', '\r'], ""));
-    let bytes = bytes.map_err(|_| ApiError::new(StatusCode::NOT_FOUND, "the image was not sent as base64"))?;
+    let bytes = bytes.map_err(|_| Refusal::not_found("the image was not sent as base64"))?;
     let mime_type =
         IMAGE_TYPES.into_iter().find(|known| image.mime_type.starts_with(known)).unwrap_or("application/octet-stream");
     Ok(([(header::CONTENT_TYPE, mime_type)], bytes).into_response())
 }
 
-async fn whole(app: &App, id: &str) -> Result<(Turn, Vec<SpanDetail>)> {
-    Ok(app.live.whole(id, false).await?.ok_or_else(|| Refusal::no_turn(id))?)
+async fn whole(app: &App, id: &str) -> Result<(Turn, Vec<trace::SpanDetail>)> {
+    Ok(app.live.whole(id, View::Shown).await?.ok_or_else(|| Refusal::no_turn(id))?)
 }
 
-pub async fn audit(State(app): State<App>, Path(id): Path<String>) -> Result<Json<Value>> {
-    let mut events: Vec<_> = whole(&app, &id).await?.1.iter().flat_map(audit::entries).collect();
+#[derive(Serialize, ToSchema)]
+pub struct AuditLog {
+    events: Vec<audit::Entry>,
+}
+
+/// Read a turn's event log
+#[utoipa::path(get, path = "/api/v1/turns/{id}/audit", params(("id" = String, Path)), responses((status = 200, description = "In order of time", body = AuditLog)))]
+pub async fn audit(State(app): State<App>, Path(id): Path<String>) -> Result<Json<AuditLog>> {
+    let (_, spans) = whole(&app, &id).await?;
+    let mut events: Vec<_> = spans.iter().flat_map(audit::entries).collect();
     events.sort_by_key(|entry| entry.at);
-    Ok(Json(json!({"events": events})))
+    Ok(Json(AuditLog { events }))
 }
 
+/// Compare two turns
+#[utoipa::path(
+    get,
+    path = "/api/v1/turns/{id}/compare/{other}",
+    params(("id" = String, Path), ("other" = String, Path)),
+    responses((status = 200, description = "Step against step", body = Comparison))
+)]
 pub async fn compare(State(app): State<App>, Path((id, other)): Path<(String, String)>) -> Result<Json<Comparison>> {
-    let (left, right) = (whole(&app, &id).await?, whole(&app, &other).await?);
-    blocking(move || Json(trace::compare::compare([left.0, right.0], [&left.1, &right.1]))).await
+    let (left, left_spans) = whole(&app, &id).await?;
+    let (right, right_spans) = whole(&app, &other).await?;
+    blocking(move || Json(trace::compare::compare([left, right], [&left_spans, &right_spans]))).await
 }
 
+/// Read a conversation's execution stats
+#[utoipa::path(
+    get,
+    path = "/api/v1/conversations/{id}/stats",
+    operation_id = "conversationStats",
+    params(("id" = String, Path)),
+    responses((status = 200, description = "Of all its turns", body = Stats))
+)]
 pub async fn conversation_stats(State(app): State<App>, Path(id): Path<String>) -> Result<Json<Stats>> {
-    app.live.conversation_stats(&id).await?.map(Json).ok_or_else(no_conversation)
+    let stats = app.live.conversation_stats(&id).await?;
+    Ok(Json(
+        stats.ok_or_else(|| Refusal::not_found("there is no conversation with that id; it may have been deleted"))?,
+    ))
 }
 
-pub async fn delete_conversation(State(app): State<App>, Path(id): Path<String>) -> Result<Json<Value>> {
-    match app.live.delete_conversation(&id).await? {
-        None => {
-            Err(ApiError::new(StatusCode::CONFLICT, "a turn of this conversation is running or paused; stop it first"))
-        }
-        Some(0) => Err(no_conversation()),
-        Some(turns) => Ok(Json(json!({"deleted_turns": turns}))),
-    }
-}
-
-#[derive(Deserialize)]
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
 pub struct Zone {
+    /// Where days begin.
     #[serde(default)]
     utc_offset_minutes: i64,
 }
 
+/// Sum up many turns
+///
+/// `sort`, `limit` and `cursor` have no effect here.
+#[utoipa::path(get, path = "/api/v1/insights", params(TurnFilter, Zone), responses((status = 200, description = "The sums", body = Insights)))]
 pub async fn insights(
     State(app): State<App>,
     Query(zone): Query<Zone>,

@@ -1,7 +1,6 @@
 //! `agent-steps chat`: a conversation in the terminal, with its steps as they happen.
 
 use std::{
-    collections::HashMap,
     io::{IsTerminal, Write},
     process::ExitCode,
 };
@@ -11,18 +10,21 @@ use eventsource_stream::Eventsource;
 use futures::TryStreamExt;
 use tokio::io::{AsyncBufReadExt, BufReader, Lines, Stdin};
 use trace::{
-    Delta, Kind, Span, SpanDetail, Status, Turn, TurnDetail, Verdict,
-    commands::{Decide, SendMessage},
+    GivenOutput, Pause, SpanDetail, Status, Turn, TurnDetail, Verdict,
+    commands::{Decide, Roster, SendMessage},
     links,
 };
 
 use super::{
-    Result,
     client::Client,
     flags::{Chat, Common},
-    serve::stop_signal,
-    terminal::{self, BOLD, DIM, plain},
+    open::source,
+    outcome::Result,
+    printer::Printer,
+    signal::{HangUp, stop_signal},
+    terminal::{self, BOLD, plain},
 };
+use crate::agent::Charge;
 
 struct Session {
     client: Client,
@@ -35,9 +37,9 @@ struct Session {
 pub async fn chat(common: &Common, mut flags: Chat) -> Result {
     let client = Client::connect(common).await?;
     if let Client::InProcess { app, .. } = &client {
-        app.agents.supervise(false);
-    } else if common.config.is_some() || common.model.is_some() {
-        eprintln!("A server is running, so its configuration and model apply. To use others, give another --data-dir.");
+        app.agents.supervise(Charge::OwnRuns);
+    } else {
+        check_same_configuration(&client, common).await?;
     }
     let conversation_id = flags.conversation.take().unwrap_or_else(|| uuid::Uuid::new_v4().simple().to_string());
     let input = BufReader::new(tokio::io::stdin()).lines();
@@ -46,6 +48,49 @@ pub async fn chat(common: &Common, mut flags: Chat) -> Result {
     let outcome = session.talk().await;
     session.client.close().await;
     outcome
+}
+
+/// A running server's agents and tools would stand in for this folder's, which may ask for approval where those do not.
+async fn check_same_configuration(client: &Client, common: &Common) -> Result<()> {
+    let was_named = common.url.is_some() || common.port.is_some();
+    if let Some(ours) = source(common).file().filter(|_| !was_named) {
+        let theirs = client.get_json::<Roster>("/api/v1/agents").await?.config_file;
+        if theirs.as_deref().map(std::path::Path::new) != Some(&ours) {
+            let theirs = theirs.unwrap_or_else(|| "the demo agents".into());
+            let advice = "Stop it, give another --data-dir, or name it with --url";
+            return Err(format!("the running server uses {theirs}, not {}. {advice}.", ours.display()).into());
+        }
+    }
+    if common.model.is_some() || was_named && common.config.is_some() {
+        eprintln!("A server is running, so its configuration and model apply. To use others, give another --data-dir.");
+    }
+    Ok(())
+}
+
+/// What a line typed at the prompt decides.
+fn choice(line: &str, pause: &Pause) -> serde_json::Result<Decide> {
+    let plainly = |decision| Decide { decision, input: None, output: None, reason: None };
+    Ok(if ["y", "yes"].contains(&line.to_lowercase().as_str()) {
+        plainly(Verdict::Approve)
+    } else if line.starts_with('{') {
+        Decide { input: Some(serde_json::from_str(line)?), ..plainly(Verdict::Approve) }
+    } else if let Some(result) = line.strip_prefix('=').map(str::trim) {
+        let output = serde_json::from_str(result).unwrap_or_else(|_| result.into());
+        Decide { output: Some(output).filter(|_| !(pause.reusable && result.is_empty())), ..plainly(Verdict::Answer) }
+    } else {
+        Decide { reason: Some(line.into()), ..plainly(Verdict::Reject) }
+    })
+}
+
+fn prompt(tool: &str, pause: &Pause) -> String {
+    let ways = [
+        (pause.output != GivenOutput::Required, "[y]es"),
+        (pause.editable, "new arguments as JSON"),
+        (pause.output != GivenOutput::Refused, "=RESULT to give its result"),
+        (pause.reusable, "= to reuse the earlier one"),
+    ];
+    let ways: Vec<&str> = ways.into_iter().filter(|(is_open, _)| *is_open).map(|(_, way)| way).collect();
+    format!("Run {}? {}, or a reason to reject: ", terminal::one_line(tool, 60), ways.join(", "))
 }
 
 impl Session {
@@ -73,7 +118,7 @@ impl Session {
         }
         tokio::select! {
             line = self.input.next_line() => Ok(line?),
-            () = stop_signal(std::io::stdin().is_terminal())? => Ok(None),
+            () = stop_signal(HangUp::at_terminal())? => Ok(None),
         }
     }
 
@@ -93,7 +138,7 @@ impl Session {
         loop {
             let event = tokio::select! {
                 event = events.try_next() => event.ok().flatten().ok_or("the connection to the server was lost")?,
-                () = stop_signal(std::io::stdin().is_terminal())? => {
+                () = stop_signal(HangUp::at_terminal())? => {
                     self.client.post(&format!("{path}/cancel"), &()).await?;
                     continue;
                 }
@@ -129,33 +174,19 @@ impl Session {
             let whole = SpanDetail::from_json(&self.client.get(&links::span(&span.turn_id, &span.id)).await?)?;
             eprintln!("{}", plain(&format!("{:#}", whole.payload.input.unwrap_or_default())));
         }
-        let prompt = format!(
-            "Run {}? [y]es, new arguments as JSON, or a reason to reject: ",
-            terminal::one_line(&span.name, 60)
-        );
+        let pause = span.pause.as_deref().cloned().unwrap_or_default();
+        if let Some(reason) = &pause.reason {
+            eprintln!("{}", plain(reason));
+        }
+        let route = format!("{}/decision", links::span(&span.turn_id, &span.id));
         while std::io::stdin().is_terminal()
-            && let Some(answer) = self.ask(&prompt).await?
+            && let Some(line) = self.ask(&prompt(&span.name, &pause)).await?
         {
-            let choice = match answer.trim() {
-                "" => continue,
-                yes if matches!(yes.to_lowercase().as_str(), "y" | "yes") => {
-                    Ok(Decide { decision: Verdict::Approve, input: None, output: None, reason: None })
-                }
-                json if json.starts_with('{') => serde_json::from_str(json).map(|input| Decide {
-                    decision: Verdict::Approve,
-                    input,
-                    output: None,
-                    reason: None,
-                }),
-                reason => {
-                    Ok(Decide { decision: Verdict::Reject, input: None, output: None, reason: Some(reason.into()) })
-                }
-            };
-            match async {
-                self.client.post(&format!("{}/decision", links::span(&span.turn_id, &span.id)), &choice?).await
+            if line.trim().is_empty() {
+                continue;
             }
-            .await
-            {
+            let decide = async { self.client.post(&route, &choice(line.trim(), &pause)?).await };
+            match decide.await {
                 Ok(_) => return Ok(true),
                 Err(error) => eprintln!("{}", plain(&error.to_string())),
             }
@@ -166,65 +197,5 @@ impl Session {
             links::encode(&self.conversation_id)
         );
         Ok(false)
-    }
-}
-
-#[derive(Default)]
-struct Printer {
-    /// Each span's last status, depth, and whether it is within a team member.
-    seen: HashMap<String, (Status, usize, bool)>,
-    /// The message being written, and its text so far.
-    writing: Option<(String, String)>,
-    last_text: String,
-}
-
-impl Printer {
-    fn end_text(&mut self) -> Result<()> {
-        if let Some((_, text)) = self.writing.take() {
-            self.last_text = text;
-            writeln!(std::io::stdout())?;
-        }
-        Ok(())
-    }
-
-    fn span(&mut self, span: Span) -> Result<()> {
-        let parent = span.parent_id.as_ref().and_then(|id| self.seen.get(id)).copied();
-        let (depth, in_member) =
-            parent.map_or((0, false), |(_, depth, in_member)| (depth + 1, in_member || span.is_member()));
-        let before = self.seen.insert(span.id.clone(), (span.status, depth, in_member)).map(|seen| seen.0);
-        let was_streamed = span.kind == Kind::Message && before.is_some() && !in_member;
-        let text = match span.kind {
-            _ if depth == 0 || before == Some(span.status) || was_streamed => return Ok(()),
-            Kind::Iteration if before.is_none() => format!("{DIM}{}{DIM:#}", terminal::one_line(&span.name, 60)),
-            Kind::Iteration => return Ok(()),
-            Kind::Llm | Kind::Message | Kind::Reasoning if span.status == Status::Running => return Ok(()),
-            _ => terminal::span_line(&span),
-        };
-        self.end_text()?;
-        Ok(writeln!(anstream::stdout(), "{}{text}", "  ".repeat(depth - 1))?)
-    }
-
-    fn delta(&mut self, delta: Delta) -> Result<()> {
-        if delta.kind != Kind::Message || self.seen.get(&delta.span_id).is_some_and(|seen| seen.2) {
-            return Ok(());
-        }
-        if self.writing.as_ref().is_some_and(|(id, _)| *id != delta.span_id) {
-            self.end_text()?;
-        }
-        self.writing.get_or_insert_with(|| (delta.span_id, String::new())).1.push_str(&delta.text);
-        write!(std::io::stdout(), "{}", plain(&delta.text))?;
-        Ok(std::io::stdout().flush()?)
-    }
-
-    fn finish(&mut self, turn: &Turn, content_only: bool) -> Result<()> {
-        self.end_text()?;
-        if let Some(answer) = turn.final_text.as_ref().filter(|_| self.last_text.is_empty()) {
-            writeln!(std::io::stdout(), "{}", plain(answer))?;
-        }
-        turn.error.iter().for_each(|error| eprintln!("error: {}", plain(error)));
-        if !content_only {
-            writeln!(anstream::stdout(), "{}", terminal::total_line(turn))?;
-        }
-        Ok(())
     }
 }

@@ -13,19 +13,22 @@ use tower::ServiceExt;
 use trace::shorten;
 
 use super::{
-    Result,
-    flags::{Common, token},
-    open_app,
-    serve::{DEFAULT_PORT, running_url},
-    settings,
+    flags::{Common, DEFAULT_PORT, token},
+    open::{open_app, source},
+    outcome::Result,
+    serve::running_url,
 };
 use crate::{
-    agent::{Settings, http_client, root_cause},
-    api::{Access, App},
-    store::Location,
+    api::{self, Access, App},
+    http::{client_for, root_cause},
+    store::{IfMissing, Location},
 };
 
-pub type Chunks = BoxStream<'static, std::result::Result<Bytes, String>>;
+pub type Chunks = BoxStream<'static, std::result::Result<Bytes, BrokenStream>>;
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct BrokenStream(String);
 
 pub enum Client {
     Remote { http: reqwest::Client, url: String },
@@ -34,16 +37,29 @@ pub enum Client {
 
 impl Client {
     pub async fn connect(common: &Common) -> Result<Self> {
-        Self::reach(common, || Ok(settings(common).checked()?)).await
+        match Self::running_server(common).await? {
+            Some(client) => Ok(client),
+            None => Ok(Self::in_process(
+                open_app(common, source(common).checked()?, IfMissing::Create, Access::default()).await?,
+            )),
+        }
     }
 
-    /// Reading needs no configuration, so a broken one is no obstacle.
+    /// Reading makes no store. It needs no configuration, so a broken one is no obstacle.
     pub async fn for_reading(common: &Common) -> Result<Self> {
-        Self::reach(common, || Ok(settings(common))).await
+        match Self::running_server(common).await? {
+            Some(client) => Ok(client),
+            None => Ok(Self::in_process(open_app(common, source(common), IfMissing::Refuse, Access::default()).await?)),
+        }
     }
 
-    async fn reach(common: &Common, settings: impl FnOnce() -> Result<Settings>) -> Result<Self> {
-        let remote = |url: &str| Ok(Self::Remote { http: http_client()?, url: url.trim_end_matches('/').into() });
+    fn in_process(app: App) -> Self {
+        Self::InProcess { router: api::router(&app), app }
+    }
+
+    async fn running_server(common: &Common) -> Result<Option<Self>> {
+        let remote =
+            |url: &str| Ok(Some(Self::Remote { http: client_for(url)?, url: url.trim_end_matches('/').into() }));
         let location = common.location()?;
         let on_directory = if let Location::Directory(directory) = &location { running_url(directory) } else { None };
         let names_a_store = common.data_dir.is_some() || common.database_url.is_some();
@@ -57,33 +73,36 @@ impl Client {
         // A server on the usual port may have been started with a data directory of its own.
         if !names_a_store
             && let Ok(health) =
-                http_client()?.get(format!("{by_port}/healthz")).timeout(Duration::from_secs(1)).send().await
+                client_for(&by_port)?.get(format!("{by_port}/healthz")).timeout(Duration::from_secs(1)).send().await
             && health.text().await.is_ok_and(|text| text.starts_with("agent-steps"))
         {
             return remote(&by_port);
         }
-        let app = open_app(settings()?, &location, Access::default()).await?;
-        Ok(Self::InProcess { router: app.router(), app })
+        Ok(None)
     }
 
     /// The body of a successful answer, as it arrives.
     pub async fn open(&self, method: Method, path: &str, body: Vec<u8>) -> Result<Chunks> {
         let (status, chunks): (_, Chunks) = match self {
             Self::Remote { http, url } => {
-                let request = token("AGENT_STEPS_TOKEN").or(token("AGENT_STEPS_INGEST_TOKEN")).into_iter();
-                let request = request
-                    .fold(http.request(method, format!("{url}{path}")), |request, token| request.bearer_auth(token));
+                let mut request = http.request(method, format!("{url}{path}"));
+                if let Some(token) = token("AGENT_STEPS_TOKEN").or(token("AGENT_STEPS_INGEST_TOKEN")) {
+                    request = request.bearer_auth(token);
+                }
                 let response = request
                     .body(body)
                     .send()
                     .await
                     .map_err(|error| format!("cannot reach agent-steps at {url}: {}", root_cause(&error)))?;
-                (response.status(), response.bytes_stream().map_err(|error| root_cause(&error)).boxed())
+                (response.status(), response.bytes_stream().map_err(|error| BrokenStream(root_cause(&error))).boxed())
             }
             Self::InProcess { router, .. } => {
                 let response =
                     router.clone().oneshot(Request::builder().method(method).uri(path).body(Body::from(body))?).await?;
-                (response.status(), response.into_body().into_data_stream().map_err(|error| root_cause(&error)).boxed())
+                (
+                    response.status(),
+                    response.into_body().into_data_stream().map_err(|error| BrokenStream(root_cause(&error))).boxed(),
+                )
             }
         };
         if status.is_success() {

@@ -3,9 +3,11 @@
 use std::path::PathBuf;
 
 use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum, parser::ValueSource};
-use trace::TurnFilter;
+use trace::{FilterError, TurnFilter};
 
 use crate::{config::Model, store::Location};
+
+pub const DEFAULT_PORT: u16 = 4318;
 
 #[derive(Parser)]
 #[command(
@@ -40,6 +42,7 @@ impl Cli {
                 cli.serve.keep_megabytes = later.keep_megabytes;
             }
         }
+        cli.common.prefer_typed(&matches);
         cli
     }
 }
@@ -70,7 +73,7 @@ pub enum Command {
         #[arg(long, env = "AGENT_STEPS_RAW", value_parser = switch)]
         raw: bool,
     },
-    /// Import OTLP, Agno, AG-UI, aiXplain or exported files; `-` is standard input
+    /// Import OTLP, Agno, AG-UI, aiXplain, Botpress or exported files; `-` is standard input
     Import {
         #[arg(required = true)]
         files: Vec<PathBuf>,
@@ -105,7 +108,7 @@ pub enum LogFormat {
     Json,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Options of every command")]
 pub struct Common {
     /// Address to listen on; beyond loopback it needs AGENT_STEPS_TOKEN
@@ -126,7 +129,7 @@ pub struct Common {
     /// The configuration [default: agent-steps.toml, if it exists]
     #[arg(long, global = true, env = "AGENT_STEPS_CONFIG")]
     pub config: Option<PathBuf>,
-    /// Use this model in place of the demo model: openai:NAME or anthropic:NAME
+    /// Use this model in place of the demo model: openai:NAME, anthropic:NAME, gemini:NAME or PROVIDER:NAME
     #[arg(long, global = true, env = "AGENT_STEPS_MODEL")]
     pub model: Option<Model>,
     /// Log model and tool calls: 1 in short, 2 in full
@@ -162,17 +165,36 @@ pub fn token(variable: &str) -> Option<String> {
     std::env::var(variable).ok().map(|token| token.trim().to_owned()).filter(|token| !token.is_empty())
 }
 
+#[derive(Debug, thiserror::Error)]
+pub enum NoLocation {
+    #[error("--database-url must start with postgres://; for SQLite, use --data-dir")]
+    NotPostgres,
+    #[error("there is no home directory; give --data-dir")]
+    NoHome,
+}
+
 impl Common {
-    pub fn location(&self) -> Result<Location, String> {
+    /// Each of these flags says where the data is, so one that was typed sets the others' variables aside.
+    fn prefer_typed(&mut self, matches: &ArgMatches) {
+        let is_typed = |flag| matches.value_source(flag) == Some(ValueSource::CommandLine);
+        let names_a_store = is_typed("data_dir") || is_typed("database_url");
+        if !is_typed("url") && (names_a_store || is_typed("port")) {
+            self.url = None;
+        }
+        if !is_typed("database_url") && is_typed("data_dir") {
+            self.database_url = None;
+        }
+    }
+
+    pub fn location(&self) -> Result<Location, NoLocation> {
         match self.database_url.as_deref().filter(|url| !url.is_empty()) {
             Some(url) if url.starts_with("postgres://") || url.starts_with("postgresql://") => {
                 Ok(Location::Postgres(url.into()))
             }
-            Some(_) => Err("--database-url must start with postgres://; for SQLite, use --data-dir".into()),
+            Some(_) => Err(NoLocation::NotPostgres),
             None => {
                 let platform = || Some(directories::BaseDirs::new()?.data_dir().join("agent-steps"));
-                let directory =
-                    self.data_dir.clone().or_else(platform).ok_or("there is no home directory; give --data-dir")?;
+                let directory = self.data_dir.clone().or_else(platform).ok_or(NoLocation::NoHome)?;
                 Ok(Location::Directory(directory))
             }
         }
@@ -219,9 +241,12 @@ pub struct Test {
     /// Test files, or folders of them
     #[arg(required = true)]
     pub paths: Vec<PathBuf>,
-    /// Really run the tools, without asking for approval, instead of answering from the recording
+    /// Really run the tools, except those that need approval, instead of answering from the recording
     #[arg(long, env = "AGENT_STEPS_REAL_TOOLS", value_parser = switch)]
     pub real_tools: bool,
+    /// With --real-tools, also run this tool although it needs approval
+    #[arg(long, env = "AGENT_STEPS_APPROVE", value_delimiter = ',', value_name = "TOOL")]
+    pub approve: Vec<String>,
     /// Also write the results as JUnit XML
     #[arg(long, env = "AGENT_STEPS_JUNIT", value_name = "FILE")]
     pub junit: Option<PathBuf>,
@@ -274,7 +299,7 @@ pub struct Filters {
 }
 
 impl Filters {
-    pub fn parse(self) -> Result<TurnFilter, String> {
+    pub fn parse(self) -> Result<TurnFilter, FilterError> {
         let pairs = [
             ("q", Some(self.words.join(" "))),
             ("turn", self.turn),
@@ -294,6 +319,6 @@ impl Filters {
             ("limit", self.limit),
             ("cursor", self.cursor),
         ];
-        TurnFilter::parse(&serde_urlencoded::to_string(pairs).map_err(|error| error.to_string())?)
+        TurnFilter::parse(&serde_urlencoded::to_string(pairs).expect("pairs of text can be encoded"))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, process::ExitCode};
 
-use super::{Result, flags::Common};
+use super::{flags::Common, outcome::Result};
 use crate::config::FILE_NAME;
 
 pub fn init(common: &Common) -> Result {

@@ -12,9 +12,10 @@ use rmcp::{
     service::RequestContext,
 };
 use serde_json::{Value, json};
-use trace::{TurnDetail, TurnPage, links, text_of};
+use trace::{TurnDetail, TurnPage, links, shorten, text_of};
 
-use super::{Result, client::Client, flags::Common, terminal};
+use super::{client::Client, flags::Common, outcome::Result, terminal};
+use crate::pause::check_arguments;
 
 /// About 4,000 tokens.
 const ANSWER_CHARS: usize = 16_000;
@@ -23,24 +24,31 @@ const MOST_TURNS: u64 = 25;
 const FILTERS: [&str; 12] =
     ["q", "project", "environment", "conversation", "user", "agent", "model", "tool", "status", "from", "to", "cursor"];
 
+/// It connects for each call, since an assistant starts it before there may be a server or a store.
+struct Server(Common);
+
 struct Reader(Client);
 
-pub async fn serve(common: &Common) -> Result {
-    Reader(Client::for_reading(common).await?).serve(rmcp::transport::stdio()).await?.waiting().await?;
+pub async fn serve(common: Common) -> Result {
+    Server(common).serve(rmcp::transport::stdio()).await?.waiting().await?;
     Ok(ExitCode::SUCCESS)
 }
 
 fn tools() -> Vec<Tool> {
-    let (text, offset) =
-        (json!({"type": "string"}), json!({"type": "integer", "description": "Where to go on with a long answer"}));
+    let (text, offset) = (
+        json!({"type": "string"}),
+        json!({"type": "integer", "minimum": 0, "description": "Where to go on with a long answer"}),
+    );
     let mut filters: Value = FILTERS.iter().map(|name| (*name, text.clone())).collect();
     filters["q"]["description"] = "Words to find in inputs, outputs and errors".into();
     filters["status"]["enum"] = trace::Status::ALL.iter().map(|status| status.as_str()).collect();
     filters["failed"] = json!({"type": "boolean", "description": "Only turns with a failed step"});
     filters["sort"] = json!({"type": "string", "enum": ["time", "duration", "cost"]});
-    filters["limit"] = json!({"type": "integer", "maximum": MOST_TURNS});
+    filters["limit"] =
+        json!({"type": "integer", "minimum": 1, "description": format!("At most {MOST_TURNS} are given")});
     let tool = |name: &'static str, description: &'static str, properties: Value, required: &[&str]| {
-        let schema = json!({"type": "object", "properties": properties, "required": required});
+        let schema =
+            json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false});
         Tool::new(name, description, schema.as_object().cloned().unwrap_or_default())
             .with_annotations(ToolAnnotations::new().read_only(true))
     };
@@ -80,7 +88,7 @@ impl Reader {
             }
             other => return Err(format!("there is no tool named {other}").into()),
         };
-        let (whole, offset) = (strip_str(&whole).to_string(), arguments["offset"].as_u64().unwrap_or(0) as usize);
+        let (whole, offset) = (strip_str(&whole).to_string(), whole_number(&arguments["offset"]).unwrap_or(0) as usize);
         let (part, length): (String, _) =
             (whole.chars().skip(offset).take(ANSWER_CHARS).collect(), whole.chars().count());
         let next = offset.saturating_add(ANSWER_CHARS);
@@ -93,7 +101,7 @@ impl Reader {
 
     async fn search(&self, arguments: &Value) -> Result<String> {
         let given = FILTERS.iter().chain(&["failed", "sort"]).filter(|name| !arguments[**name].is_null());
-        let limit = arguments["limit"].as_u64().unwrap_or(DEFAULT_TURNS).min(MOST_TURNS);
+        let limit = whole_number(&arguments["limit"]).unwrap_or(DEFAULT_TURNS).min(MOST_TURNS);
         let pairs: Vec<_> = given.map(|name| (name, text_of(&arguments[*name]))).collect();
         let page: TurnPage =
             self.0.get_json(&format!("/api/v1/turns?limit={limit}&{}", serde_urlencoded::to_string(pairs)?)).await?;
@@ -104,6 +112,11 @@ impl Reader {
             .chain(page.next_cursor.map(|cursor| format!("There are more: pass cursor {cursor}")));
         Ok(entries.reduce(|all, next| format!("{all}\n{next}")).unwrap_or_else(|| "No turn matches.".into()))
     }
+}
+
+/// JSON Schema counts 16000.0 as an integer.
+fn whole_number(value: &Value) -> Option<u64> {
+    value.as_f64().map(|number| number as u64)
 }
 
 fn summary(turn: &trace::Turn, chars: usize) -> String {
@@ -119,7 +132,7 @@ fn summary(turn: &trace::Turn, chars: usize) -> String {
     [terminal::turn_line(turn)].into_iter().chain(lines).collect()
 }
 
-impl ServerHandler for Reader {
+impl ServerHandler for Server {
     fn get_info(&self) -> ServerConfig {
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
             .with_server_info(Implementation::new("agent-steps", env!("CARGO_PKG_VERSION")))
@@ -141,7 +154,16 @@ impl ServerHandler for Reader {
         request: CallToolRequestParams,
         _: RequestContext<RoleServer>,
     ) -> std::result::Result<CallToolResponse, ErrorData> {
-        Ok(match self.answer(&request.name, &request.arguments.unwrap_or_default().into()).await {
+        let unknown =
+            || ErrorData::invalid_params(format!("there is no tool named {}", shorten(&request.name, 80)), None);
+        let tool = tools().into_iter().find(|tool| tool.name == request.name).ok_or_else(unknown)?;
+        let arguments =
+            request.arguments.unwrap_or_default().into_iter().filter(|(_, value)| !value.is_null()).collect();
+        let answer = async {
+            check_arguments(&Value::Object(tool.input_schema.as_ref().clone()), &arguments)?;
+            Reader(Client::for_reading(&self.0).await?).answer(&tool.name, &arguments).await
+        };
+        Ok(match answer.await {
             Ok(text) => CallToolResult::success(vec![ContentBlock::text(text)]).into(),
             Err(error) => CallToolResult::error(vec![ContentBlock::text(error.to_string())]).into(),
         })

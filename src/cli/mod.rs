@@ -4,27 +4,26 @@ mod chat;
 mod client;
 mod flags;
 mod init;
+mod junit;
+mod listen;
 mod mcp;
+mod open;
+mod outcome;
+mod printer;
+mod private_file;
 mod read;
 mod serve;
+mod signal;
 mod terminal;
 mod test;
 mod transfer;
 
-use std::{process::ExitCode, sync::Arc};
+use std::process::ExitCode;
 
-use flags::{Cli, Command, Common, LogFormat};
+use flags::{Cli, Command, LogFormat};
+use outcome::Result;
 use tracing::Level;
 use tracing_subscriber::{Layer, filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
-
-use crate::{
-    agent::{Agents, Settings},
-    api::{Access, App},
-    live::Live,
-    store::{Location, Store},
-};
-
-type Result<T = ExitCode> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
 pub fn main() -> ExitCode {
     let cli = Cli::read();
@@ -59,7 +58,7 @@ async fn run(Cli { common, command, serve }: Cli) -> Result {
         Command::Export { filters, format, output } => transfer::export(&common, filters, &format, output).await,
         Command::Backup { directory } => transfer::backup(&common, &directory).await,
         Command::Test(flags) => test::test(&common, flags).await,
-        Command::Mcp => mcp::serve(&common).await,
+        Command::Mcp => mcp::serve(common).await,
     }
 }
 
@@ -73,13 +72,4 @@ fn start_logging(format: LogFormat, is_server: bool) {
         .with(layer)
         .with(Targets::new().with_target("agent_steps", Level::INFO).with_target("agent_steps::api", refusals))
         .init();
-}
-
-fn settings(common: &Common) -> Settings {
-    Settings::load(common.config.clone(), common.model.clone(), common.debug)
-}
-
-async fn open_app(settings: Settings, location: &Location, access: Access) -> Result<App> {
-    let live: Arc<Live> = Live::start(Store::open(location).await?);
-    Ok(App::new(live.clone(), Agents::new(live, settings), access))
 }

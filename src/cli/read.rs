@@ -5,9 +5,9 @@ use std::{io::Write, process::ExitCode};
 use trace::{TurnDetail, TurnPage, links};
 
 use super::{
-    Result,
     client::Client,
     flags::{Common, Filters},
+    outcome::Result,
     terminal::{self, BOLD, DIM},
 };
 

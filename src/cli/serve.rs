@@ -2,29 +2,30 @@
 
 use std::{
     fs::{File, TryLockError},
-    io::{ErrorKind, Write},
-    net::SocketAddr,
+    io::Write,
     path::Path,
     process::ExitCode,
     time::Duration,
 };
 
 use axum::serve::ListenerExt;
-use tokio::net::TcpListener;
+use futures::future::join_all;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Result,
     flags::{Common, Serve, token},
-    open_app, settings,
+    listen::listen,
+    open::{open_app, source},
+    outcome::Result,
+    signal::{HangUp, stop_signal},
 };
 use crate::{
-    api::Access,
+    agent::Charge,
+    api::{self, Access},
     live::Retention,
-    store::{Location, OpenError, create_private_directory},
+    store::{IfMissing, Location, OpenError, create_private_directory},
 };
 
-pub const DEFAULT_PORT: u16 = 4318;
 /// Locked while a server runs, and holds its address.
 const LOCK_FILE: &str = "server.lock";
 const LAST_REQUESTS: Duration = Duration::from_secs(5);
@@ -50,43 +51,6 @@ fn lock(directory: &Path) -> Result<File> {
     }
 }
 
-async fn listen(common: &Common, access: &Access) -> Result<TcpListener> {
-    let (host, port) = (common.host.trim_matches(['[', ']']), common.port.unwrap_or(DEFAULT_PORT));
-    let addresses: Vec<SocketAddr> = tokio::net::lookup_host((host, port))
-        .await
-        .map_err(|error| format!("--host {host} is not an address: {error}"))?
-        .collect();
-    if access.token.is_none() && addresses.iter().any(|address| !address.ip().is_loopback()) {
-        return Err(format!("listening on {host} would let anyone on the network read traces and run tools. Set AGENT_STEPS_TOKEN to a long random value, or use --host 127.0.0.1.").into());
-    }
-    TcpListener::bind(addresses.as_slice()).await.map_err(|error| match error.kind() {
-        ErrorKind::AddrInUse => {
-            format!("port {port} is already in use. Stop what is using it, or choose another with --port.").into()
-        }
-        _ => format!("cannot listen on {host} port {port}: {error}").into(),
-    })
-}
-
-/// Resolves on Ctrl-C or SIGTERM. The handlers are in place when this returns.
-/// Listening for hang-ups undoes `nohup`, so it is only for a command that is at a terminal.
-pub fn stop_signal(or_hang_up: bool) -> Result<impl Future<Output = ()>> {
-    #[cfg(unix)]
-    {
-        use tokio::signal::unix::{SignalKind, signal};
-        let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-        let mut hang_up = signal(if or_hang_up { SignalKind::hangup() } else { SignalKind::terminate() })?;
-        Ok(async move {
-            tokio::select! {
-                _ = hang_up.recv() => {}
-                _ = interrupt.recv() => {}
-                _ = terminate.recv() => {}
-            }
-        })
-    }
-    #[cfg(not(unix))]
-    Ok(async { tokio::signal::ctrl_c().await.unwrap_or_default() })
-}
-
 pub async fn serve(common: &Common, flags: Serve) -> Result {
     let access = Access {
         token: token("AGENT_STEPS_TOKEN"),
@@ -98,8 +62,10 @@ pub async fn serve(common: &Common, flags: Serve) -> Result {
             "AGENT_STEPS_INGEST_TOKEN restricts nothing unless AGENT_STEPS_TOKEN is set too, to another value".into()
         );
     }
-    let (location, listener, stop) = (common.location()?, listen(common, &access).await?, stop_signal(false)?);
-    let mut address = listener.local_addr()?;
+    let location = common.location()?;
+    let listeners = listen(common, &access).await?;
+    let stop = stop_signal(HangUp::Ignored)?;
+    let mut address = listeners[0].local_addr()?;
     if address.ip().is_unspecified() {
         address.set_ip(std::net::Ipv4Addr::LOCALHOST.into());
     }
@@ -109,20 +75,25 @@ pub async fn serve(common: &Common, flags: Serve) -> Result {
         }
         Location::Postgres(_) => (None, "PostgreSQL".into()),
     };
-    let app = open_app(settings(common).checked()?, &location, access).await?;
+    let app = open_app(common, source(common).checked()?, IfMissing::Create, access).await?;
     if let Some(lock) = &mut lock {
         app.agents.cut_off_all().await?;
         // On a full disk the server is still worth starting; commands then need --url.
         lock.set_len(0).and_then(|()| write!(lock, "http://{address}")).ok();
     }
     app.live.start_background_jobs(Retention { days: flags.keep_days, megabytes: flags.keep_megabytes }).await?;
-    app.agents.supervise(true);
+    app.agents.supervise(Charge::AllRuns);
 
     let stopping = CancellationToken::new();
-    let listener = listener.tap_io(|connection| connection.set_nodelay(true).unwrap_or_default());
-    let server = tokio::spawn(
-        axum::serve(listener, app.router()).with_graceful_shutdown(stopping.clone().cancelled_owned()).into_future(),
-    );
+    let router = api::router(&app);
+    let servers = join_all(listeners.into_iter().map(|listener| {
+        let listener = listener.tap_io(|connection| connection.set_nodelay(true).unwrap_or_default());
+        tokio::spawn(
+            axum::serve(listener, router.clone())
+                .with_graceful_shutdown(stopping.clone().cancelled_owned())
+                .into_future(),
+        )
+    }));
     writeln!(std::io::stdout(), "agent-steps is ready at http://{address}\nData: {stored_in}").ok();
 
     stop.await;
@@ -130,13 +101,13 @@ pub async fn serve(common: &Common, flags: Serve) -> Result {
     stopping.cancel();
     let drain = async {
         app.agents.drain().await;
-        tokio::time::timeout(LAST_REQUESTS, server).await.ok();
+        tokio::time::timeout(LAST_REQUESTS, servers).await.ok();
         tokio::time::timeout(LAST_REQUESTS, app.live.close_store()).await.ok();
     };
     // A second signal means now.
     tokio::select! {
         () = drain => {}
-        () = stop_signal(false)? => {}
+        () = stop_signal(HangUp::Ignored)? => {}
     }
     Ok(ExitCode::SUCCESS)
 }

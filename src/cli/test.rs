@@ -4,119 +4,124 @@ use std::{
     io::Write,
     path::{Path, PathBuf},
     process::ExitCode,
-    time::Instant,
+    sync::Arc,
+    time::{Duration, Instant},
 };
 
 use anstyle::{AnsiColor, Style};
+use quick_junit::NonSuccessKind;
 use trace::Status;
+use walkdir::WalkDir;
 
 use super::{
-    Result,
     flags::{Common, Test},
-    open_app, settings,
+    junit::Junit,
+    open::source,
+    outcome::Result,
+    signal::{HangUp, stop_signal},
     terminal::{DIM, mark, plain},
 };
 use crate::{
-    agent::saved_test::{SavedTest, Verdict},
-    api::{Access, App},
-    store::Location,
+    agent::{Agents, Host, Options, RealTools},
+    config::toml_file,
+    evals::{self, SavedTest, Verdict},
+    live::Live,
+    store::{IfMissing, KeySource, Location, Store},
 };
 
-struct Scratch(PathBuf);
-
-impl Drop for Scratch {
-    fn drop(&mut self) {
-        std::fs::remove_dir_all(&self.0).ok();
-    }
-}
-
-/// In a folder, a test is any TOML file that speaks of expectations; configurations lie among them.
-fn find(path: &Path, is_named: bool, tests: &mut Vec<PathBuf>) -> Result<()> {
-    let unreadable = |error| format!("cannot read {}: {error}", path.display());
-    if !path.metadata().map_err(unreadable)?.is_dir() {
-        let is_toml = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"));
-        let is_test = |text: Vec<u8>| {
-            String::from_utf8_lossy(&text)
-                .lines()
-                .any(|line| ["[expect", "message ="].iter().any(|it| line.trim_start().starts_with(it)))
-        };
-        tests.extend(
-            (is_named || is_toml && is_test(std::fs::read(path).map_err(unreadable)?)).then(|| path.to_owned()),
-        );
-        return Ok(());
-    }
-    let mut entries =
-        std::fs::read_dir(path).and_then(Iterator::collect::<std::io::Result<Vec<_>>>).map_err(unreadable)?;
-    entries.retain(|entry| {
-        !entry.file_name().to_string_lossy().starts_with('.') && (!entry.path().is_symlink() || entry.path().is_file())
-    });
-    entries.sort_by_key(std::fs::DirEntry::path);
-    entries.iter().try_for_each(|entry| find(&entry.path(), false, tests))
-}
-
-async fn run_one(app: &App, path: &Path, real_tools: bool) -> Result<Verdict> {
-    let test = SavedTest::parse(&std::fs::read_to_string(path)?, path)?;
-    Ok(test.run(&app.agents, real_tools).await?)
-}
-
 pub async fn test(common: &Common, flags: Test) -> Result {
-    let mut paths = Vec::new();
-    flags.paths.iter().try_for_each(|path| find(path, true, &mut paths))?;
+    let mut junit = Junit::new();
+    // An earlier report must not pass for this run's, even if this one is killed.
+    if let Some(report) = flags.junit.as_ref().filter(|path| path.is_file()) {
+        std::fs::remove_file(report).ok();
+    }
+    let outcome = tokio::select! {
+        outcome = run_all(common, &flags, &mut junit) => outcome,
+        () = stop_signal(HangUp::Ignored)? => Err("the tests were stopped".into()),
+    };
+    if let Err(error) = &outcome {
+        junit.add("agent-steps test", Duration::ZERO, Some(NonSuccessKind::Error), &plain(&error.to_string()));
+    }
+    if let Some(path) = &flags.junit {
+        junit.write(path)?;
+    }
+    outcome
+}
+
+async fn run_all(common: &Common, flags: &Test, junit: &mut Junit) -> Result {
+    let paths = find_tests(&flags.paths)?;
     if paths.is_empty() {
         return Err("no test was found there. Save one with \"Save turn as test\" in the dashboard.".into());
     }
-    let scratch = Scratch(std::env::temp_dir().join(format!("agent-steps-test-{}", uuid::Uuid::new_v4().simple())));
-    let app = open_app(settings(common).checked()?, &Location::Directory(scratch.0.clone()), Access::default()).await?;
+    let source = source(common).checked()?;
+    let scratch = tempfile::Builder::new().prefix("agent-steps-test-").tempdir()?;
+    let store =
+        Store::open(&Location::Directory(scratch.path().into()), IfMissing::Create, KeySource::Temporary).await?;
+    let options = Options { debug: common.debug, ..Options::default() };
+    let agents = Agents::new(Host::new(Live::start(store).await?, source, options));
+    let real_tools = if flags.real_tools { RealTools::Approving(flags.approve.clone()) } else { RealTools::None };
 
-    let (mut out, mut cases, mut failed) = (anstream::stdout(), String::new(), 0);
+    let mut failed = 0;
     for path in &paths {
-        let (started, outcome) = (Instant::now(), run_one(&app, path, flags.real_tools).await);
-        let verdict =
-            outcome.unwrap_or_else(|error| Verdict { failures: vec![error.to_string()], summary: String::new() });
-        let report = plain(&verdict.failures.join("\n"));
-        writeln!(
-            out,
-            "{} {} {DIM}{}{DIM:#}",
-            mark(if report.is_empty() { Status::Ok } else { Status::Error }),
-            path.display(),
-            verdict.summary
-        )?;
-        for line in report.lines() {
-            let style =
-                [('-', AnsiColor::Green), ('+', AnsiColor::Red)].iter().find(|(sign, _)| line.starts_with(*sign));
-            let style = style.map_or(Style::new(), |(_, colour)| colour.on_default());
-            writeln!(out, "    {style}{line}{style:#}")?;
-        }
-        failed += usize::from(!report.is_empty());
-        let failure = report
-            .lines()
-            .next()
-            .map(|first| format!("<failure message=\"{}\">{}</failure>", xml(first), xml(&report)));
-        let (name, seconds) = (xml(&path.display().to_string()), started.elapsed().as_secs_f64());
-        cases += &format!(
-            "<testcase classname=\"agent-steps\" name=\"{name}\" time=\"{seconds:.3}\">{}</testcase>\n",
-            failure.unwrap_or_default()
-        );
+        let started = Instant::now();
+        let (verdict, problem) = match run_one(&agents, path, real_tools.clone()).await {
+            Ok(verdict) if verdict.failures.is_empty() => (verdict, None),
+            Ok(verdict) => (verdict, Some(NonSuccessKind::Failure)),
+            Err(error) => {
+                (Verdict { failures: vec![error.to_string()], ..Verdict::default() }, Some(NonSuccessKind::Error))
+            }
+        };
+        let notes = verdict.notes.iter().map(|note| format!("note: {note}"));
+        let report = plain(&verdict.failures.iter().cloned().chain(notes).collect::<Vec<_>>().join("\n"));
+        failed += usize::from(problem.is_some());
+        junit.add(&path.display().to_string(), started.elapsed(), problem, &report);
+        print_result(path, &verdict, &report)?;
     }
-    app.agents.drain().await;
+    agents.drain().await;
+    agents.live().close_store().await;
     let legend = if failed > 0 { "\n(- expected, + actual)\n" } else { "\n" };
-    writeln!(out, "{legend}{} passed, {failed} failed", paths.len() - failed)?;
-    if let Some(file) = flags.junit {
-        let suite = format!(
-            "<testsuite name=\"agent-steps\" tests=\"{}\" failures=\"{failed}\">\n{cases}</testsuite>",
-            paths.len()
-        );
-        let report = format!("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>{suite}</testsuites>\n");
-        std::fs::write(&file, report).map_err(|error| format!("cannot write {}: {error}", file.display()))?;
-    }
+    writeln!(anstream::stdout(), "{legend}{} passed, {failed} failed", paths.len() - failed)?;
     Ok(if failed > 0 { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
-fn xml(text: &str) -> String {
-    plain(text)
-        .replace('&', "&amp;")
-        .replace('<', "&lt;")
-        .replace('>', "&gt;")
-        .replace('"', "&quot;")
-        .replace(['\u{fffe}', '\u{ffff}'], "")
+fn find_tests(named: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    let mut tests = Vec::new();
+    for root in named {
+        let is_visible =
+            |entry: &walkdir::DirEntry| entry.depth() == 0 || !entry.file_name().to_string_lossy().starts_with('.');
+        for entry in WalkDir::new(root).sort_by_file_name().into_iter().filter_entry(is_visible) {
+            let entry = entry.map_err(|error| format!("cannot read {}: {error}", root.display()))?;
+            if !entry.path().is_dir() && (entry.depth() == 0 || may_be_test(entry.path())) {
+                tests.push(entry.into_path());
+            }
+        }
+    }
+    Ok(tests)
+}
+
+/// A TOML file that cannot be read may be a test, and so must fail.
+fn may_be_test(path: &Path) -> bool {
+    let is_toml = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"));
+    let table = || toml_file::parse(&toml_file::read(path).ok()?, path).ok();
+    is_toml && table().is_none_or(|table| SavedTest::is_meant_by(&table))
+}
+
+async fn run_one(agents: &Arc<Agents>, path: &Path, real_tools: RealTools) -> Result<Verdict> {
+    let test: SavedTest = toml_file::parse(&toml_file::read(path)?, path)?;
+    Ok(evals::run(agents, &test, real_tools).await?)
+}
+
+fn print_result(path: &Path, verdict: &Verdict, report: &str) -> std::io::Result<()> {
+    let mut out = anstream::stdout();
+    let status = if verdict.failures.is_empty() { Status::Ok } else { Status::Error };
+    writeln!(out, "{} {} {DIM}{}{DIM:#}", mark(status), path.display(), verdict.summary)?;
+    for line in report.lines() {
+        let style = match line.chars().next() {
+            Some('-') => AnsiColor::Green.on_default(),
+            Some('+') => AnsiColor::Red.on_default(),
+            _ => Style::new(),
+        };
+        writeln!(out, "    {style}{line}{style:#}")?;
+    }
+    Ok(())
 }

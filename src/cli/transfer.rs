@@ -14,9 +14,10 @@ use indicatif::{ProgressBar, ProgressStyle};
 use trace::commands::{ImportProgress, Imported};
 
 use super::{
-    Result,
     client::{Client, collect},
     flags::{Common, Filters},
+    outcome::Result,
+    private_file::PrivateFile,
     terminal::plain,
 };
 use crate::store::{self, Location};
@@ -97,16 +98,18 @@ async fn import_file(client: &Client, path: &Path, route: &str, bar: &ProgressBa
 pub async fn export(common: &Common, filters: Filters, format: &str, output: Option<PathBuf>) -> Result {
     let route = format!("/api/v1/export?format={}&{}", format.to_lowercase(), filters.parse()?.to_query());
     let mut chunks = Client::for_reading(common).await?.open(Method::GET, &route, Vec::new()).await?;
-    let mut out: BufWriter<Box<dyn Write>> = BufWriter::new(match &output {
-        Some(path) => {
-            Box::new(File::create(path).map_err(|error| format!("cannot write {}: {error}", path.display()))?)
-        }
-        None => Box::new(std::io::stdout()),
+    let mut file = output.as_deref().map(PrivateFile::create).transpose()?;
+    let mut stdout = std::io::stdout();
+    let mut out: BufWriter<&mut dyn Write> = BufWriter::new(match &mut file {
+        Some(file) => file.writer(),
+        None => &mut stdout,
     });
     while let Some(chunk) = chunks.try_next().await.map_err(|cause| format!("the export is not complete: {cause}"))? {
         out.write_all(&chunk)?;
     }
     out.flush()?;
+    drop(out);
+    file.map(PrivateFile::finish).transpose()?;
     Ok(ExitCode::SUCCESS)
 }
 

@@ -2,20 +2,25 @@
 
 use std::collections::BTreeMap;
 
+use formats::rules::Price;
 use serde::Deserialize;
 use serde_json::Value;
 use toml::Spanned;
+use trace::Object;
 
-use super::{DemoTool, Model, Price};
+use super::model::Model;
 
 pub type Name = Spanned<String>;
 pub type Strings = BTreeMap<String, Spanned<String>>;
+/// A tool's keys depend on the kinds of tool that there are, so they are checked later.
+pub type Tool = BTreeMap<Name, toml::Value>;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct File {
     pub default_agent: Option<Name>,
     pub redact: Vec<Spanned<String>>,
+    pub providers: BTreeMap<Name, Provider>,
     pub agents: BTreeMap<Name, Agent>,
     pub teams: BTreeMap<Name, Team>,
     pub tools: BTreeMap<Name, Tool>,
@@ -25,10 +30,29 @@ pub struct File {
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
+pub struct Provider {
+    pub api: Option<Spanned<String>>,
+    pub base_url: Option<Spanned<String>>,
+    pub api_key: Option<Spanned<String>>,
+    pub headers: Strings,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    pub temperature: Option<Spanned<f64>>,
+    pub max_output_tokens: Option<Spanned<u32>>,
+    pub reasoning_effort: Option<String>,
+    pub extra: Object,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub struct Agent {
     pub description: String,
     pub prompts: Vec<String>,
-    pub model: Option<Model>,
+    pub model: Option<Spanned<Model>>,
+    pub settings: Option<Settings>,
     pub instructions: String,
     pub tools: Vec<Name>,
     pub knowledge: Option<Spanned<String>>,
@@ -47,30 +71,14 @@ pub struct Agent {
 pub struct Team {
     pub description: String,
     pub prompts: Vec<String>,
-    pub model: Option<Model>,
+    pub model: Option<Spanned<Model>>,
+    pub settings: Option<Settings>,
     pub instructions: String,
     pub members: Vec<Name>,
     pub inspectors: Option<Vec<String>>,
     pub max_attempts: Option<Spanned<u32>>,
     pub max_seconds: Option<Spanned<f64>>,
     pub max_cost_usd: Option<Spanned<f64>>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Tool {
-    pub description: String,
-    pub parameters: Option<Spanned<Value>>,
-    pub command: Option<Vec<Spanned<String>>>,
-    pub http: Option<Spanned<String>>,
-    pub mcp_command: Option<Vec<Spanned<String>>>,
-    pub mcp_url: Option<Spanned<String>>,
-    pub demo: Option<DemoTool>,
-    pub env: Strings,
-    pub headers: Strings,
-    pub approve: bool,
-    pub state: bool,
-    pub timeout_seconds: Option<Spanned<f64>>,
 }
 
 #[derive(Deserialize)]

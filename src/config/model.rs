@@ -8,31 +8,40 @@ use serde::{Deserialize, Serialize};
 #[serde(try_from = "String", into = "String")]
 pub enum Model {
     Demo,
-    OpenAi(String),
-    Anthropic(String),
+    Served { provider: String, name: String },
 }
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error(
+    "\"{0}\" is not a model; write openai:NAME (any compatible server), anthropic:NAME, gemini:NAME, PROVIDER:NAME or demo"
+)]
+pub struct NotAModel(String);
 
 impl Model {
     pub fn name(&self) -> &str {
         match self {
             Self::Demo => "demo",
-            Self::OpenAi(name) | Self::Anthropic(name) => name,
+            Self::Served { name, .. } => name,
+        }
+    }
+
+    pub fn provider(&self) -> Option<&str> {
+        match self {
+            Self::Demo => None,
+            Self::Served { provider, .. } => Some(provider),
         }
     }
 }
 
 impl FromStr for Model {
-    type Err = String;
+    type Err = NotAModel;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, NotAModel> {
         let (provider, name) = text.split_once(':').unwrap_or((text, ""));
         match (provider.trim().to_lowercase().as_str(), name.trim()) {
             ("demo", "") => Ok(Self::Demo),
-            ("openai", name) if !name.is_empty() => Ok(Self::OpenAi(name.into())),
-            ("anthropic", name) if !name.is_empty() => Ok(Self::Anthropic(name.into())),
-            _ => Err(format!(
-                "\"{text}\" is not a model; write openai:NAME (any compatible server), anthropic:NAME or demo"
-            )),
+            ("", _) | (_, "") => Err(NotAModel(trace::shorten(text, 80))),
+            (provider, name) => Ok(Self::Served { provider: provider.into(), name: name.into() }),
         }
     }
 }
@@ -41,16 +50,15 @@ impl fmt::Display for Model {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Demo => write!(f, "demo"),
-            Self::OpenAi(name) => write!(f, "openai:{name}"),
-            Self::Anthropic(name) => write!(f, "anthropic:{name}"),
+            Self::Served { provider, name } => write!(f, "{provider}:{name}"),
         }
     }
 }
 
 impl TryFrom<String> for Model {
-    type Error = String;
+    type Error = NotAModel;
 
-    fn try_from(text: String) -> Result<Self, String> {
+    fn try_from(text: String) -> Result<Self, NotAModel> {
         text.parse()
     }
 }

@@ -2,51 +2,51 @@
 
 use std::{ops::Range, path::Path};
 
+use toml::Spanned;
+
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("{0}")]
 pub struct Problem(pub String);
 
-impl Problem {
-    pub fn in_toml(error: toml::de::Error, text: &str, path: &Path) -> Self {
-        Fault::from(error).locate(text, path)
-    }
-}
-
+/// A problem whose file is not yet known.
 pub(super) struct Fault {
     pub at: Range<usize>,
     pub cause: String,
 }
 
 impl Fault {
+    pub fn at<T>(value: &Spanned<T>, cause: impl ToString) -> Self {
+        Self { at: value.span(), cause: cause.to_string() }
+    }
+
+    pub fn line_number(&self, text: &str) -> usize {
+        text.bytes().take(self.at.start).filter(|&byte| byte == b'\n').count() + 1
+    }
+
     pub fn locate(self, text: &str, path: &Path) -> Problem {
-        let line = text.bytes().take(self.at.start).filter(|&byte| byte == b'\n').count() + 1;
-        Problem(format!("{}, line {line}: {}", path.display(), self.cause))
+        Problem(format!("{}, line {}: {}", path.display(), self.line_number(text), self.cause))
     }
 }
 
-impl From<toml::de::Error> for Fault {
-    fn from(error: toml::de::Error) -> Self {
-        let message = error.message().trim_end();
-        // serde writes: unknown field `x`, expected one of `a`, `b`
-        let mut names = message.split('`').skip(1).step_by(2);
-        let cause = match (message.split_once(", expected"), names.next()) {
-            (Some((unknown, _)), Some(name)) if message.starts_with("unknown") => {
-                format!("{unknown}{}", did_you_mean(name, names))
-            }
-            _ => message.to_owned(),
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("there is no {what} named `{name}`{advice}")]
+pub struct UnknownName {
+    what: &'static str,
+    name: String,
+    /// The end of a sentence, which offers the nearest name.
+    pub advice: String,
+}
+
+impl UnknownName {
+    pub fn new<'a>(what: &'static str, name: &str, known: impl IntoIterator<Item = &'a str>) -> Self {
+        let name = trace::shorten(name, 80);
+        let known: Vec<&str> = known.into_iter().collect();
+        let likeness = |other: &str| strsim::jaro_winkler(&name.to_lowercase(), &other.to_lowercase());
+        let advice = match known.iter().max_by(|one, other| likeness(one).total_cmp(&likeness(other))) {
+            Some(nearest) if known.len() == 1 => format!("; did you mean `{nearest}`?"),
+            Some(nearest) => format!("; did you mean `{nearest}`? The choices are: {}", known.join(", ")),
+            None => "; none is defined".into(),
         };
-        Self { at: error.span().unwrap_or_default(), cause }
-    }
-}
-
-/// The end of a sentence about an unknown name.
-pub fn did_you_mean<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    let known: Vec<&str> = known.into_iter().collect();
-    let name: String = name.to_lowercase().chars().take(80).collect();
-    let likeness = |other: &&&str| (strsim::jaro_winkler(&name, &other.to_lowercase()) * 1e6) as u32;
-    match known.iter().max_by_key(likeness) {
-        Some(nearest) if known.len() == 1 => format!("; did you mean `{nearest}`?"),
-        Some(nearest) => format!("; did you mean `{nearest}`? The choices are: {}", known.join(", ")),
-        None => "; none is defined".into(),
+        Self { what, name, advice }
     }
 }

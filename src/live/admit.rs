@@ -1,10 +1,10 @@
 //! The limits on one span, and its redaction.
 
-use formats::rules::Redactor;
+use formats::rules::{Identity, Pseudonyms, Redactor};
 use serde_json::Value;
-use trace::{SpanUpdate, shorten};
+use trace::{Kind, SpanUpdate, shorten};
 
-use super::Receipt;
+use super::jobs::Receipt;
 
 const LONGEST_ID: usize = 256;
 const LARGEST_PAYLOAD: usize = 48 << 20;
@@ -12,54 +12,104 @@ const LARGEST_PAYLOAD: usize = 48 << 20;
 const DEEPEST_JSON: usize = 100;
 const PRIVATE_KEY: &str = "$serde_json::private::";
 
-pub(super) fn admit_all(mut updates: Vec<SpanUpdate>, redactor: &Redactor, receipt: &mut Receipt) -> Vec<SpanUpdate> {
-    updates.retain_mut(|update| admit(update, redactor).map_err(|reason| receipt.reject(reason)).is_ok());
-    updates
+#[derive(Debug, thiserror::Error)]
+enum Rejection {
+    #[error("a span's `{0}` must be 1 to {LONGEST_ID} bytes with no control characters")]
+    Id(&'static str),
+    #[error("the span {0} holds more than {limit} MiB", limit = LARGEST_PAYLOAD >> 20)]
+    TooLarge(String),
+}
+
+pub(super) struct Gate<'a> {
+    pub redactor: &'a Redactor,
+    pub pseudonyms: &'a Pseudonyms,
 }
 
 pub fn is_valid_id(id: &str) -> bool {
     (1..=LONGEST_ID).contains(&id.len()) && !id.contains(char::is_control)
 }
 
-fn admit(update: &mut SpanUpdate, redactor: &Redactor) -> Result<(), String> {
-    let parent_id = update.parent_id.as_ref().filter(|id| !id.is_empty());
-    for (field, id) in [("turn_id", Some(&update.turn_id)), ("id", Some(&update.id)), ("parent_id", parent_id)] {
-        if id.is_some_and(|id| !is_valid_id(id)) {
-            return Err(format!("a span's `{field}` must be 1 to {LONGEST_ID} bytes with no control characters"));
+impl Gate<'_> {
+    pub fn admit_all(&self, mut updates: Vec<SpanUpdate>, receipt: &mut Receipt) -> Vec<SpanUpdate> {
+        updates.retain_mut(|update| self.admit(update).map_err(|reason| receipt.reject(reason.to_string())).is_ok());
+        updates
+    }
+
+    fn admit(&self, update: &mut SpanUpdate) -> Result<(), Rejection> {
+        let parent_id = update.parent_id.as_ref().filter(|id| !id.is_empty());
+        for (field, id) in [("turn_id", Some(&update.turn_id)), ("id", Some(&update.id)), ("parent_id", parent_id)] {
+            if id.is_some_and(|id| !is_valid_id(id)) {
+                return Err(Rejection::Id(field));
+            }
+        }
+        self.mask_ids(update);
+        let image_bytes: usize = update.images.iter().flatten().map(|image| image.data.len()).sum();
+        if self.mask_values(update) + self.mask_texts(update) + image_bytes > LARGEST_PAYLOAD {
+            return Err(Rejection::TooLarge(shorten(&update.id, 40)));
+        }
+        Ok(())
+    }
+
+    fn mask_ids(&self, update: &mut SpanUpdate) {
+        const HASH_CHARS: usize = 16;
+        for (identity, id) in
+            [(Identity::User, &mut update.user_id), (Identity::Conversation, &mut update.conversation_id)]
+        {
+            let Some(id) = id else { continue };
+            *id = self.pseudonyms.stored(identity, id, self.redactor);
+            // Merely cut short, two long ids could become one.
+            if id.chars().count() > LONGEST_ID {
+                let hash = blake3::hash(id.as_bytes()).to_hex();
+                *id = format!("{}{}", shorten(id, LONGEST_ID - HASH_CHARS - 1), &hash[..HASH_CHARS]);
+            }
         }
     }
 
-    let mut size = update.images.iter().flatten().map(|image| image.data.len()).sum::<usize>();
-    let mut values = vec![update.input.as_mut(), update.output.as_mut()];
-    if let Some(decision) = update.decision.as_deref_mut() {
-        values.extend([decision.input.as_mut(), decision.original_input.as_mut()]);
-        redactor.optional_text(&mut decision.reason);
-    }
-    for value in values.into_iter().flatten() {
-        redactor.value(value);
-        size += measure(value, 0);
-    }
-    if let Some(attributes) = &mut update.attributes {
-        redactor.fields(attributes);
-        size += attributes.values_mut().map(|value| measure(value, 0)).sum::<usize>();
-    }
-    update.user_id = update.user_id.take().map(|id| redactor.identity(id));
-    for id in [&mut update.user_id, &mut update.conversation_id].into_iter().flatten() {
-        // Merely cut short, two long ids could become one.
-        if id.chars().count() > LONGEST_ID {
-            *id = format!("{}{}", shorten(id, LONGEST_ID - 17), &blake3::hash(id.as_bytes()).to_hex()[..16]);
+    /// Returns their size.
+    fn mask_values(&self, update: &mut SpanUpdate) -> usize {
+        let mut values = vec![&mut update.input, &mut update.output];
+        if let Some(decision) = update.decision.as_deref_mut() {
+            values.extend([&mut decision.input, &mut decision.original_input, &mut decision.output]);
+            self.redactor.optional_text(&mut decision.reason);
         }
+        if let Some(pause) = update.pause.as_deref_mut() {
+            values.extend([&mut pause.schema, &mut pause.output_schema, &mut pause.suggested_output]);
+            self.redactor.optional_text(&mut pause.reason);
+        }
+        let mut size = 0;
+        for value in values.into_iter().flatten().chain(update.message_pieces.values_mut()) {
+            self.redactor.value(value);
+            size += measure(value, 0);
+        }
+        if let Some(attributes) = &mut update.attributes {
+            self.redactor.fields(attributes);
+            size += attributes.values_mut().map(|value| measure(value, 0)).sum::<usize>();
+        }
+        size
     }
-    size += update.user_id.as_ref().map_or(0, String::len);
-    let SpanUpdate { name, note, error, thought, task, project, environment, agent, model, exit_reason, .. } = update;
-    for text in [name, note, error, thought, task, project, environment, agent, model, exit_reason] {
-        redactor.optional_text(text);
-        size += text.as_ref().map_or(0, String::len);
+
+    /// Returns their size.
+    fn mask_texts(&self, update: &mut SpanUpdate) -> usize {
+        let mut names = vec![&mut update.project, &mut update.environment, &mut update.agent, &mut update.model];
+        let mut texts =
+            vec![&mut update.note, &mut update.error, &mut update.thought, &mut update.task, &mut update.exit_reason];
+        // Other spans may be named after their content, such as a URL or a thought.
+        if matches!(update.kind, Some(Kind::Tool | Kind::Knowledge | Kind::Llm | Kind::Agent)) {
+            names.push(&mut update.name);
+        } else {
+            texts.push(&mut update.name);
+        }
+        let mut size = 0;
+        for name in names.into_iter().flatten() {
+            self.redactor.name(name);
+            size += name.len();
+        }
+        for text in texts.into_iter().flatten() {
+            self.redactor.string(text);
+            size += text.len();
+        }
+        size
     }
-    if size > LARGEST_PAYLOAD {
-        return Err(format!("the span {} holds more than {} MiB", shorten(&update.id, 40), LARGEST_PAYLOAD >> 20));
-    }
-    Ok(())
 }
 
 /// Roughly the value's size in bytes. On the way, it changes what could not be read back.

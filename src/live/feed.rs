@@ -75,9 +75,14 @@ struct Recent {
 
 impl Recent {
     /// A reader who resumes from before a deletion must not be told what was deleted.
-    fn forget(&mut self, conversation_id: &str) {
+    fn forget(&mut self, conversation_id: Option<&str>) {
+        if conversation_id.is_none() {
+            self.first = self.end();
+            return self.items.clear();
+        }
+        self.drafts.retain(|_, (audience, _)| audience.conversation_id.as_deref() != conversation_id);
         for (item, number) in self.items.iter_mut().zip(self.first..) {
-            if item.audience.conversation_id.as_deref() == Some(conversation_id) {
+            if item.audience.conversation_id.as_deref() == conversation_id {
                 *item = Item::new(number, item.audience.clone(), Event::Reset);
             }
         }
@@ -121,8 +126,8 @@ impl Feed {
                 Event::Span(span) if span.status.is_finished() && !recent.drafts.is_empty() => {
                     recent.drafts.remove(&(span.turn_id.clone(), span.id.clone()));
                 }
-                // It says that the conversation was deleted, on whichever replica.
-                Event::Reset => audience.conversation_id.iter().for_each(|id| recent.forget(id)),
+                // It says that turns were deleted, on whichever replica.
+                Event::Reset => recent.forget(audience.conversation_id.as_deref()),
                 Event::Turn(turn) if turn.status.is_finished() => recent.drafts.retain(|key, _| key.0 != turn.id),
                 _ => {}
             }
@@ -157,7 +162,8 @@ impl Feed {
 
 pub struct Subscription {
     live: Arc<Live>,
-    conversation_id: Option<String>,
+    /// The ids that the one conversation it follows may be stored under.
+    conversation_ids: Option<Vec<String>>,
     grown: watch::Receiver<()>,
     next: u64,
     /// Deltas before this number are covered by `drafts`, which follow the events that were missed.
@@ -167,12 +173,16 @@ pub struct Subscription {
 }
 
 impl Subscription {
-    pub(super) fn open(live: Arc<Live>, conversation_id: Option<String>, last_event_id: Option<&str>) -> Option<Self> {
+    pub(super) fn open(
+        live: Arc<Live>,
+        conversation_ids: Option<Vec<String>>,
+        last_event_id: Option<&str>,
+    ) -> Option<Self> {
         let has_room = live.feed.subscribers.fetch_add(1, Ordering::Relaxed) < MOST_SUBSCRIBERS;
         let grown = live.feed.grown.subscribe();
         let mut subscription = Self {
             live: live.clone(),
-            conversation_id,
+            conversation_ids,
             grown,
             next: 0,
             joined_at: 0,
@@ -192,14 +202,21 @@ impl Subscription {
     }
 
     fn join(&mut self, recent: &Recent) {
-        (self.next, self.joined_at) = (recent.end(), recent.end());
+        self.next = recent.end();
+        self.joined_at = recent.end();
         let drafts = recent.drafts.values().filter(|(audience, _)| self.is_for(audience));
         self.drafts =
             drafts.map(|(audience, text)| Item::new(0, audience.clone(), Event::Delta(text.clone().into()))).collect();
     }
 
     fn is_for(&self, audience: &Audience) -> bool {
-        self.conversation_id.is_none() || self.conversation_id.as_deref() == audience.conversation_id.as_deref()
+        let is_followed = |id: &String| audience.conversation_id.as_deref() == Some(id);
+        self.conversation_ids.as_ref().is_none_or(|ids| ids.iter().any(is_followed))
+    }
+
+    /// The id to resume from if the stream is lost before its first event.
+    pub fn start_id(&self) -> Option<String> {
+        if self.needs_reset { None } else { Some(format!("{}-{}", self.live.feed.epoch, self.next)) }
     }
 
     /// The id to resume from after this item.

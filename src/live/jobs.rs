@@ -4,7 +4,7 @@ use tokio::sync::oneshot;
 use trace::{Origin, SpanUpdate, Status, Time};
 
 use super::LiveError;
-use crate::store::{JournalEntry, RunChange};
+use crate::store::{Durability, JournalRow, RunChange};
 
 const REASONS_KEPT: usize = 5;
 
@@ -14,13 +14,14 @@ pub struct Control {
     pub turn_id: String,
     /// Creates the turn, which must not exist yet. Otherwise it must exist.
     pub create: Option<Origin>,
-    pub only_if: Option<Condition>,
+    pub only_if: Vec<Condition>,
     pub updates: Vec<SpanUpdate>,
     /// Ends every span that the updates leave unfinished, with this status and error.
     pub end_unfinished: Option<(Status, Option<String>)>,
     /// For a turn that is restored after its sender went silent.
     pub silent_since: Option<Time>,
-    pub journal: Vec<JournalEntry>,
+    pub journal: Vec<JournalRow>,
+    pub durability: Durability,
     pub run: Option<RunChange>,
 }
 
@@ -36,6 +37,12 @@ pub enum Condition {
     Paused(String),
     /// No span is waiting for a decision.
     NotPaused,
+    /// This replica still holds the run.
+    Held,
+    /// Nobody has asked the run to stop.
+    NotStopping,
+    /// The shared value has this real name and value, or is absent if that is null.
+    SharedIs { scope: String, name: String, value: serde_json::Value },
 }
 
 pub(super) enum Job {
@@ -45,6 +52,7 @@ pub(super) enum Job {
         heartbeats: Vec<String>,
     },
     Control(Box<Control>),
+    Poll(String),
     /// Marks each turn silent, unless it has been heard since the time given.
     Silence(Vec<(String, Time)>),
 }
@@ -56,8 +64,13 @@ impl Job {
                 updates.iter().map(|update| &update.turn_id).chain(heartbeats).map(String::as_str).collect()
             }
             Self::Control(control) => vec![&control.turn_id],
+            Self::Poll(turn_id) => vec![turn_id],
             Self::Silence(turns) => turns.iter().map(|(id, _)| id.as_str()).collect(),
         }
+    }
+
+    pub fn durability(&self) -> Durability {
+        if let Self::Control(control) = self { control.durability } else { Durability::Soon }
     }
 
     pub fn weight(&self) -> usize {

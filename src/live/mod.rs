@@ -3,29 +3,37 @@
 //! Invariants: what was acknowledged is committed. Every queue is bounded. A slow reader never slows the writer.
 
 mod admit;
+mod batch;
+mod deletion;
 mod feed;
+mod identities;
 mod indexer;
 mod jobs;
 mod metrics;
 mod queries;
+mod receive;
 mod replicas;
 mod retention;
 mod runs;
+mod scopes;
 mod watchdog;
 mod writer;
 
 use std::sync::Arc;
 
 pub use admit::{flatten_deep, is_valid_id};
+pub use deletion::{DeleteError, Doomed, Reach};
 pub use feed::{Audience, Item, Subscription};
-use formats::rules::{Prices, Redactor};
+use formats::rules::{Identity, Prices, Pseudonyms, Redactor};
 pub use jobs::{Condition, Control, Receipt};
 pub use metrics::Metrics;
 use parking_lot::RwLock;
+pub use queries::View;
 pub use retention::Retention;
+pub use scopes::Scope;
 use tokio::sync::{Notify, mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
-use trace::{Delta, Event, Kind, Origin, SpanUpdate, Time};
+use trace::{Delta, Event, Origin, SpanUpdate, Time};
 
 use self::{
     feed::Feed,
@@ -48,10 +56,24 @@ pub enum LiveError {
     Store(Arc<StoreError>),
 }
 
+impl LiveError {
+    /// Whether trying again cannot help.
+    pub fn is_damage(&self) -> bool {
+        matches!(self, Self::Store(error) if matches!(**error, StoreError::Damaged(_)))
+    }
+}
+
 impl From<StoreError> for LiveError {
     fn from(error: StoreError) -> Self {
         Self::Store(Arc::new(error))
     }
+}
+
+/// Whether more of a text may come.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Progress {
+    Growing,
+    Whole,
 }
 
 /// What the configuration changes about the way in.
@@ -73,12 +95,14 @@ pub struct Live {
     feed: Feed,
     queue: mpsc::Sender<Queued>,
     rules: RwLock<Arc<Rules>>,
+    pseudonyms: RwLock<Arc<Pseudonyms>>,
     indexer: indexer::Indexer,
     order: replicas::Order,
 }
 
 impl Live {
-    pub fn start(store: Store) -> Arc<Self> {
+    pub async fn start(store: Store) -> Result<Arc<Self>, StoreError> {
+        let pseudonyms = RwLock::new(Arc::new(store.pseudonyms().await?));
         let (queue, jobs) = mpsc::channel(QUEUE_LENGTH);
         let replica = uuid::Uuid::new_v4().simple().to_string()[..12].to_owned();
         let live = Arc::new(Self {
@@ -90,11 +114,12 @@ impl Live {
             run_news: Notify::new(),
             queue,
             rules: RwLock::default(),
+            pseudonyms,
             indexer: indexer::Indexer::default(),
             order: replicas::Order::default(),
         });
         tokio::spawn(writer::run(live.clone(), jobs));
-        live
+        Ok(live)
     }
 
     /// Stale detection, indexing, retention, and listening to other replicas.
@@ -121,7 +146,7 @@ impl Live {
     }
 
     /// Takes spans and heartbeats from outside. A bad span is refused alone, and named in the receipt.
-    pub async fn ingest(
+    async fn ingest(
         &self,
         origin: Origin,
         updates: Vec<SpanUpdate>,
@@ -129,12 +154,25 @@ impl Live {
     ) -> Result<Receipt, LiveError> {
         let slot = self.queue.try_reserve().map_err(|_| LiveError::Overloaded)?;
         let mut receipt = Receipt::default();
-        let updates = admit::admit_all(updates, &self.rules().redactor, &mut receipt);
+        let updates = self.admit(updates, &mut receipt);
         let (reply, outcome) = oneshot::channel();
         slot.send(Queued { job: Job::Ingest { origin, updates, heartbeats }, receipt, reply });
         let receipt = outcome.await.map_err(|_| LiveError::Overloaded)??;
         self.metrics.count_spans(receipt.accepted, receipt.rejected);
         Ok(receipt)
+    }
+
+    fn admit(&self, updates: Vec<SpanUpdate>, receipt: &mut Receipt) -> Vec<SpanUpdate> {
+        let pseudonyms = self.pseudonyms.read().clone();
+        admit::Gate { redactor: &self.rules().redactor, pseudonyms: &pseudonyms }.admit_all(updates, receipt)
+    }
+
+    /// Notes that the turn's sender is waiting for a decision, which counts as hearing from it.
+    pub async fn note_poll(&self, turn_id: &str) -> Result<(), LiveError> {
+        let (reply, outcome) = oneshot::channel();
+        let queued = Queued { job: Job::Poll(turn_id.into()), receipt: Receipt::default(), reply };
+        self.queue.send(queued).await.map_err(|_| LiveError::Overloaded)?;
+        outcome.await.map_err(|_| LiveError::Overloaded)?.map(drop)
     }
 
     /// A change by the server itself. Returns false, with nothing changed, if its condition does not hold.
@@ -143,31 +181,26 @@ impl Live {
     }
 
     pub async fn submit(&self, mut control: Control) -> Result<Receipt, LiveError> {
-        if control.end_unfinished.is_some() {
+        if let Some((_, error)) = &mut control.end_unfinished {
+            self.rules().redactor.optional_text(error);
             control.updates.splice(0..0, self.feed.drafts_as_outputs(&control.turn_id));
         }
         let mut receipt = Receipt::default();
-        control.updates = admit::admit_all(control.updates, &self.rules().redactor, &mut receipt);
+        control.updates = self.admit(control.updates, &mut receipt);
         let (reply, outcome) = oneshot::channel();
         let queued = Queued { job: Job::Control(Box::new(control)), receipt, reply };
         self.queue.send(queued).await.map_err(|_| LiveError::Overloaded)?;
         outcome.await.map_err(|_| LiveError::Overloaded)?
     }
 
-    /// Publishes what is new in the text that a running span has produced so far.
-    pub async fn stream_text(
-        &self,
-        audience: &Audience,
-        turn_id: &str,
-        span_id: &str,
-        kind: Kind,
-        text: &str,
-        whole: bool,
-    ) {
+    /// Publishes what is new in the text that a running span has produced. `so_far` holds all of it.
+    pub async fn stream_text(&self, audience: &Audience, mut so_far: Delta, progress: Progress) {
         let redactor = &self.rules().redactor;
-        let safe = if whole { redactor.text(text).into_owned() } else { redactor.unfinished_text(text) };
-        let whole_text = Delta { turn_id: turn_id.into(), span_id: span_id.into(), kind, offset: 0, text: safe };
-        if let Some(delta) = self.feed.news_in(whole_text) {
+        match progress {
+            Progress::Whole => redactor.string(&mut so_far.text),
+            Progress::Growing => so_far.text = redactor.unfinished_text(&so_far.text),
+        }
+        if let Some(delta) = self.feed.news_in(so_far) {
             self.publish(vec![(audience.clone(), Event::Delta(Arc::new(delta)))]).await;
         }
     }
@@ -189,17 +222,8 @@ impl Live {
         conversation_id: Option<String>,
         last_event_id: Option<&str>,
     ) -> Option<Subscription> {
-        Subscription::open(self.clone(), conversation_id, last_event_id)
-    }
-
-    /// Returns the number of turns deleted, or `None` while one of them is still being run.
-    pub async fn delete_conversation(&self, id: &str) -> Result<Option<usize>, StoreError> {
-        let deleted = self.store.delete_conversation(id).await?;
-        if deleted.is_some_and(|turns| turns > 0) {
-            self.publish(vec![(Audience { conversation_id: Some(id.into()), in_member: false }, Event::Reset)]).await;
-            self.store.reclaim().await?;
-        }
-        Ok(deleted)
+        let ids = conversation_id.map(|id| self.stored_ids(Identity::Conversation, &id));
+        Subscription::open(self.clone(), ids, last_event_id)
     }
 
     pub async fn close_store(&self) {

@@ -1,5 +1,6 @@
 //! Answers that take several reads of the store.
 
+use formats::{rules::Identity, text::folded};
 use trace::{
     Kind, PlanTask, SpanDetail, Time, Turn, TurnDetail, TurnFilter, TurnPage, chat,
     insights::{Insights, Tally},
@@ -13,6 +14,14 @@ use crate::store::{StoreError, StoredTurn};
 
 type Result<T> = std::result::Result<T, StoreError>;
 
+/// How to read a turn's spans.
+#[derive(Clone, Copy, PartialEq)]
+pub enum View {
+    Shown,
+    /// Without what is derived from silence and pauses.
+    Stored,
+}
+
 impl Live {
     pub async fn turns(&self, filter: &TurnFilter) -> Result<TurnPage> {
         if filter.needs_index() {
@@ -22,8 +31,12 @@ impl Live {
     }
 
     fn as_stored(&self, filter: &TurnFilter) -> TurnFilter {
-        let pseudonym = filter.user.clone().map(|id| self.rules().redactor.identity(id));
-        TurnFilter { pseudonym: pseudonym.filter(|it| filter.user.as_ref() != Some(it)), ..filter.clone() }
+        let aliases = |identity, id: &Option<String>| id.iter().flat_map(|id| self.aliases(identity, id)).collect();
+        TurnFilter {
+            conversation_aliases: aliases(Identity::Conversation, &filter.conversation),
+            user_aliases: aliases(Identity::User, &filter.user),
+            ..filter.clone()
+        }
     }
 
     /// An index that cannot be written, as on a full disk, still answers for what it has.
@@ -90,32 +103,40 @@ impl Live {
             && let Some(StoredTurn { state, .. }) = self.store.turn(turn_id).await?
             && let Some(at) = state.position(span_id)
         {
-            span = state.shown(at).as_ref().clone();
+            span = trace::Span { pause: span.pause, ..state.shown(at).as_ref().clone() };
             payload.error = payload.error.or_else(|| span.error_preview.clone());
         }
+        payload.message_pieces.clear();
         Ok(Some(SpanDetail { span, payload }))
     }
 
-    /// A turn and all its spans in full, in start order. `as_stored` leaves out what is derived from silence
-    /// and pauses.
-    pub async fn whole(&self, id: &str, as_stored: bool) -> Result<Option<(Turn, Vec<SpanDetail>)>> {
+    /// A turn and all its spans in full, in start order.
+    pub async fn whole(&self, id: &str, view: View) -> Result<Option<(Turn, Vec<SpanDetail>)>> {
         let Some(stored) = self.store.turn(id).await? else { return Ok(None) };
         let (state, positions) = (&stored.state, Vec::from_iter(0..stored.state.span_count()));
         let payloads = self.store.payloads(stored.key, &positions).await?;
-        let span = |at| if as_stored { state.stored(at).0.clone() } else { state.shown(at).as_ref().clone() };
+        let span =
+            |at| if view == View::Stored { state.stored(at).0.clone() } else { state.shown(at).as_ref().clone() };
         let mut spans: Vec<_> =
             payloads.into_iter().zip(0..).map(|(payload, at)| SpanDetail { span: span(at), payload }).collect();
+        // Only with its payload does a pause of the first format say what it allows.
+        for (SpanDetail { span, payload }, at) in spans.iter_mut().zip(0..) {
+            if state.stored(at).1.is_first_format() && span.pause.is_some() {
+                trace::upgrade::stored_span(span, &payload.attributes);
+            }
+        }
         spans.sort_by(|a, b| a.span.order().cmp(&b.span.order()));
         Ok(Some((self.whole_turn(&stored).await?, spans)))
     }
 
     /// The ids of the spans that hold this text, in any letter case.
     pub async fn find_in_turn(&self, id: &str, wanted: &str) -> Result<Vec<String>> {
-        let (spans, wanted) = (self.whole(id, false).await?.unwrap_or_default().1, wanted.trim().to_lowercase());
+        let (_, spans) = self.whole(id, View::Shown).await?.unwrap_or_default();
+        let wanted = folded(wanted.trim());
         let holds = |SpanDetail { span, payload }: &SpanDetail| {
             let mut text = format!("{}\n", span.name);
             crate::store::push_searched_text(span, payload, &mut text);
-            text.to_lowercase().contains(&wanted)
+            folded(&text).contains(&wanted)
         };
         Ok(spans.into_iter().filter(holds).map(|detail| detail.span.id).collect())
     }
@@ -124,7 +145,7 @@ impl Live {
         let mut filter = TurnFilter { conversation: Some(id.into()), ..TurnFilter::default() };
         let mut total: Option<Stats> = None;
         loop {
-            let page = self.store.turns(&filter).await?;
+            let page = self.turns(&filter).await?;
             for turn in page.turns {
                 match (&mut total, self.turn(&turn.id).await?) {
                     (Some(total), Some(detail)) => total.add_earlier(detail.stats),

@@ -1,13 +1,17 @@
 //! Deletes the oldest turns once they are too old or take too much room. By default it deletes nothing.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use trace::{Event, Time};
 
 use super::{Audience, Live, now};
-use crate::store::StoreError;
+use crate::store::{Gauge, StoreError};
 
 const SHORTEST_INTERVAL: Duration = Duration::from_secs(5);
+const LONGEST_INTERVAL: Duration = Duration::from_secs(60);
 /// A round may take one part in this many of the time, however large the store.
 const IDLE_RATIO: u32 = 100;
 
@@ -18,45 +22,46 @@ pub struct Retention {
 }
 
 pub(super) async fn enforce(live: Arc<Live>, retention: Retention) {
+    let mut gauge = Gauge::default();
     loop {
-        let mut started = std::time::Instant::now();
-        match round(&live, retention).await {
+        let mut started = Instant::now();
+        match delete_excess(&live, retention, &mut gauge).await {
             Ok(0) => {}
             Ok(turns) => {
-                tracing::info!(turns, "retention deleted old turns");
+                // Deleting is work that had to be done, so only the time of the purge makes the next wait longer.
+                started = Instant::now();
+                if let Err(error) = live.store.purge().await {
+                    tracing::error!(%error, "retention could not clear out what it deleted");
+                }
                 live.publish(vec![(Audience::default(), Event::Reset)]).await;
-                // Time spent deleting was needed; only looking in vain is rationed.
-                started = std::time::Instant::now();
+                tracing::info!(turns, "retention deleted old turns");
             }
             Err(error) => tracing::error!(%error, "retention failed"),
         }
-        tokio::time::sleep((started.elapsed() * IDLE_RATIO).clamp(SHORTEST_INTERVAL, Duration::from_secs(60))).await;
+        tokio::time::sleep((started.elapsed() * IDLE_RATIO).clamp(SHORTEST_INTERVAL, LONGEST_INTERVAL)).await;
     }
 }
 
-async fn round(live: &Live, retention: Retention) -> Result<usize, StoreError> {
-    let (store, mut deleted) = (&live.store, 0);
+async fn delete_excess(live: &Live, retention: Retention, gauge: &mut Gauge) -> Result<usize, StoreError> {
+    let store = &live.store;
+    let mut deleted = 0;
     if store.is_shared() {
         store.forget_old_messages().await?;
     }
     if let Some(days) = retention.days {
         deleted += store.delete_oldest(now().plus_ms(-days * 86_400_000.0), usize::MAX).await?;
     }
-    while let Some(limit) = retention.megabytes.map(|megabytes| megabytes * 1e6) {
-        let size = store.size().await? as f64;
+    let Some(limit) = retention.megabytes.map(|megabytes| megabytes * 1e6) else { return Ok(deleted) };
+    loop {
+        let size = store.size(gauge, limit).await?;
         if size <= limit {
-            break;
+            return Ok(deleted);
         }
         // Turns differ in size, so take half of the estimate and measure again.
         let excess_turns = (store.stored_turns().await? as f64 * (1.0 - limit / size) / 2.0).ceil().max(1.0);
-        let more = store.delete_oldest(Time::from_micros(i64::MAX), excess_turns as usize).await?;
-        if more == 0 {
-            break;
+        match store.delete_oldest(Time::from_micros(i64::MAX), excess_turns as usize).await? {
+            0 => return Ok(deleted),
+            more => deleted += more,
         }
-        deleted += more;
     }
-    if deleted > 0 {
-        store.reclaim().await?;
-    }
-    Ok(deleted)
 }

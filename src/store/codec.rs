@@ -11,7 +11,7 @@ use zstd::bulk::{Compressor, Decompressor};
 
 use super::{
     Result, StoreError,
-    db::{Arg, Connection},
+    db::{Arg, Connection, sql},
 };
 
 const DICTIONARY: &[u8] = include_bytes!("dictionary.txt");
@@ -102,8 +102,9 @@ impl Chunks {
             self.pieces.remove(row.get::<&[u8]>(0)?);
         }
         let rows = self.pieces.into_iter().map(|(hash, piece)| Ok(vec![hash.into(), compress(&piece)?.into()]));
-        db.insert("INSERT INTO chunks (hash, body) VALUES", rows.collect::<Result<_>>()?, "").await?;
-        db.insert("INSERT INTO chunk_uses (turn_key, hash) VALUES", self.uses, "ON CONFLICT DO NOTHING").await
+        db.insert(sql!("INSERT INTO chunks (hash, body) VALUES"), rows.collect::<Result<_>>()?, sql!("")).await?;
+        db.insert(sql!("INSERT INTO chunk_uses (turn_key, hash) VALUES"), self.uses, sql!("ON CONFLICT DO NOTHING"))
+            .await
     }
 }
 

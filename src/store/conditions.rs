@@ -41,14 +41,19 @@ impl<'a> Conditions<'a> {
             ("AND t.id = ?", filter.turn.as_deref()),
             ("AND t.project = ?", filter.project.as_deref()),
             ("AND t.environment = ?", filter.environment.as_deref()),
-            ("AND t.conversation_id = ?", filter.conversation.as_deref()),
-            ("AND t.user_id = ?", filter.user.as_deref().filter(|_| filter.pseudonym.is_none())),
             ("AND t.status = ?", filter.status.map(|status| status.as_str())),
         ] {
-            sql = value.into_iter().fold(sql, |sql, value| sql.and(sql!(clause, value)));
+            if let Some(value) = value {
+                sql = sql.and(sql!(clause, value));
+            }
         }
-        if filter.pseudonym.is_some() {
-            sql = sql.and(sql!("AND t.user_id IN (?, ?)", &filter.user, &filter.pseudonym));
+        for (clause, id, aliases) in [
+            ("AND t.conversation_id IN", &filter.conversation, &filter.conversation_aliases),
+            ("AND t.user_id IN", &filter.user, &filter.user_aliases),
+        ] {
+            if let Some(id) = id {
+                sql = sql.and(sql!(clause)).list([id].into_iter().chain(aliases).map(Into::into));
+            }
         }
         for (clause, time) in [("AND t.started_at >= ?", filter.from), ("AND t.started_at < ?", filter.to)] {
             sql = time.into_iter().fold(sql, |sql, time| sql.and(sql!(clause, time)));

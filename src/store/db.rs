@@ -22,6 +22,33 @@ pub enum Db {
     Postgres(PgPool),
 }
 
+/// How a commit outlasts a power cut on SQLite. PostgreSQL syncs every commit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd, Eq, Ord)]
+pub enum Durability {
+    /// It is written out within about half a minute.
+    #[default]
+    Soon,
+    /// It is on the disk when the commit returns.
+    Synced,
+}
+
+/// A row of a table.
+pub trait Table {
+    const NAME: &'static str;
+    const COLUMNS: &'static [&'static str];
+
+    fn into_args(self) -> Vec<Arg>;
+}
+
+/// What to do when a row is there already.
+#[derive(Clone, Copy)]
+pub enum OnConflict {
+    Keep,
+    /// With the columns that identify it.
+    Replace(&'static str),
+    Clause(&'static str),
+}
+
 #[derive(Clone, Debug)]
 pub enum Arg {
     Int(Option<i64>),
@@ -39,18 +66,21 @@ macro_rules! into_arg {
 
 into_arg! {
     i64 => |n| Arg::Int(Some(n));
+    bool => |flag| i64::from(flag).into();
     Time => |time| Arg::Int(Some(time.micros()));
     Option<Time> => |time| Arg::Int(time.map(Time::micros));
     // PostgreSQL refuses NUL in text, and no stored id or label has one.
     &str => |text| Arg::Text(Some(text.replace('\0', "\u{fffd}")));
     &String => |text| text.as_str().into();
+    String => |text| text.as_str().into();
+    Option<String> => |text| (&text).into();
     &Option<String> => |text| text.as_ref().map_or(Arg::Text(None), Into::into);
     Vec<u8> => |bytes| Arg::Bytes(Some(bytes));
     Option<Vec<u8>> => |bytes| Arg::Bytes(bytes);
 }
 
 /// A statement with `?` for its arguments. Its text is only ever made of literals.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Sql {
     text: String,
     args: Vec<Arg>,
@@ -118,6 +148,7 @@ enum Pooled {
 pub struct Connection {
     pooled: Pooled,
     in_transaction: bool,
+    is_synced: bool,
 }
 
 macro_rules! bound {
@@ -140,23 +171,33 @@ impl Db {
             Self::Sqlite { readers, .. } => Pooled::Sqlite(readers.acquire().await?),
             Self::Postgres(pool) => Pooled::Postgres(pool.acquire().await?),
         };
-        Ok(Connection { pooled, in_transaction: false })
+        Ok(Connection { pooled, in_transaction: false, is_synced: false })
     }
 
     /// A connection that may write, outside any transaction.
     pub async fn writer(&self) -> Result<Connection> {
         match self {
-            Self::Sqlite { writer, .. } => {
-                Ok(Connection { pooled: Pooled::Sqlite(writer.acquire().await?), in_transaction: false })
-            }
+            Self::Sqlite { writer, .. } => Ok(Connection {
+                pooled: Pooled::Sqlite(writer.acquire().await?),
+                in_transaction: false,
+                is_synced: false,
+            }),
             Self::Postgres(_) => self.reader().await,
         }
     }
 
     /// A transaction that holds the write lock.
     pub async fn begin(&self) -> Result<Connection> {
+        self.begin_with(Durability::Soon).await
+    }
+
+    pub async fn begin_with(&self, durability: Durability) -> Result<Connection> {
         let mut connection = self.writer().await?;
         connection.in_transaction = true;
+        connection.is_synced = durability == Durability::Synced && !self.is_postgres();
+        if connection.is_synced {
+            connection.run(sql!("PRAGMA synchronous = FULL")).await?;
+        }
         if self.is_postgres() {
             connection.run(sql!("BEGIN")).await?;
             connection.run(sql!("SELECT 1 FROM totals FOR UPDATE")).await?;
@@ -232,22 +273,43 @@ impl Connection {
         Ok(rows)
     }
 
+    /// Inserts any number of rows.
+    pub async fn put<T: Table>(&mut self, rows: impl IntoIterator<Item = T>, on_conflict: OnConflict) -> Result<()> {
+        let rows: Vec<Vec<Arg>> = rows.into_iter().map(Table::into_args).collect();
+        if rows.is_empty() {
+            return Ok(());
+        }
+        let start = format!("INSERT INTO {} ({}) VALUES ", T::NAME, T::COLUMNS.join(", "));
+        let end = match on_conflict {
+            OnConflict::Keep => "ON CONFLICT DO NOTHING".into(),
+            OnConflict::Clause(clause) => clause.into(),
+            OnConflict::Replace(key) => {
+                let others = T::COLUMNS.iter().filter(|column| !key.split(", ").any(|part| part == **column));
+                let changes: Vec<String> = others.map(|column| format!("{column} = excluded.{column}")).collect();
+                format!("ON CONFLICT ({key}) DO UPDATE SET {}", changes.join(", "))
+            }
+        };
+        self.insert(Sql { text: start, args: Vec::new() }, rows, Sql { text: end, args: Vec::new() }).await
+    }
+
     /// Runs `start (…), (…) end` over any number of rows.
-    pub async fn insert(&mut self, start: &'static str, rows: Vec<Vec<Arg>>, end: &'static str) -> Result<()> {
+    pub async fn insert(&mut self, start: Sql, rows: Vec<Vec<Arg>>, end: Sql) -> Result<()> {
         let mut rows = rows.into_iter();
+        // Taking a power of two at a time keeps the number of distinct statements small.
         while let Some(bits) = rows.len().min(ROWS_AT_ONCE).checked_ilog2() {
-            let mut sql = sql!(start);
+            let mut sql = start.clone();
             for (index, row) in rows.by_ref().take(1 << bits).enumerate() {
                 sql = sql.then(if index > 0 { "," } else { "" }, vec![]).list(row);
             }
-            self.run(sql.then(end, vec![])).await?;
+            self.run(sql.and(end.clone())).await?;
         }
         Ok(())
     }
 
     pub async fn commit(mut self) -> Result<()> {
         self.run(sql!("COMMIT")).await?;
-        self.in_transaction = false;
+        // If this fails, closing the connection has the same effect.
+        self.in_transaction = self.is_synced && self.run(sql!("PRAGMA synchronous = NORMAL")).await.is_err();
         Ok(())
     }
 }

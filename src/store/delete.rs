@@ -1,99 +1,145 @@
-//! Deleting turns, and giving their space back.
+//! Deleting turns so that none of their words is left.
 
 use trace::Time;
 
 use super::{
-    Key, Result, Store,
+    Store,
+    codec::Key,
     db::{Arg, Connection, Sql, sql},
+    error::Result,
+    read,
 };
 
 /// Turns deleted in one transaction, so that new spans never wait long.
-const TURNS_AT_ONCE: i64 = 200;
+const TURNS_AT_ONCE: usize = 200;
+
+/// Turns, by one of their labels.
+#[derive(Clone, Copy)]
+pub enum Selection<'a> {
+    Ids(&'a [String]),
+    Conversations(&'a [String]),
+    Users(&'a [String]),
+    ForksOf(&'a [String]),
+}
+
+#[derive(Clone, Debug)]
+pub struct TurnRef {
+    pub id: String,
+    pub conversation_id: Option<String>,
+    pub started_at: Time,
+    /// This server ran it.
+    pub is_own: bool,
+}
+
+fn args(values: &[String]) -> Vec<Arg> {
+    values.iter().map(Into::into).collect()
+}
 
 impl Store {
-    /// Returns the number of turns deleted, or `None` while one of them is still being run.
-    pub async fn delete_conversation(&self, id: &str) -> Result<Option<usize>> {
-        if !self.db.rows(sql!("SELECT 1 FROM runs WHERE conversation_id = ?", id)).await?.is_empty() {
-            return Ok(None);
+    /// Unlisted ones too.
+    pub async fn turn_refs(&self, selection: Selection<'_>) -> Result<Vec<TurnRef>> {
+        let (select, values) = match selection {
+            Selection::Ids(ids) => ("SELECT body FROM turns WHERE id IN", ids),
+            Selection::Conversations(ids) => ("SELECT body FROM turns WHERE conversation_id IN", ids),
+            Selection::Users(ids) => ("SELECT body FROM turns WHERE user_id IN", ids),
+            Selection::ForksOf(ids) => ("SELECT body FROM turns WHERE forked_from IN", ids),
+        };
+        let mut turns = Vec::new();
+        for row in self.db.reader().await?.rows_in(select, args(values), "").await? {
+            let (_, turn) = read::turn_body(&row, 0)?;
+            let is_own = turn.origin.is_own();
+            turns.push(TurnRef {
+                id: turn.id,
+                conversation_id: turn.conversation_id,
+                started_at: turn.started_at,
+                is_own,
+            });
         }
-        self.delete_where(|| sql!("conversation_id = ?", id), usize::MAX).await.map(Some)
+        Ok(turns)
+    }
+
+    /// Also deletes the user state that these turns wrote last.
+    pub async fn delete_turns(&self, ids: &[String]) -> Result<usize> {
+        let mut deleted = 0;
+        for some in ids.chunks(TURNS_AT_ONCE) {
+            let mut db = self.db.begin().await?;
+            deleted += delete_where(&mut db, sql!("id IN").list(args(some))).await?;
+            db.rows_in("DELETE FROM shared_values WHERE turn_id IN", args(some), "").await?;
+            db.commit().await?;
+        }
+        Ok(deleted)
     }
 
     /// Deletes at most `most` turns, oldest first, that started before `cutoff`. Turns in progress stay.
     pub async fn delete_oldest(&self, cutoff: Time, most: usize) -> Result<usize> {
-        self.delete_where(|| sql!("started_at < ? AND status NOT IN ('running', 'paused')", cutoff), most).await
-    }
-
-    async fn delete_where(&self, condition: impl Fn() -> Sql + Send, most: usize) -> Result<usize> {
+        let oldest = "key IN (SELECT key FROM turns WHERE started_at < ? AND status NOT IN ('running', 'paused')
+            ORDER BY started_at LIMIT ?)";
         let mut deleted = 0;
         loop {
-            let limit = (most - deleted).min(TURNS_AT_ONCE as usize) as i64;
-            let some = sql!("DELETE FROM turns WHERE key IN (SELECT key FROM turns WHERE").and(condition());
-            let some = some.and(sql!("ORDER BY started_at LIMIT ?) RETURNING key, listed, span_count", limit));
             let mut db = self.db.begin().await?;
-            let (mut keys, mut turns, mut spans) = (Vec::new(), 0, 0);
-            for row in db.rows(some).await? {
-                keys.push(Key(row.get(0)?));
-                (turns, spans) = (turns + row.get::<i64>(1)?, spans + row.get::<i64>(2)?);
-            }
-            delete_contents(&mut db, &keys).await?;
-            db.run(sql!("UPDATE totals SET turns = turns - ?, spans = spans - ?", turns, spans)).await?;
+            let more = delete_where(&mut db, sql!(oldest, cutoff, (most - deleted).min(TURNS_AT_ONCE) as i64)).await?;
             db.commit().await?;
-            deleted += keys.len();
-            if keys.is_empty() || deleted >= most {
+            deleted += more;
+            if more == 0 || deleted >= most {
                 return Ok(deleted);
             }
         }
     }
 
-    /// Unlisted ones too.
-    pub async fn stored_turns(&self) -> Result<i64> {
-        Ok(self.db.reader().await?.number(sql!("SELECT COUNT(*) FROM turns")).await?.unwrap_or(0))
-    }
-
-    /// The bytes that stored turns take. PostgreSQL's files never shrink, so there it adds up the records.
-    pub async fn size(&self) -> Result<u64> {
-        let query = match self.db.is_postgres() {
-            true => {
-                "SELECT CAST((SELECT COALESCE(SUM(pg_column_size(t.*)), 0) FROM turns t)
-                + (SELECT COALESCE(SUM(octet_length(body) + 60), 0) FROM spans)
-                + (SELECT COALESCE(SUM(octet_length(body) + 60), 0) FROM chunks)
-                + (SELECT COALESCE(SUM(octet_length(body) + 60), 0) FROM journal)
-                + (SELECT COALESCE(SUM(pg_column_size(words)), 0) FROM search) AS BIGINT)"
-            }
-            false => {
-                "SELECT (page_count - freelist_count) * page_size
-                FROM pragma_page_count(), pragma_freelist_count(), pragma_page_size()"
-            }
-        };
-        Ok(self.db.reader().await?.number(sql!(query)).await?.unwrap_or(0) as u64)
-    }
-
-    /// Shrinks SQLite's files after a deletion. PostgreSQL's autovacuum reuses the space by itself.
-    pub async fn reclaim(&self) -> Result<()> {
+    /// Clears out what deleted rows leave behind, and on SQLite gives their space back.
+    pub async fn purge(&self) -> Result<()> {
         if self.db.is_postgres() {
-            return Ok(());
+            // A replica that has not read one of these loads again, as it does after any deletion.
+            return self.db.writer().await?.run(sql!("DELETE FROM changes")).await;
         }
-        for statement in [
-            "INSERT INTO search (search, rank) VALUES ('merge', -500)",
-            "PRAGMA incremental_vacuum",
-            "PRAGMA wal_checkpoint(TRUNCATE)",
-        ] {
+        // FTS5 only marks a row as deleted, until its segments are merged. Others can write between the slices.
+        let mut pages: i64 = -500;
+        while self.merge_index(pages).await? {
+            pages = 500;
+        }
+        for statement in ["PRAGMA incremental_vacuum", "PRAGMA wal_checkpoint(TRUNCATE)"] {
             self.db.writer().await?.run(sql!(statement)).await?;
         }
         Ok(())
     }
+
+    /// A negative number of pages begins a merge of every segment. Returns false once there was nothing to do.
+    async fn merge_index(&self, pages: i64) -> Result<bool> {
+        let mut db = self.db.writer().await?;
+        let before = db.number(sql!("SELECT total_changes()")).await?.unwrap_or(0);
+        db.run(sql!("INSERT INTO search (search, rank) VALUES ('merge', ?)", pages)).await?;
+        Ok(db.number(sql!("SELECT total_changes()")).await?.unwrap_or(0) - before > 1)
+    }
+}
+
+async fn delete_where(db: &mut Connection, condition: Sql) -> Result<usize> {
+    let delete = sql!("DELETE FROM turns WHERE").and(condition).and(sql!("RETURNING key, listed, span_count"));
+    let mut keys = Vec::new();
+    let mut listed_turns = 0;
+    let mut spans = 0;
+    for row in db.rows(delete).await? {
+        keys.push(Key(row.get(0)?));
+        listed_turns += row.get::<i64>(1)?;
+        spans += row.get::<i64>(2)?;
+    }
+    delete_contents(db, &keys).await?;
+    db.run(sql!("UPDATE totals SET turns = turns - ?, spans = spans - ?", listed_turns, spans)).await?;
+    Ok(keys.len())
+}
+
+pub(super) async fn delete_words(db: &mut Connection, key: Key) -> Result<()> {
+    let statement = if db.is_postgres() {
+        "DELETE FROM search WHERE key >= ? AND key < ?"
+    } else {
+        "DELETE FROM search WHERE rowid >= ? AND rowid < ?"
+    };
+    db.run(sql!(statement, key.rows().start, key.rows().end)).await
 }
 
 async fn delete_contents(db: &mut Connection, keys: &[Key]) -> Result<()> {
-    let search = match db.is_postgres() {
-        true => "DELETE FROM search WHERE key >= ? AND key < ?",
-        false => "DELETE FROM search WHERE rowid >= ? AND rowid < ?",
-    };
-    for key in keys {
-        for statement in ["DELETE FROM spans WHERE key >= ? AND key < ?", search] {
-            db.run(sql!(statement, key.rows().start, key.rows().end)).await?;
-        }
+    for &key in keys {
+        db.run(sql!("DELETE FROM spans WHERE key >= ? AND key < ?", key.rows().start, key.rows().end)).await?;
+        delete_words(db, key).await?;
     }
     let keys: Vec<Arg> = keys.iter().map(|&key| key.into()).collect();
     for statement in [

@@ -7,8 +7,10 @@ use trace::{Head, Marks, Payload, Preview, Span, Time, TurnState, insights::Dige
 use super::{
     Key, Result, Store, StoreError,
     codec::Record,
-    db::{Arg, Connection, sql},
+    db::{Arg, Connection, OnConflict, sql},
+    delete::delete_words,
     read, search,
+    tables::{DigestRecord, UnindexedRecord},
 };
 
 const TURNS_AT_ONCE: i64 = 512;
@@ -34,7 +36,7 @@ struct Indexed {
     since: i64,
     revision: i64,
     words: String,
-    digest: Option<Vec<Arg>>,
+    digest: Option<DigestRecord>,
 }
 
 impl Store {
@@ -76,38 +78,51 @@ impl Store {
         let queued = rows.iter().map(|row| Ok((Key(row.get(0)?), (row.get(1)?, row.get(2)?))));
         let queued: HashMap<Key, (i64, i64)> = queued.collect::<Result<_>>()?;
 
-        let (mut documents, mut digests, mut unlisted, mut requeued) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        let mut documents = Vec::new();
+        let mut digests = Vec::new();
+        let mut unlisted = Vec::new();
+        let mut requeued = Vec::new();
         for turn in done {
             // Meanwhile the turn may have been deleted, changed, or indexed by another process.
             let Some(&(mut since, revision)) = queued.get(&turn.key) else { continue };
             if since == turn.since {
-                since = turn.revision;
-                unlisted.extend((turn.digest.is_none() && turn.since > 0).then(|| turn.key.into()));
-                digests.extend(turn.digest);
-                let row = |words: &str| vec![turn.key.row(turn.revision as usize).into(), words.into()];
-                if db.is_postgres() {
-                    let words: Vec<_> = turn.words.split_ascii_whitespace().collect();
-                    documents.extend(words.chunks(WORDS_PER_ROW).map(|words| row(&words.join(" "))));
-                } else if !turn.words.is_empty() {
-                    documents.push(row(&turn.words));
+                if since < 0 {
+                    delete_words(&mut db, turn.key).await?;
                 }
+                documents.extend(document_rows(&turn, db.is_postgres()));
+                match turn.digest {
+                    Some(digest) => digests.push(digest),
+                    None if since != 0 => unlisted.push(turn.key.into()),
+                    None => {}
+                }
+                since = turn.revision;
             }
             if since < revision {
-                requeued.push(vec![turn.key.into(), since.into(), revision.into(), now.into()]);
+                requeued.push(UnindexedRecord { turn_key: turn.key, since, revision, queued_at: now });
             }
         }
         if db.is_postgres() {
             let select = "INSERT INTO search SELECT key, array_to_tsvector(string_to_array(words, ' ')) FROM (VALUES";
-            db.insert(select, documents, ") AS new (key, words)").await?;
+            db.insert(sql!(select), documents, sql!(") AS new (key, words)")).await?;
         } else {
-            db.insert("INSERT INTO search (rowid, words) VALUES", documents, "").await?;
+            db.insert(sql!("INSERT INTO search (rowid, words) VALUES"), documents, sql!("")).await?;
         }
         db.rows_in("DELETE FROM digests WHERE turn_key IN", unlisted, "").await?;
-        let replace = "ON CONFLICT (turn_key) DO UPDATE SET started_at = excluded.started_at, facets = excluded.facets,
-            body = excluded.body";
-        db.insert("INSERT INTO digests (turn_key, started_at, facets, body) VALUES", digests, replace).await?;
-        db.insert("INSERT INTO unindexed (turn_key, since, revision, queued_at) VALUES", requeued, "").await?;
+        db.put(digests, OnConflict::Replace("turn_key")).await?;
+        db.put(requeued, OnConflict::Keep).await?;
         db.commit().await
+    }
+}
+
+fn document_rows(turn: &Indexed, is_postgres: bool) -> Vec<Vec<Arg>> {
+    let row = |words: &str| vec![turn.key.row(turn.revision as usize).into(), words.into()];
+    if is_postgres {
+        let words: Vec<&str> = turn.words.split_ascii_whitespace().collect();
+        words.chunks(WORDS_PER_ROW).map(|words| row(&words.join(" "))).collect()
+    } else if turn.words.is_empty() {
+        Vec::new()
+    } else {
+        vec![row(&turn.words)]
     }
 }
 
@@ -133,8 +148,15 @@ async fn index_turn(db: &mut Connection, key: Key, since: i64, head: Head) -> Re
     if digest.repeated.is_some() {
         digest = Digest::of(&turn, &with_whole_arguments(db, key, &state).await?);
     }
-    let row = vec![key.into(), turn.started_at.into(), (&facets(&digest)).into(), postcard::to_stdvec(&digest)?.into()];
-    Ok(Indexed { key, since, revision, words: search::document(&text), digest: state.is_listed().then_some(row) })
+    let body = postcard::to_stdvec(&digest)?;
+    let row = DigestRecord { turn_key: key, started_at: turn.started_at, facets: facets(&digest), body };
+    Ok(Indexed {
+        key,
+        since,
+        revision,
+        words: search::document(&text),
+        digest: Some(row).filter(|_| state.is_listed()),
+    })
 }
 
 /// Calls that only start alike are no loop, so a cut preview of arguments becomes a hash of them all.

@@ -8,57 +8,49 @@ mod conditions;
 mod db;
 mod delete;
 mod digests;
+mod error;
 mod index;
 mod journal;
 mod list;
 mod open;
+mod postgres;
+mod pseudonym_keys;
 mod read;
 mod relay;
 mod runs;
+mod seal;
 mod search;
+mod shared;
+mod size;
+mod sqlite;
+mod tables;
 mod write;
+
+use std::sync::Arc;
 
 pub use codec::Key;
 use db::Db;
-pub use journal::JournalEntry;
-pub use open::{Location, OpenError, backup, create_private_directory};
+pub use db::Durability;
+pub use delete::{Selection, TurnRef};
+use error::Result;
+pub use error::{OpenError, StoreError};
+pub use journal::{JournalRow, Real};
+pub use open::{IfMissing, Location};
 pub use read::StoredTurn;
 pub use relay::{Notice, Notices};
-pub use runs::{Run, RunChange, SharedValue};
-pub use search::{document as distinct_words, push_text as push_searched_text};
-pub use write::{TurnRow, Writing};
+pub use runs::{Lease, LeaseState, RunChange};
+pub use seal::KeySource;
+use seal::Seal;
+pub use search::push_text as push_searched_text;
+pub use shared::SharedValue;
+pub use size::Gauge;
+pub use sqlite::{backup, create_private_directory};
+pub use write::{Indexing, TurnRow, Writing};
 
 #[derive(Clone)]
 pub struct Store {
     db: Db,
+    seal: Arc<Seal>,
+    /// What this store's replicas notify each other on. Other stores in the same database have their own.
+    channel: Arc<str>,
 }
-
-#[derive(Debug, thiserror::Error)]
-pub enum StoreError {
-    #[error("{0}")]
-    Database(#[from] sqlx::Error),
-    #[error("stored data could not be read: {0}")]
-    Damaged(String),
-    #[error("the cursor is not one that this server gave out; start again without it")]
-    BadCursor,
-}
-
-impl From<serde_json::Error> for StoreError {
-    fn from(error: serde_json::Error) -> Self {
-        Self::Damaged(error.to_string())
-    }
-}
-
-impl From<std::io::Error> for StoreError {
-    fn from(error: std::io::Error) -> Self {
-        Self::Damaged(error.to_string())
-    }
-}
-
-impl From<postcard::Error> for StoreError {
-    fn from(error: postcard::Error) -> Self {
-        Self::Damaged(error.to_string())
-    }
-}
-
-type Result<T> = std::result::Result<T, StoreError>;

@@ -1,6 +1,6 @@
 //! Reading one turn, its spans and their payloads.
 
-use trace::{Head, Marks, Payload, Span, Turn, TurnState};
+use trace::{Head, Marks, Object, Payload, Span, Turn, TurnState};
 
 use super::{
     Key, Result, Store,
@@ -17,13 +17,21 @@ pub(super) fn turn_body(row: &Row, column: usize) -> Result<(Head, Turn)> {
     Ok(serde_json::from_slice(&decompress(row.get(column)?)?)?)
 }
 
+/// `attributes` are the span's own, where they have been read.
+fn light_span(record: &Record, attributes: &Object) -> Result<(Span, Marks)> {
+    let (marks, mut span): (Marks, Span) = record.light()?;
+    if marks.is_first_format() {
+        trace::upgrade::stored_span(&mut span, attributes);
+    }
+    Ok((span, marks))
+}
+
 pub(super) async fn state(db: &mut Connection, key: Key, head: Head) -> Result<TurnState> {
     let mut spans = Vec::new();
     let query =
         sql!("SELECT body FROM spans WHERE key >= ? AND key < ? ORDER BY key", key.rows().start, key.rows().end);
     db.each(query, |row| {
-        let (marks, span): (Marks, Span) = Record::open(row.get(0)?)?.light()?;
-        spans.push((span, marks));
+        spans.push(light_span(&Record::open(row.get(0)?)?, &Object::new())?);
         Ok(())
     })
     .await?;
@@ -81,8 +89,9 @@ impl Store {
         );
         let Some(row) = db.rows(query).await?.pop() else { return Ok(None) };
         let record = Record::open(row.get(0)?)?;
-        let (_, span): (Marks, Span) = record.light()?;
-        Ok(Some((span, record.heavy(&mut db).await?)))
+        let payload: Payload = record.heavy(&mut db).await?;
+        let (span, _) = light_span(&record, &payload.attributes)?;
+        Ok(Some((span, payload)))
     }
 
     pub async fn forks(&self, turn_id: &str) -> Result<Vec<String>> {

@@ -11,8 +11,6 @@ use super::{
     db::{Connection, sql},
 };
 
-const CHANNEL: &str = "agent_steps";
-
 pub enum Notice {
     Message(Vec<u8>),
     /// The id of a message that this replica sent.
@@ -27,22 +25,22 @@ pub struct Notices {
     replica: String,
 }
 
-async fn send(db: &mut Connection, replica: &str, message: &[u8]) -> Result<i64> {
+async fn send(db: &mut Connection, channel: &str, replica: &str, message: &[u8]) -> Result<i64> {
     let send = "WITH new AS (INSERT INTO changes (body) VALUES (?) RETURNING id)
         SELECT id, pg_notify(?, ? || ' ' || id) FROM new";
-    Ok(db.number(sql!(send, compress(message)?, CHANNEL, replica)).await?.unwrap_or_default())
+    Ok(db.number(sql!(send, compress(message)?, channel, replica)).await?.unwrap_or_default())
 }
 
 impl Writing {
     /// Sent if and when the transaction commits. Returns the message's id.
     pub async fn tell_replicas(&mut self, replica: &str, message: &[u8]) -> Result<i64> {
-        send(&mut self.db, replica, message).await
+        send(&mut self.db, &self.store.channel, replica, message).await
     }
 }
 
 impl Store {
     pub async fn tell_replicas(&self, replica: &str, message: &[u8]) -> Result<()> {
-        send(&mut self.db.writer().await?, replica, message).await.map(drop)
+        send(&mut self.db.writer().await?, &self.channel, replica, message).await.map(drop)
     }
 
     pub async fn forget_old_messages(&self) -> Result<()> {
@@ -53,7 +51,7 @@ impl Store {
     pub async fn listen(&self, replica: &str) -> Result<Option<Notices>> {
         let Db::Postgres(pool) = &self.db else { return Ok(None) };
         let mut listener = PgListener::connect_with(pool).await?;
-        listener.listen(CHANNEL).await?;
+        listener.listen(&self.channel).await?;
         Ok(Some(Notices { listener, db: self.db.clone(), replica: replica.into() }))
     }
 }

@@ -1,15 +1,19 @@
-//! Who is running which of the server's own turns, and the values that runs share.
+//! Who is running which of the server's own turns.
 //!
 //! Invariant: a conversation has at most one run that is not queued.
 
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use trace::Time;
 
 use super::{
-    Key, Result, Store, Writing,
-    db::{Connection, Row, sql},
+    Store,
+    db::{OnConflict, Row, Sql, sql},
+    error::Result,
+    shared::SharedValue,
+    tables::RunRecord,
+    write::Writing,
 };
+
+const COLUMNS: &str = "turn_id, conversation_id, state, owner, beat_at, stop_asked";
 
 /// A change to a run that commits together with the turn's spans.
 #[derive(Clone, Debug)]
@@ -31,83 +35,87 @@ pub enum RunChange {
     },
 }
 
-impl RunChange {
-    pub fn ends(&self) -> bool {
-        matches!(self, Self::End { .. })
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum LeaseState {
+    /// It waits for its conversation to be free.
+    Queued,
+    Active,
+    /// It waits for a decision, and no process holds it.
+    Parked,
+}
+
+impl LeaseState {
+    fn as_str(self) -> &'static str {
+        match self {
+            Self::Queued => "queued",
+            Self::Active => "active",
+            Self::Parked => "parked",
+        }
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct SharedValue {
-    pub scope: String,
-    pub name: String,
-    /// Null removes it.
-    pub value: Value,
-}
-
+/// An unfinished run, and the replica that holds or last held it.
 #[derive(Clone, Debug)]
-pub struct Run {
+pub struct Lease {
     pub turn_id: String,
-    pub owner: String,
     pub conversation_id: String,
-    pub is_active: bool,
-    pub is_queued: bool,
+    pub state: LeaseState,
+    pub owner: String,
     pub beat_at: Time,
     pub stop_asked: bool,
 }
 
-fn run(row: &Row) -> Result<Run> {
-    let state: &str = row.get(2)?;
-    Ok(Run {
+fn lease(row: &Row) -> Result<Lease> {
+    let state = match row.get(2)? {
+        "queued" => LeaseState::Queued,
+        "active" => LeaseState::Active,
+        _ => LeaseState::Parked,
+    };
+    Ok(Lease {
         turn_id: row.get(0)?,
-        owner: row.get(1)?,
-        conversation_id: row.get(5)?,
-        is_active: state == "active",
-        is_queued: state == "queued",
-        beat_at: Time::from_micros(row.get(3)?),
-        stop_asked: row.get::<i64>(4)? != 0,
+        conversation_id: row.get(1)?,
+        state,
+        owner: row.get(3)?,
+        beat_at: Time::from_micros(row.get(4)?),
+        stop_asked: row.get::<i64>(5)? != 0,
     })
 }
 
-async fn share(db: &mut Connection, values: Vec<SharedValue>) -> Result<()> {
-    for SharedValue { scope, name, value } in values {
-        let name = Value::from(name).to_string();
-        db.run(sql!("DELETE FROM shared_values WHERE scope = ? AND name = ?", &scope, &name)).await?;
-        if !value.is_null() {
-            db.run(sql!("INSERT INTO shared_values VALUES (?, ?, ?)", &scope, &name, &value.to_string())).await?;
-        }
-    }
-    Ok(())
+fn select() -> Sql {
+    sql!("SELECT").and(sql!(COLUMNS)).and(sql!("FROM runs"))
 }
 
 impl Writing {
+    pub async fn lease(&mut self, turn_id: &str) -> Result<Option<Lease>> {
+        self.db.rows(select().and(sql!("WHERE turn_id = ?", turn_id))).await?.first().map(lease).transpose()
+    }
+
     /// Returns false if the change is refused.
-    pub async fn change_run(&mut self, key: Key, turn_id: &str, change: RunChange, now: Time) -> Result<bool> {
+    pub async fn change_run(&mut self, turn_id: &str, change: RunChange, now: Time) -> Result<bool> {
         let (conversation_id, state, owner) = match change {
-            RunChange::Start { conversation_id, owner } => (conversation_id, "active", owner),
-            RunChange::Queue { conversation_id } => (conversation_id, "queued", String::new()),
-            RunChange::Park { conversation_id } => (conversation_id, "parked", String::new()),
+            RunChange::Start { conversation_id, owner } => (conversation_id, LeaseState::Active, owner),
+            RunChange::Queue { conversation_id } => (conversation_id, LeaseState::Queued, String::new()),
+            RunChange::Park { conversation_id } => (conversation_id, LeaseState::Parked, String::new()),
             RunChange::End { shared } => {
                 self.db.run(sql!("DELETE FROM runs WHERE turn_id = ?", turn_id)).await?;
-                let forget = "UPDATE journal SET private = NULL WHERE turn_key = ? AND private IS NOT NULL";
-                self.db.run(sql!(forget, key)).await?;
-                return share(&mut self.db, shared).await.map(|()| true);
+                self.store.write_shared(&mut self.db, shared).await?;
+                return Ok(true);
             }
         };
         let busy = sql!("SELECT beat_at FROM runs WHERE conversation_id = ?", &conversation_id);
-        if state == "active" && self.db.number(busy).await?.is_some() {
+        if state == LeaseState::Active && self.db.number(busy).await?.is_some() {
             return Ok(false);
         }
-        let insert = "INSERT INTO runs (turn_id, conversation_id, state, owner, beat_at) VALUES (?, ?, ?, ?, ?)
-            ON CONFLICT DO NOTHING";
-        self.db.run(sql!(insert, turn_id, &conversation_id, state, &owner, now)).await.map(|()| true)
+        let record = RunRecord { turn_id: turn_id.into(), conversation_id, state: state.as_str(), owner, beat_at: now };
+        self.db.put([record], OnConflict::Keep).await?;
+        Ok(true)
     }
 }
 
 impl Store {
-    pub async fn runs(&self) -> Result<Vec<Run>> {
-        let all = sql!("SELECT turn_id, owner, state, beat_at, stop_asked, conversation_id FROM runs ORDER BY beat_at");
-        self.db.rows(all).await?.iter().map(run).collect()
+    /// Oldest first.
+    pub async fn leases(&self) -> Result<Vec<Lease>> {
+        self.db.rows(select().and(sql!("ORDER BY beat_at"))).await?.iter().map(lease).collect()
     }
 
     /// Renews the lease on these runs of `owner`.
@@ -125,31 +133,12 @@ impl Store {
     }
 
     pub async fn park(&self, turn_id: &str, owner: &str) -> Result<()> {
-        self.db
-            .write(sql!("UPDATE runs SET state = 'parked' WHERE turn_id = ? AND owner = ?", turn_id, owner))
-            .await
-            .map(drop)
+        let park = sql!("UPDATE runs SET state = 'parked' WHERE turn_id = ? AND owner = ?", turn_id, owner);
+        self.db.write(park).await.map(drop)
     }
 
-    pub async fn ask_to_stop(&self, turn_id: &str) -> Result<Option<Run>> {
-        let ask = "UPDATE runs SET stop_asked = 1 WHERE turn_id = ? RETURNING turn_id, owner, state, beat_at, stop_asked, conversation_id";
-        self.db.write(sql!(ask, turn_id)).await?.first().map(run).transpose()
-    }
-
-    /// The values of one scope, or of all.
-    pub async fn shared(&self, scope: Option<&str>) -> Result<Vec<SharedValue>> {
-        let all = sql!("SELECT scope, name, value FROM shared_values");
-        let query = scope.into_iter().fold(all, |all, scope| all.and(sql!("WHERE scope = ?", scope)));
-        let value = |row: &Row| {
-            let (name, value) = (serde_json::from_str(row.get(1)?)?, serde_json::from_str(row.get(2)?)?);
-            Ok(SharedValue { scope: row.get(0)?, name, value })
-        };
-        self.db.rows(query.and(sql!("ORDER BY scope, name"))).await?.iter().map(value).collect()
-    }
-
-    pub async fn share(&self, values: Vec<SharedValue>) -> Result<()> {
-        let mut db = self.db.begin().await?;
-        share(&mut db, values).await?;
-        db.commit().await
+    pub async fn ask_to_stop(&self, turn_id: &str) -> Result<Option<Lease>> {
+        let ask = sql!("UPDATE runs SET stop_asked = 1 WHERE turn_id = ? RETURNING", turn_id).and(sql!(COLUMNS));
+        self.db.write(ask).await?.first().map(lease).transpose()
     }
 }

@@ -2,49 +2,14 @@
 
 use std::collections::HashSet;
 
+use formats::text::{composed, each_word, folded, is_unspaced};
 use serde_json::Value;
 use trace::{Kind, Payload, Span, chat};
 
-const LONGEST_WORD: usize = 64;
-/// ASCII with no space for this long is base64 or the like.
-const LONGEST_RUN: usize = 2_000;
 /// A shorter word would match too much as a prefix.
 const SHORTEST_PREFIX: usize = 3;
 const MOST_TERMS: usize = 32;
 const SNIPPET_CHARS: (usize, usize) = (40, 120);
-
-/// Scripts written without spaces, and emoji. They are indexed by single characters and by pairs.
-fn is_unspaced(c: char) -> bool {
-    matches!(u32::from(c),
-        0x0E00..=0x0EFF | 0x1000..=0x109F | 0x1780..=0x17FF | 0x2300..=0x23FF | 0x2600..=0x27BF | 0x2B00..=0x2BFF | 0x3040..=0x30FF | 0x3400..=0x9FFF
-        | 0xAC00..=0xD7AF | 0xF900..=0xFAFF | 0x1F000..=0x1FAFF | 0x20000..=0x323AF)
-}
-
-/// `text` must be in lower case.
-fn split<'a>(text: &'a str, take: &mut impl FnMut(&'a str)) {
-    for run in text.split_ascii_whitespace().filter(|run| run.len() < LONGEST_RUN || !is_encoded(run)) {
-        for word in run.split(|c: char| !c.is_alphanumeric() || is_unspaced(c)) {
-            if (1..=LONGEST_WORD).contains(&word.len()) {
-                take(word);
-            }
-        }
-        if !run.is_ascii() {
-            let mut previous = None;
-            for (at, c) in run.char_indices() {
-                let end = at + c.len_utf8();
-                if is_unspaced(c) {
-                    take(&run[at..end]);
-                    previous.into_iter().for_each(|start| take(&run[start..end]));
-                }
-                previous = is_unspaced(c).then_some(at);
-            }
-        }
-    }
-}
-
-fn is_encoded(run: &str) -> bool {
-    run.bytes().filter(|byte| !byte.is_ascii_alphanumeric()).count() < run.len() / 20
-}
 
 fn push_values(value: &Value, text: &mut String) {
     match value {
@@ -84,11 +49,10 @@ pub fn push_text(span: &Span, payload: &Payload, text: &mut String) {
 
 /// Each distinct word once, separated by spaces.
 pub fn document(text: &str) -> String {
-    let (text, mut document) = (text.to_lowercase(), String::new());
-    // The lower case of `İ` is an `i` and a dot, which would end the word.
-    let text = if text.contains("i\u{307}") { text.replace("i\u{307}", "i") } else { text };
+    let text = folded(text);
+    let mut document = String::new();
     let mut seen = HashSet::with_capacity(text.len().min(1 << 20) / 8);
-    split(&text, &mut |word| {
+    each_word(&text, |word| {
         if seen.insert(word) {
             document.extend([word, " "]);
         }
@@ -116,6 +80,7 @@ impl Highlighter {
     }
 
     pub fn snippet(&self, text: &str) -> Option<String> {
+        let text = &*composed(text);
         let is_spaced = |c: char| c.is_alphanumeric() && !is_unspaced(c);
         let starts_word = |&at: &usize| !(text[..at].ends_with(is_spaced) && text[at..].starts_with(is_spaced));
         let at = self.0.find_iter(text).map(|found| found.start()).find(starts_word)?;

@@ -7,8 +7,9 @@ use trace::{Head, Payload, Time, Turn, TurnState, shorten};
 use super::{
     Key, Result, Store,
     codec::{Chunks, compress},
-    db::{Arg, Connection, sql},
+    db::{Connection, Durability, OnConflict, sql},
     read,
+    tables::{SpanRecord, TurnRecord, UnindexedRecord},
 };
 
 /// Lists show no more of a message or an answer than this.
@@ -23,23 +24,33 @@ pub struct TurnRow {
     pub listed: bool,
 }
 
+/// What the search index must do about a changed turn.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Indexing {
+    AddChanges,
+    /// Some of its text was replaced.
+    StartOver,
+}
+
 pub struct Writing {
+    pub(super) store: Store,
     pub(super) db: Connection,
     pub(super) chunks: Chunks,
     last_key: i64,
     new_turns: i64,
     new_spans: i64,
-    turns: BTreeMap<Key, Vec<Arg>>,
-    spans: BTreeMap<i64, Vec<Arg>>,
-    unindexed: Vec<Vec<Arg>>,
+    turns: BTreeMap<Key, TurnRecord>,
+    spans: BTreeMap<i64, SpanRecord>,
+    unindexed: Vec<UnindexedRecord>,
 }
 
 impl Store {
-    pub async fn write(&self) -> Result<Writing> {
-        let mut db = self.db.begin().await?;
+    pub async fn write(&self, durability: Durability) -> Result<Writing> {
+        let mut db = self.db.begin_with(durability).await?;
         Ok(Writing {
             last_key: db.number(sql!("SELECT last_key FROM totals")).await?.unwrap_or(0),
             db,
+            store: self.clone(),
             chunks: Chunks::default(),
             new_turns: 0,
             new_spans: 0,
@@ -91,12 +102,19 @@ impl Writing {
     pub fn put_span(&mut self, key: Key, state: &TurnState, at: usize, payload: &Payload) -> Result<()> {
         let (span, marks) = state.stored(at);
         let body = self.chunks.pack(key, &(marks, span), payload)?;
-        self.spans.insert(key.row(at), vec![key.row(at).into(), (&span.id).into(), body.into()]);
+        self.spans.insert(key.row(at), SpanRecord { key: key.row(at), id: span.id.clone(), body });
         Ok(())
     }
 
     /// `before` is the row that this replaces. Call once for each turn in a transaction.
-    pub fn put_turn(&mut self, before: &TurnRow, state: &TurnState, turn: &Turn, heard_at: Time) -> Result<()> {
+    pub fn put_turn(
+        &mut self,
+        before: &TurnRow,
+        state: &TurnState,
+        turn: &Turn,
+        heard_at: Time,
+        indexing: Indexing,
+    ) -> Result<()> {
         let head = &state.head;
         let short = |text: &Option<String>| text.as_deref().map(|text| shorten(text, LISTED_CHARS));
         let mut listed =
@@ -104,31 +122,36 @@ impl Writing {
         listed.shortened |= listed.user_message != turn.user_message || listed.final_text != turn.final_text;
         let patience = head.origin.patience_ms().filter(|_| state.is_open() && head.silent_since.is_none());
         let sort_key = |value: Option<f64>, scale: f64| value.map_or(-1, |value| (value * scale) as i64);
-        let row = vec![
-            before.key.into(),
-            (&turn.id).into(),
-            (&turn.project).into(),
-            (&turn.environment).into(),
-            (&turn.conversation_id).into(),
-            (&turn.user_id).into(),
-            (&turn.forked_from).into(),
-            turn.status.as_str().into(),
-            (turn.error_count as i64).into(),
-            (turn.span_count as i64).into(),
-            i64::from(state.is_listed()).into(),
-            turn.started_at.into(),
-            sort_key(turn.duration_ms, 1e3).into(),
-            sort_key(turn.cost_usd, 1e9).into(),
-            heard_at.into(),
-            patience.map(|ms| heard_at.plus_ms(ms)).into(),
-            compress(&serde_json::to_vec(&(head, listed))?)?.into(),
-        ];
+        let row = TurnRecord {
+            key: before.key,
+            id: turn.id.clone(),
+            project: turn.project.clone(),
+            environment: turn.environment.clone(),
+            conversation_id: turn.conversation_id.clone(),
+            user_id: turn.user_id.clone(),
+            forked_from: turn.forked_from.clone(),
+            status: turn.status.as_str(),
+            error_count: turn.error_count as i64,
+            span_count: turn.span_count as i64,
+            listed: state.is_listed(),
+            started_at: turn.started_at,
+            duration_us: sort_key(turn.duration_ms, 1e3),
+            cost_nano_usd: sort_key(turn.cost_usd, 1e9),
+            heard_at,
+            silent_at: patience.map(|ms| heard_at.plus_ms(ms)),
+            body: compress(&serde_json::to_vec(&(head, listed))?)?,
+        };
         self.turns.insert(before.key, row);
         self.new_turns += i64::from(state.is_listed()) - i64::from(before.listed);
         self.new_spans += (turn.span_count - before.span_count) as i64;
         if head.revision != before.head.revision {
-            let (since, revision) = (i64::from(before.head.revision), i64::from(head.revision));
-            self.unindexed.push(vec![before.key.into(), since.into(), revision.into(), heard_at.into()]);
+            let revision = i64::from(head.revision);
+            let since = match indexing {
+                Indexing::AddChanges => before.head.revision.into(),
+                // Each request to start over has a number of its own, so that the indexer notices a second one.
+                Indexing::StartOver => -1 - revision,
+            };
+            self.unindexed.push(UnindexedRecord { turn_key: before.key, since, revision, queued_at: heard_at });
         }
         Ok(())
     }
@@ -136,24 +159,11 @@ impl Writing {
     pub async fn commit(self) -> Result<()> {
         let Self { mut db, chunks, turns, spans, unindexed, .. } = self;
         chunks.save(&mut db).await?;
-        db.insert(
-            "INSERT INTO turns (key, id, project, environment, conversation_id, user_id, forked_from, status,
-                error_count, span_count, listed, started_at, duration_us, cost_nano_usd, heard_at, silent_at,
-                body) VALUES",
-            turns.into_values().collect(),
-            "ON CONFLICT (key) DO UPDATE SET project = excluded.project, environment = excluded.environment,
-                conversation_id = excluded.conversation_id, user_id = excluded.user_id,
-                forked_from = excluded.forked_from, status = excluded.status, error_count = excluded.error_count,
-                span_count = excluded.span_count, listed = excluded.listed, started_at = excluded.started_at,
-                duration_us = excluded.duration_us, cost_nano_usd = excluded.cost_nano_usd,
-                heard_at = excluded.heard_at, silent_at = excluded.silent_at,
-                body = excluded.body",
-        )
-        .await?;
-        let replace = "ON CONFLICT (key) DO UPDATE SET body = excluded.body";
-        db.insert("INSERT INTO spans (key, id, body) VALUES", spans.into_values().collect(), replace).await?;
-        let extend = "ON CONFLICT (turn_key) DO UPDATE SET revision = excluded.revision";
-        db.insert("INSERT INTO unindexed (turn_key, since, revision, queued_at) VALUES", unindexed, extend).await?;
+        db.put(turns.into_values(), OnConflict::Replace("key")).await?;
+        db.put(spans.into_values(), OnConflict::Replace("key")).await?;
+        let extend = "ON CONFLICT (turn_key) DO UPDATE SET revision = excluded.revision,
+            since = CASE WHEN excluded.since < 0 THEN excluded.since ELSE unindexed.since END";
+        db.put(unindexed, OnConflict::Clause(extend)).await?;
         let totals = "UPDATE totals SET last_key = ?, turns = turns + ?, spans = spans + ?";
         db.run(sql!(totals, self.last_key, self.new_turns, self.new_spans)).await?;
         db.commit().await

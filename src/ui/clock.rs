@@ -8,6 +8,10 @@ fn date(time: Time) -> Date {
     Date::new(&time.millis().into())
 }
 
+pub fn browser_time() -> Time {
+    Time::from_seconds(Date::now() / 1e3)
+}
+
 pub fn monotonic_ms() -> f64 {
     window().performance().map_or(0.0, |performance| performance.now())
 }

@@ -6,12 +6,11 @@ use leptos::prelude::*;
 use trace::{Labels, Status, Time, TurnFilter, shorten};
 
 use super::{
-    api::{self, Tasks, settle},
-    calls, clock,
+    api, clock,
     query::{Pairs, Query, href},
-    shared::use_shared,
-    widgets::{checkbox, dynamic, menu, select},
+    widgets::{Menu, Select},
 };
+use crate::calls::{self, CallError};
 
 const NAMED: [(&str, &str); 7] = [
     ("project", "Project"),
@@ -29,6 +28,7 @@ const RANGES: [(&str, &str, f64); 4] = [
     ("7d", "Last 7 days", 168.0),
     ("30d", "Last 30 days", 720.0),
 ];
+const MOST_SUGGESTIONS: usize = 200;
 const TYPING_PAUSE: Duration = Duration::from_millis(200);
 
 /// The part of the URL that chooses turns.
@@ -40,86 +40,104 @@ pub fn chosen(query: Query) -> Memo<Pairs> {
 /// A range such as the last hour ends `now`.
 pub fn to_filter(pairs: &Pairs, now: Time) -> api::Result<TurnFilter> {
     let mut filter = TurnFilter::parse(href("", pairs).trim_start_matches('?'))
-        .map_err(|error| format!("This link is broken: {error}."))?;
+        .map_err(|error| CallError::Refused(format!("This link is broken: {error}.")))?;
     let range = RANGES.iter().find(|(name, ..)| pairs.iter().any(|(key, value)| key == "range" && value == name));
     filter.from = filter.from.or(range.map(|(_, _, hours)| now.plus_ms(-hours * 3_600_000.0)));
     Ok(filter)
 }
 
-pub fn choice(
+/// `options` are values with their labels.
+#[component]
+pub fn Choice(
     query: Query,
     name: &'static str,
     key: &'static str,
-    options: impl IntoIterator<Item = (&'static str, &'static str)>,
-) -> AnyView {
+    options: Vec<(&'static str, &'static str)>,
+) -> impl IntoView {
     let options: Vec<_> = options.into_iter().map(|(value, label)| (value.to_owned(), label.to_owned())).collect();
     let choose = move |value: String| match key {
         "range" => query.push(&[(key, &value), ("from", ""), ("to", "")]),
         _ => query.push(&[(key, &value)]),
     };
-    select(name, options.into(), Signal::derive(move || query.get(key).unwrap_or_default()), Callback::new(choose))
+    view! { <Select name options value=Signal::derive(move || query.get(key).unwrap_or_default()) choose=Callback::new(choose) /> }
 }
 
-pub fn flag(query: Query, label: &'static str, key: &'static str) -> AnyView {
-    checkbox(
-        label,
-        Signal::derive(move || query.get(key).is_some_and(|value| value != "false")),
-        Callback::new(move |is_on| query.push(&[(key, if is_on { "true" } else { "" })])),
-    )
+#[component]
+pub fn Flag(query: Query, label: &'static str, key: &'static str) -> impl IntoView {
+    view! {
+        <label class="check">
+            <input
+                type="checkbox"
+                prop:checked=move || query.get(key).is_some_and(|value| value != "false")
+                on:change=move |event| query.push(&[(key, if event_target_checked(&event) { "true" } else { "" })])
+            />
+            {label}
+        </label>
+    }
 }
 
-fn more(query: Query) -> AnyView {
-    let labels = RwSignal::new(Labels::default());
-    Tasks::new().spawn(async move { labels.set(settle(calls::labels().await).unwrap_or_default()) });
+fn known_values(labels: Labels, key: &str) -> impl Iterator<Item = String> + use<> {
+    let values = match key {
+        "project" => labels.project,
+        "environment" => labels.environment,
+        "user" => labels.user,
+        "agent" => labels.agent,
+        "model" => labels.model,
+        "tool" => labels.tool,
+        _ => Default::default(),
+    };
+    values.into_iter().take(MOST_SUGGESTIONS)
+}
+
+#[component]
+fn MoreFilters(query: Query) -> impl IntoView {
+    let labels = LocalResource::new(calls::labels);
     let named = move |(key, label): (&'static str, &'static str)| {
-        let suggestions = move || {
-            let Labels { project, environment, user, agent, model, tool } = labels.get();
-            let all = [
-                ("project", project),
-                ("environment", environment),
-                ("user", user),
-                ("agent", agent),
-                ("model", model),
-                ("tool", tool),
-            ];
-            all.into_iter()
-                .filter(|(name, _)| *name == key)
-                .flat_map(|(_, values)| values)
-                .take(200)
-                .map(|value| view! { <option value=value></option> })
-                .collect_view()
-        };
+        let values = move || known_values(labels.get().and_then(Result::ok).unwrap_or_default(), key);
         view! {
             <label class="field">
                 <span>{label}</span>
-                <input type="text" list=format!("known-{key}") prop:value=move || query.get(key).unwrap_or_default()
-                    on:change=move |event| query.push(&[(key, event_target_value(&event).trim())]) />
-                <datalist id=format!("known-{key}")>{suggestions}</datalist>
+                <input
+                    type="text"
+                    list=format!("known-{key}")
+                    prop:value=move || query.get(key).unwrap_or_default()
+                    on:change=move |event| query.push(&[(key, event_target_value(&event).trim())])
+                />
+                <datalist id=format!("known-{key}")>
+                    {move || values().map(|value| view! { <option value=value></option> }).collect_view()}
+                </datalist>
             </label>
         }
-    };
-    let zone = clock::zone(use_shared().now.get_untracked());
-    let time = move |(key, label): (&'static str, &str)| {
-        let set = move |event| {
-            let time = clock::from_field(&event_target_value(&event)).map(|time| time.to_string());
-            query.set(&[(key, &time.unwrap_or_default()), ("range", "")]);
-        };
-        let value = query.get(key).and_then(|text| text.parse().ok()).map(clock::to_field);
-        view! { <label class="field"><span>{format!("{label} ({zone})")}</span><input type="datetime-local" value=value on:change=set /></label> }
     };
     view! {
         <div class="filter-form">
             {NAMED.map(named).into_iter().collect_view()}
             <span></span>
-            {[("from", "From"), ("to", "Until")].map(time).into_iter().collect_view()}
-            {flag(query, "With a failed step", "failed")}
-            {flag(query, "Repeating a tool call", "looping")}
+            <TimeField query label="From" key="from" />
+            <TimeField query label="Until" key="to" />
+            <Flag query label="With a failed step" key="failed" />
+            <Flag query label="Repeating a tool call" key="looping" />
         </div>
     }
-    .into_any()
 }
 
-fn chip(query: Query, key: String, value: &str) -> AnyView {
+#[component]
+fn TimeField(query: Query, label: &'static str, key: &'static str) -> impl IntoView {
+    let set = move |event| {
+        let time = clock::from_field(&event_target_value(&event)).map(|time| time.to_string());
+        query.set(&[(key, &time.unwrap_or_default()), ("range", "")]);
+    };
+    let value = query.get(key).and_then(|text| text.parse().ok()).map(clock::to_field);
+    view! {
+        <label class="field">
+            <span>{format!("{label} ({})", clock::zone(clock::browser_time()))}</span>
+            <input type="datetime-local" value=value on:change=set />
+        </label>
+    }
+}
+
+#[component]
+fn Chip(query: Query, key: String, value: String) -> impl IntoView {
     let text = match (key.as_str(), value.parse::<Time>()) {
         ("failed", _) if value == "false" => "with no failed step".into(),
         ("looping", _) if value == "false" => "repeating no tool call".into(),
@@ -128,16 +146,16 @@ fn chip(query: Query, key: String, value: &str) -> AnyView {
         ("from" | "to", Ok(time)) => {
             format!("{key} {} {} {}", clock::day(time), clock::of_day(time), clock::zone(time))
         }
-        _ => format!("{key}: {}", shorten(value, 48)),
+        _ => format!("{key}: {}", shorten(&value, 48)),
     };
     let name = format!("Remove the filter {text}");
-    view! { <button type="button" class="chip" aria-label=name on:click=move |_| query.push(&[(&key, "")])>{text}</button> }.into_any()
+    view! { <button type="button" class="chip" aria-label=name on:click=move |_| query.push(&[(&key, "")])>{text}</button> }
 }
 
-/// `extras` are the page's own controls.
-pub fn filter_bar(query: Query, extras: AnyView) -> AnyView {
-    let (pairs, typing, words) = (chosen(query), StoredValue::new(None::<TimeoutHandle>), query.memo("q"));
-    on_cleanup(move || typing.try_get_value().flatten().into_iter().for_each(|handle| handle.clear()));
+#[component]
+fn SearchBox(query: Query) -> impl IntoView {
+    let typing = StoredValue::new(None::<TimeoutHandle>);
+    on_cleanup(move || _ = typing.try_get_value().flatten().inspect(TimeoutHandle::clear));
     let on_input = move |event| {
         typing.get_value().inspect(TimeoutHandle::clear);
         let text = event_target_value(&event);
@@ -148,33 +166,35 @@ pub fn filter_bar(query: Query, extras: AnyView) -> AnyView {
         typing.set_value(set_timeout_with_handle(search, TYPING_PAUSE).ok());
     };
     let input = NodeRef::<leptos::html::Input>::new();
+    let words = query.memo("q");
     // The URL lags behind the keys, so it may set the field only when nobody is typing.
-    Effect::new(move |_| {
-        input
-            .get()
-            .zip(Some(words.get()))
-            .filter(|_| typing.get_value().is_none())
-            .map(|(input, words)| input.set_value(&words.unwrap_or_default()))
+    Effect::new(move || {
+        let words = words.get().unwrap_or_default();
+        if let Some(input) = input.get().filter(|_| typing.get_value().is_none()) {
+            input.set_value(&words);
+        }
     });
-    let chips = move || {
-        let has_own_control = |key: &str| ["q", "status", "range", "sort"].contains(&key);
-        let chips: Vec<_> = pairs
-            .get()
-            .into_iter()
-            .filter(|(key, _)| !has_own_control(key))
-            .map(|(key, value)| chip(query, key, &value))
-            .collect();
-        (!chips.is_empty()).then(|| view! { <div class="chips">{chips}</div> }.into_any())
-    };
+    view! { <input type="search" node_ref=input aria-label="Search" placeholder="Search inputs, outputs and errors" on:input=on_input /> }
+}
+
+/// `children` are the page's own controls.
+#[component]
+pub fn FilterBar(query: Query, children: Children) -> impl IntoView {
+    let pairs = chosen(query);
+    let has_own_control = |key: &str| ["q", "status", "range", "sort"].contains(&key);
+    let chips = move || pairs.get().into_iter().filter(|(key, _)| !has_own_control(key)).collect::<Pairs>();
+    let statuses = [("", "Any status")].into_iter().chain(Status::ALL.map(|status| (status.as_str(), status.as_str())));
+    let ranges = [("", "All time")].into_iter().chain(RANGES.map(|(value, label, _)| (value, label)));
     view! {
         <div class="filters" role="search">
-            <input type="search" node_ref=input aria-label="Search" placeholder="Search inputs, outputs and errors" on:input=on_input />
-            {choice(query, "Status", "status", [("", "Any status")].into_iter().chain(Status::ALL.map(|status| (status.as_str(), status.as_str()))))}
-            {choice(query, "Time range", "range", [("", "All time")].into_iter().chain(RANGES.map(|(value, label, _)| (value, label))))}
-            {menu("Filters", move |_| more(query))}
-            {extras}
-            {dynamic(chips)}
+            <SearchBox query />
+            <Choice query name="Status" key="status" options=statuses.collect() />
+            <Choice query name="Time range" key="range" options=ranges.collect() />
+            <Menu label="Filters"><MoreFilters query /></Menu>
+            {children()}
+            <Show when=move || !chips().is_empty()>
+                <div class="chips">{move || chips().into_iter().map(|(key, value)| view! { <Chip query key value /> }).collect_view()}</div>
+            </Show>
         </div>
     }
-    .into_any()
 }

@@ -12,6 +12,18 @@ pub struct Cell {
     pub span: ArcRwSignal<Arc<Span>>,
     /// The text so far, while it streams.
     pub draft: ArcRwSignal<String>,
+    /// While it is paused: what the reader is deciding, and what they have typed.
+    pub form: ArcRwSignal<Form>,
+    pub typed: ArcRwSignal<String>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub enum Form {
+    #[default]
+    Closed,
+    Arguments,
+    Result,
+    Reason,
 }
 
 #[derive(Default)]
@@ -114,7 +126,9 @@ impl LiveTurn {
             self.shape.notify();
         }
         self.content.notify();
-        cell.into_iter().for_each(|cell| cell.span.set(span.clone()));
+        if let Some(cell) = cell {
+            cell.span.set(span);
+        }
     }
 
     fn add_text(&self, delta: &Delta) {
@@ -125,8 +139,12 @@ impl LiveTurn {
     pub fn cell(&self, at: usize) -> Cell {
         let spans = &mut *self.spans.write_value();
         let span = spans.list.get(at).cloned().unwrap_or_default();
-        let new =
-            || Cell { draft: spans.drafts.entry(span.id.clone()).or_default().clone(), span: ArcRwSignal::new(span) };
+        let new = || Cell {
+            draft: spans.drafts.entry(span.id.clone()).or_default().clone(),
+            span: ArcRwSignal::new(span),
+            form: ArcRwSignal::default(),
+            typed: ArcRwSignal::default(),
+        };
         spans.cells.entry(at).or_insert_with(new).clone()
     }
 

@@ -1,6 +1,6 @@
 //! The pages. They run in the browser alone, which loads the data and keeps it live.
 //!
-//! Invariants: trace content reaches the page only as text, or through `widgets::markdown`. An update touches
+//! Invariants: trace content reaches the page only as text, or through `widgets::Markdown`. An update touches
 //! only the card that it is about.
 
 mod api;
@@ -8,14 +8,17 @@ mod chat;
 mod clock;
 mod connect;
 mod detail;
+mod double_click;
 mod filters;
 mod insights;
 mod live_turn;
 mod query;
+mod settings;
 mod shared;
 mod snapshot;
 mod steps;
 mod stream;
+mod tasks;
 mod traces;
 mod widgets;
 
@@ -26,12 +29,12 @@ use leptos_router::{
 };
 use shared::{Link, Shared};
 
-use crate::calls;
-
 #[component]
 pub fn App() -> impl IntoView {
     let shared = Shared::start();
-    connect::provide_uploads();
+    settings::Settings::provide();
+    connect::Uploads::provide();
+    double_click::guard_page();
     let config_error = Memo::new(move |_| shared.roster.read().config_error.clone());
     Effect::new(|_| document().body().map(|body| body.set_attribute("data-hydrated", "")));
     view! {
@@ -48,14 +51,18 @@ pub fn App() -> impl IntoView {
                     <span>{move || shared.link.get().label()}</span>
                 </p>
             </header>
-            {move || (shared.link.get() == Link::Lost).then(|| view! {
-                <p class="banner warning" role="alert">"The connection to the server is lost. The page will catch up when it is back."</p>
-            })}
-            {move || config_error.get().map(|error| view! {
-                <p class="banner error" role="alert">
-                    <strong>"The configuration has an error. "</strong>{error}" The last good one keeps serving."
+            <Show when=move || shared.link.get() == Link::Lost>
+                <p class="banner warning" role="alert">
+                    "The connection to the server is lost. The page will catch up when it is back."
                 </p>
-            })}
+            </Show>
+            <Show when=move || config_error.read().is_some()>
+                <p class="banner error" role="alert">
+                    <strong>"The configuration has an error. "</strong>
+                    {config_error}
+                    " The last good one keeps serving."
+                </p>
+            </Show>
             <connect::DropAnywhere />
             <Routes fallback=|| "There is no such page.">
                 <Route path=path!("/") view=chat::ChatPage />

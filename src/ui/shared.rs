@@ -5,7 +5,8 @@ use std::time::Duration;
 use leptos::{prelude::*, task::spawn_local};
 use trace::{Time, commands::Roster};
 
-use super::{api::settle, calls, clock};
+use super::clock;
+use crate::calls::{self, CallError};
 
 const TICK: Duration = Duration::from_millis(100);
 const CHECK: Duration = Duration::from_secs(2);
@@ -75,7 +76,7 @@ impl Shared {
         };
         provide_context(shared);
         Effect::new(move || {
-            shared.set_clock(Time::from_seconds(js_sys::Date::now() / 1e3));
+            shared.set_clock(clock::browser_time());
             shared.check();
             every(CHECK, move || shared.check());
             every(TICK, move || shared.tick());
@@ -102,7 +103,11 @@ impl Shared {
         }
         self.checking_since.set_value(Some(started));
         spawn_local(async move {
-            let answer = settle(calls::roster().await);
+            let answer = calls::roster().await;
+            if answer == Err(CallError::SignedOut) {
+                // The page itself then shows the sign-in form.
+                window().location().reload().ok();
+            }
             self.checking_since.set_value(None);
             self.reachable.set(if answer.is_ok() { Link::Live } else { Link::Lost });
             let Ok((now, roster)) = answer else { return };

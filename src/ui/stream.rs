@@ -135,7 +135,9 @@ fn receive(weak: &Weak<RefCell<Follower>>, message: &MessageEvent) {
     deliver(News::Events(vec![event]));
     request_animation_frame(move || {
         let events = later.upgrade().and_then(|strong| strong.borrow_mut().pending.take());
-        events.into_iter().filter(|events| !events.is_empty()).for_each(|events| deliver(News::Events(events)));
+        if let Some(events) = events.filter(|events| !events.is_empty()) {
+            deliver(News::Events(events));
+        }
     });
 }
 

@@ -2,6 +2,9 @@
 //!
 //! Invariant: nothing here does I/O or reads a clock or the environment.
 
+mod json;
+mod python_literal;
 pub mod rules;
 pub mod sources;
 pub mod text;
+pub mod wire;

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use crate::{Kind, SpanDetail, Status, Time};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema), schema(as = AuditEntry))]
 pub struct Entry {
     pub at: Time,
     /// `started`, `first_token`, `paused`, `decided` or `ended`.
@@ -36,8 +37,10 @@ pub fn entries(SpanDetail { span, payload }: &SpanDetail) -> Vec<Entry> {
         log.push(entry(span.started_at, "paused", json!({})));
     }
     log.extend(decision.map(|d| {
-        let data =
-            json!({"decision": d.decision, "reason": d.reason, "original_input": d.original_input, "input": d.input});
+        let data = json!({
+            "decision": d.decision, "reason": d.reason, "original_input": d.original_input, "input": d.input,
+            "output": d.output,
+        });
         entry(d.at, "decided", data)
     }));
     log.extend(span.ended_at.map(|at| {

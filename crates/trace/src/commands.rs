@@ -1,6 +1,8 @@
 //! What a person can ask of an agent, as the pages, the command line and the API all send it.
 //! Unknown fields are refused, since a misspelt edit or `step_mode` would let a tool run as it was.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -10,6 +12,7 @@ pub const LONGEST_MESSAGE: usize = 100_000;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct SendMessage {
     pub text: String,
     /// By default the conversation's agent, or else the first in the configuration.
@@ -23,6 +26,7 @@ pub struct SendMessage {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct FireEvent {
     #[serde(rename = "type")]
     pub event: String,
@@ -34,8 +38,10 @@ pub struct FireEvent {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Decide {
     pub decision: Verdict,
+    /// Other arguments to run with.
     pub input: Option<Value>,
     /// The result, with the decision `answer`.
     #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
@@ -45,6 +51,7 @@ pub struct Decide {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Fork {
     /// Null is a result like any other.
     #[serde(deserialize_with = "given", skip_serializing_if = "Option::is_none")]
@@ -52,17 +59,37 @@ pub struct Fork {
     pub message: Option<String>,
     pub instructions: Option<String>,
     pub model: Option<String>,
+    /// By default, as in the original turn.
+    pub step_mode: Option<bool>,
+    /// With `output`: also undo what the replaced result did to the state.
+    pub drop_effects: bool,
+}
+
+/// What a fork from one step starts with.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ForkOptions {
+    /// The user's message, if no step that answered it would be reused.
+    pub message: Option<String>,
+    pub instructions: String,
+    pub model: String,
     pub step_mode: bool,
+    /// The result of the step, if it is a tool call.
+    pub result: Option<String>,
+    pub is_result_json: bool,
+    /// What that result wrote to the state.
+    pub effects: Option<Value>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Replay {
     pub messages: Option<Vec<Value>>,
     pub model: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct ModelAnswer {
     pub model: Option<String>,
     pub output: Option<Value>,
@@ -72,35 +99,57 @@ pub struct ModelAnswer {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Replayed {
     pub original: ModelAnswer,
     pub replay: ModelAnswer,
+    /// How the request differed from the original, beyond what was asked for.
+    pub notes: Vec<String>,
 }
 
 /// What there is to talk to.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Roster {
     pub agents: Vec<AgentCard>,
     pub triggers: Vec<TriggerCard>,
-    /// Tools that pause before every call.
+    /// Tools that pause before every call, in all conversations.
     pub breakpoints: Vec<String>,
+    /// The same, by the id of the one conversation that they apply to.
+    pub conversation_breakpoints: BTreeMap<String, Vec<String>>,
+    /// The server has a token. A message with no `user_id` then shares no `user` state.
+    pub is_shared: bool,
+    /// The configuration file in force, if there is one.
+    pub config_file: Option<String>,
     /// What is wrong with the configuration file, while an earlier version of it is serving.
     pub config_error: Option<String>,
     /// USD per million input and output tokens.
     pub demo_rate: [f64; 2],
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub enum AgentKind {
+    #[default]
+    Agent,
+    Team,
+    Agno,
+    AgUi,
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct AgentCard {
     pub name: String,
     pub description: String,
-    /// `agent`, `team`, `agno` or `ag_ui`.
-    pub kind: String,
+    pub kind: AgentKind,
     pub model: Option<String>,
     pub prompts: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct TriggerCard {
     pub name: String,
     pub event: String,
@@ -109,6 +158,7 @@ pub struct TriggerCard {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Imported {
     pub format: String,
     pub turns: usize,
@@ -138,8 +188,24 @@ impl Imported {
     }
 }
 
+/// A fork's conversation before its first turn, which is stored with that turn.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ForkOrigin {
+    pub model: String,
+    /// What the user and the agent said.
+    pub earlier_messages: Vec<(crate::message::Role, String)>,
+}
+
+/// What a deletion took.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct Deleted {
+    pub deleted_turns: usize,
+}
+
 /// In spans.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct ImportProgress {
     pub done: usize,
     pub total: usize,

@@ -8,6 +8,7 @@ use crate::{Kind, Span, Time, Turn};
 
 /// More text for a running span. It is not stored: the span's output replaces it when the span ends.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Delta {
     pub turn_id: String,
     pub span_id: String,

@@ -8,6 +8,7 @@ use crate::{Status, Time};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub enum Sort {
     #[default]
     Time,
@@ -15,7 +16,16 @@ pub enum Sort {
     Cost,
 }
 
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum FilterError {
+    #[error("the filter `{name}` is not valid: {cause}")]
+    One { name: String, cause: serde::de::value::Error },
+    #[error("the filters are not valid: {0}")]
+    All(#[from] serde::de::value::Error),
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::IntoParams), into_params(parameter_in = Query))]
 pub struct TurnFilter {
     /// Words that must all occur in the turn's inputs, outputs or errors.
     pub q: Option<String>,
@@ -24,9 +34,11 @@ pub struct TurnFilter {
     pub environment: Option<String>,
     pub conversation: Option<String>,
     pub user: Option<String>,
-    /// What `user` is stored as, since a pattern began to mask it.
+    /// The pseudonyms that `conversation` may be stored under.
     #[serde(skip)]
-    pub pseudonym: Option<String>,
+    pub conversation_aliases: Vec<String>,
+    #[serde(skip)]
+    pub user_aliases: Vec<String>,
     pub agent: Option<String>,
     pub model: Option<String>,
     pub tool: Option<String>,
@@ -41,7 +53,9 @@ pub struct TurnFilter {
     /// Exclusive.
     pub to: Option<Time>,
     pub sort: Option<Sort>,
+    /// A list has 50 by default, and at most 1,000.
     pub limit: Option<u32>,
+    /// The `next_cursor` of the page before.
     pub cursor: Option<String>,
 }
 
@@ -51,16 +65,21 @@ impl TurnFilter {
     }
 
     /// An empty value is no filter, as an untouched form field sends it.
-    pub fn parse(query: &str) -> Result<Self, String> {
-        let mut pairs: Vec<(String, String)> = serde_urlencoded::from_str(query).map_err(|e| e.to_string())?;
+    pub fn parse(query: &str) -> Result<Self, FilterError> {
+        let mut pairs: Vec<(String, String)> = serde_urlencoded::from_str(query)?;
         pairs.retain(|(_, value)| !value.trim().is_empty());
         let read = |pairs: &[(String, String)]| {
             serde_urlencoded::from_str::<Self>(&serde_urlencoded::to_string(pairs).unwrap_or_default())
         };
-        read(&pairs).map_err(|error| match pairs.chunks(1).find(|pair| read(pair).is_err()) {
-            Some(pair) => format!("the filter `{}` is not valid: {error}", pair[0].0),
-            None => format!("the filters are not valid: {error}"),
+        read(&pairs).map_err(|cause| match pairs.chunks(1).find(|pair| read(pair).is_err()) {
+            Some(pair) => FilterError::One { name: pair[0].0.clone(), cause },
+            None => FilterError::All(cause),
         })
+    }
+
+    /// Whether this is the name of a filter.
+    pub fn takes(name: &str) -> bool {
+        serde_json::to_value(Self::default()).is_ok_and(|filters| filters.get(name).is_some())
     }
 
     pub fn to_query(&self) -> String {

@@ -27,22 +27,28 @@ pub mod stack_trace;
 pub mod stats;
 mod time;
 mod turn;
+mod turn_detail;
 mod turn_state;
 mod update;
+pub mod upgrade;
 
 pub use event::{Arrival, Delta, Event};
-pub use filter::{Labels, Sort, TurnFilter};
-pub use merge::{Cost, Marks, Pricer};
+pub use filter::{FilterError, Labels, Sort, TurnFilter};
+pub use merge::{Cost, Marks, PayloadChange, Pricer};
 pub use pause::{Decision, GivenOutput, Pause, Verdict};
 pub use preview::{Preview, shorten, text_of};
 pub use snapshot::Snapshot;
 pub use span::{Image, Kind, Payload, Span, SpanDetail, Status, TeamRole, Usage};
-pub use time::Time;
-pub use turn::{Head, Origin, PlanTask, TaskStatus, Turn, TurnDetail, TurnPage};
-pub use turn_state::TurnState;
+pub use time::{Time, TimeError};
+pub use turn::{Head, Origin, PlanTask, TaskStatus, Turn, TurnPage};
+pub use turn_detail::TurnDetail;
+pub use turn_state::{Applied, TurnState};
 pub use update::SpanUpdate;
 
 pub type Object = serde_json::Map<String, serde_json::Value>;
+
+/// What stands in the place of a secret.
+pub const MASK: &str = "[redacted]";
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()

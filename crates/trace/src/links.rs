@@ -1,7 +1,11 @@
 //! The API's paths for turns and spans, whose ids may hold any character.
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+
 pub fn encode(text: &str) -> String {
-    serde_urlencoded::to_string([("", text)]).unwrap_or_default().trim_start_matches('=').replace('+', "%20")
+    utf8_percent_encode(text, ESCAPED).to_string()
 }
 
 pub fn turn(turn_id: &str) -> String {

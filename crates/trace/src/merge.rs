@@ -1,17 +1,54 @@
 //! Merging one update into one span.
 //!
 //! Invariant: order and repeats do not matter. Where updates disagree, a given time beats a defaulted one, the
-//! update that ends the span beats one that does not, and otherwise the later arrival wins.
+//! update that ends the span beats one that does not, and otherwise the later arrival wins. The one exception is a
+//! paused call, whose name and arguments only a decision changes.
+
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
-use crate::{Kind, Payload, Preview, Span, SpanUpdate, Status, Time, Usage, chat, shorten};
+use crate::{Kind, Object, Payload, Preview, Span, SpanUpdate, Status, Time, Usage, chat, shorten, stack_trace};
 
 /// Cards show these kinds in full, so their previews are long enough to hold most values whole.
 const LONG_PREVIEW: usize = 4_000;
 const REPLY_PREVIEW: usize = 1_000;
 const SHORT_PREVIEW: usize = 300;
 const LONGEST_NAME: usize = 300;
+
+/// A field that the end of a span settles. The order is stored: add to the end.
+#[derive(Clone, Copy)]
+enum Field {
+    Status,
+    ParentId,
+    Kind,
+    Name,
+    Agent,
+    Model,
+    Usage,
+    Credits,
+    ApiCalls,
+    Ttft,
+    ExitReason,
+    Note,
+    Simulated,
+    Folded,
+    Root,
+    Reused,
+    Input,
+    Output,
+    Error,
+    Thought,
+    Task,
+    Images,
+    Decision,
+    Attributes,
+    StartedAt,
+    Cost,
+    Role,
+    Pause,
+}
 
 /// What merging must remember about a span beyond its values.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -21,11 +58,24 @@ pub struct Marks(u64);
 impl Marks {
     const START_GIVEN: u64 = 1;
     const COST_GIVEN: u64 = 1 << 1;
-    /// Bit `FIRST_FIELD + n` says that field `n` was set by an update that ended the span.
-    const FIRST_FIELD: u32 = 8;
+    const SECOND_FORMAT: u64 = 1 << 2;
+    const FIRST_FIELD_BIT: u32 = 8;
+
+    /// Whether the span was last written in the store's first format.
+    pub fn is_first_format(self) -> bool {
+        !self.has(Self::SECOND_FORMAT)
+    }
+
+    fn settled(field: Field) -> u64 {
+        1 << (Self::FIRST_FIELD_BIT + field as u32)
+    }
 
     fn has(self, mark: u64) -> bool {
         self.0 & mark != 0
+    }
+
+    fn add(&mut self, mark: u64) {
+        self.0 |= mark;
     }
 }
 
@@ -35,158 +85,232 @@ pub struct Cost {
     pub output_usd: f64,
 }
 
-/// Gives the cost of a model's usage, if its price is known.
-pub type Pricer<'a> = &'a (dyn Fn(&str, &Usage) -> Option<Cost> + Sync);
-
-struct Fields<'a> {
-    marks: &'a mut Marks,
-    ends: bool,
-    payload_changed: bool,
+impl Cost {
+    pub fn total_usd(self) -> f64 {
+        self.input_usd + self.output_usd
+    }
 }
 
-impl Fields<'_> {
-    /// The given value, unless the span's ending has already settled this field. Field numbers are stored.
-    fn admit<T>(&mut self, field: u32, given: Option<T>) -> Option<T> {
-        let settled = 1 << (Marks::FIRST_FIELD + field);
-        let given = given.filter(|_| self.ends || !self.marks.has(settled))?;
-        self.marks.0 |= if self.ends { settled } else { 0 };
+/// Gives the cost of a model's usage at that time, if its price is known.
+pub type Pricer<'a> = &'a (dyn Fn(&str, &Usage, Time) -> Option<Cost> + Sync);
+
+/// What an update did to a span's payload.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum PayloadChange {
+    #[default]
+    None,
+    Added,
+    /// Some of the text that it had is gone.
+    Replaced,
+}
+
+struct Merger<'a> {
+    marks: &'a mut Marks,
+    ends_span: bool,
+    change: PayloadChange,
+}
+
+impl Merger<'_> {
+    /// The given value, unless the span's ending has already settled this field.
+    fn admit<T>(&mut self, field: Field, given: Option<T>) -> Option<T> {
+        let given = given?;
+        if self.ends_span {
+            self.marks.add(Marks::settled(field));
+        } else if self.marks.has(Marks::settled(field)) {
+            return None;
+        }
         Some(given)
     }
 
-    fn set<T>(&mut self, field: u32, slot: &mut T, given: Option<T>) {
+    fn set<T>(&mut self, field: Field, slot: &mut T, given: Option<T>) {
         if let Some(value) = self.admit(field, given) {
             *slot = value;
         }
     }
 
-    fn set_some<T>(&mut self, field: u32, slot: &mut Option<T>, given: Option<T>) {
+    fn set_some<T>(&mut self, field: Field, slot: &mut Option<T>, given: Option<T>) {
         self.set(field, slot, given.map(Some));
     }
 
-    fn set_heavy<T: PartialEq>(&mut self, field: u32, slot: &mut T, given: Option<T>) {
+    fn set_text<T: PartialEq>(&mut self, field: Field, slot: &mut Option<T>, given: Option<T>) {
+        let Some(value) = self.admit(field, given) else { return };
+        match slot {
+            Some(old) if *old == value => return,
+            Some(_) => self.note(PayloadChange::Replaced),
+            None => self.note(PayloadChange::Added),
+        }
+        *slot = Some(value);
+    }
+
+    fn set_unsearched<T: PartialEq>(&mut self, field: Field, slot: &mut T, given: Option<T>) {
         if let Some(value) = self.admit(field, given).filter(|value| value != slot) {
             *slot = value;
-            self.payload_changed = true;
+            self.note(PayloadChange::Added);
         }
+    }
+
+    fn note(&mut self, change: PayloadChange) {
+        self.change = self.change.max(change);
+    }
+
+    fn add_attributes(&mut self, attributes: &mut Object, given: Option<Object>) {
+        let Some(given) = given else { return };
+        let overrides = self.admit(Field::Attributes, Some(())).is_some();
+        if attributes.is_empty() && !given.is_empty() {
+            *attributes = given;
+            return self.note(PayloadChange::Added);
+        }
+        for (key, value) in given {
+            if attributes.get(&key).is_none_or(|old| overrides && *old != value) {
+                attributes.insert(key, value);
+                self.note(PayloadChange::Added);
+            }
+        }
+    }
+
+    fn add_message_pieces(&mut self, payload: &mut Payload, given: BTreeMap<String, Value>) {
+        if given.is_empty() {
+            return;
+        }
+        payload.message_pieces.extend(given);
+        let messages: Vec<&Value> = payload.message_pieces.values().collect();
+        let input = json!({"messages": messages});
+        self.set_text(Field::Input, &mut payload.input, Some(input));
     }
 }
 
-pub(super) fn new_span(update: &SpanUpdate, arrival: Time) -> Span {
+pub(crate) fn new_span(update: &SpanUpdate, arrival: Time) -> Span {
     Span { turn_id: update.turn_id.clone(), id: update.id.clone(), started_at: arrival, ..Span::default() }
 }
 
-/// Returns whether the payload changed.
-pub(super) fn merge(
+fn name(text: Option<String>) -> Option<String> {
+    let text = text.filter(|text| !text.is_empty())?;
+    Some(shorten(&text, LONGEST_NAME).replace('\0', " "))
+}
+
+fn amount(number: Option<f64>) -> Option<f64> {
+    number.filter(|number| (0.0..1e12).contains(number))
+}
+
+pub(crate) fn merge(
     span: &mut Span,
     marks: &mut Marks,
     payload: &mut Payload,
-    update: SpanUpdate,
+    mut update: SpanUpdate,
     arrival: Time,
     pricer: Pricer<'_>,
-) -> bool {
-    let (was_finished, ending) = (span.status.is_finished(), update.ending());
-    let mut fields = Fields { marks, ends: ending.is_some(), payload_changed: false };
-    let name =
-        |text: Option<String>| text.filter(|t| !t.is_empty()).map(|t| shorten(&t, LONGEST_NAME).replace('\0', " "));
-    let amount = |number: Option<f64>| number.filter(|n| (0.0..1e12).contains(n));
+) -> PayloadChange {
+    let was_finished = span.status.is_finished();
+    let ending = update.ending();
+    marks.add(Marks::SECOND_FORMAT);
+    let mut merger = Merger { marks, ends_span: ending.is_some(), change: PayloadChange::None };
 
-    fields.set(0, &mut span.status, ending.or(update.status));
-    fields.set_some(1, &mut span.parent_id, update.parent_id.filter(|id| !id.is_empty() && *id != update.id));
-    fields.set(2, &mut span.kind, update.kind);
-    fields.set(3, &mut span.name, name(update.name));
-    fields.set_some(4, &mut span.agent, name(update.agent));
-    fields.set_some(5, &mut span.model, name(update.model));
-    fields.set_some(6, &mut span.usage, update.usage.and_then(Usage::normalized));
-    fields.set_some(7, &mut span.credits, amount(update.credits));
-    fields.set_some(8, &mut span.api_calls, update.api_calls);
-    fields.set_some(9, &mut span.ttft_ms, amount(update.ttft_ms));
-    fields.set_some(10, &mut span.exit_reason, name(update.exit_reason));
-    fields.set_some(11, &mut span.note, name(update.note));
-    fields.set(12, &mut span.simulated, update.simulated);
-    fields.set(13, &mut span.folded, update.folded);
-    fields.set(14, &mut span.root, update.root);
-    fields.set(15, &mut span.reused, update.reused);
-    fields.set_some(26, &mut span.role, update.role);
-    fields.set_some(27, &mut span.pause, update.pause);
-    fields.set_heavy(16, &mut payload.input, update.input.map(Some));
-    fields.set_heavy(17, &mut payload.output, update.output.map(Some));
-    fields.set_heavy(18, &mut payload.error, update.error.map(Some));
-    fields.set_heavy(19, &mut payload.thought, update.thought.map(Some));
-    fields.set_heavy(20, &mut payload.task, update.task.map(Some));
-    fields.set_heavy(21, &mut payload.images, update.images);
-    fields.set_heavy(22, &mut payload.decision, update.decision.map(Some));
-
-    if let Some(attributes) = update.attributes {
-        let overrides = fields.admit(23, Some(())).is_some();
-        let adds_messages = attributes.keys().any(|key| key.starts_with(chat::LOGGED_MESSAGE));
-        if payload.attributes.is_empty() {
-            fields.payload_changed |= !attributes.is_empty();
-            payload.attributes = attributes;
-        } else {
-            for (key, value) in attributes {
-                if payload.attributes.get(&key).is_none_or(|old| overrides && *old != value) {
-                    payload.attributes.insert(key, value);
-                    fields.payload_changed = true;
-                }
-            }
-        }
-        if adds_messages {
-            let mut logged: Vec<_> =
-                payload.attributes.iter().filter(|(key, _)| key.starts_with(chat::LOGGED_MESSAGE)).collect();
-            logged.sort_by_key(|(key, _)| *key);
-            let messages: Vec<_> = logged.into_iter().map(|(_, message)| message).collect();
-            fields.set_heavy(16, &mut payload.input, Some(Some(serde_json::json!({"messages": messages}))));
-        }
+    // The person must decide on what the waiting program holds.
+    let is_undecided = span.pause.as_ref().is_some_and(|pause| pause.answerable) && payload.decision.is_none();
+    if is_undecided && update.decision.is_none() && ending.is_none() && payload.input.is_some() {
+        update.input = None;
+        update.name = None;
     }
 
-    if let Some(start) = fields.admit(24, update.started_at.filter(|t| t.is_plausible())) {
+    let parent_id = update.parent_id.filter(|id| !id.is_empty() && *id != update.id);
+    merger.set(Field::Status, &mut span.status, ending.or(update.status));
+    merger.set_some(Field::ParentId, &mut span.parent_id, parent_id);
+    merger.set(Field::Kind, &mut span.kind, update.kind);
+    merger.set(Field::Name, &mut span.name, name(update.name));
+    merger.set_some(Field::Agent, &mut span.agent, name(update.agent));
+    merger.set_some(Field::Model, &mut span.model, name(update.model));
+    merger.set_some(Field::Usage, &mut span.usage, update.usage.and_then(Usage::normalized));
+    merger.set_some(Field::Credits, &mut span.credits, amount(update.credits));
+    merger.set_some(Field::ApiCalls, &mut span.api_calls, update.api_calls);
+    merger.set_some(Field::Ttft, &mut span.ttft_ms, amount(update.ttft_ms));
+    merger.set_some(Field::ExitReason, &mut span.exit_reason, name(update.exit_reason));
+    merger.set_some(Field::Note, &mut span.note, name(update.note));
+    merger.set(Field::Simulated, &mut span.simulated, update.simulated);
+    merger.set(Field::Folded, &mut span.folded, update.folded);
+    merger.set(Field::Root, &mut span.root, update.root);
+    merger.set(Field::Reused, &mut span.reused, update.reused);
+    merger.set_some(Field::Role, &mut span.role, update.role);
+    merger.set_some(Field::Pause, &mut span.pause, update.pause);
+
+    merger.set_text(Field::Input, &mut payload.input, update.input);
+    merger.set_text(Field::Output, &mut payload.output, update.output);
+    merger.set_text(Field::Error, &mut payload.error, update.error);
+    merger.set_text(Field::Thought, &mut payload.thought, update.thought);
+    merger.set_text(Field::Task, &mut payload.task, update.task);
+    merger.set_unsearched(Field::Images, &mut payload.images, update.images);
+    merger.set_unsearched(Field::Decision, &mut payload.decision, update.decision.map(Some));
+    merger.add_attributes(&mut payload.attributes, update.attributes);
+    merger.add_message_pieces(payload, update.message_pieces);
+
+    if let Some(start) = merger.admit(Field::StartedAt, update.started_at.filter(|time| time.is_plausible())) {
         span.started_at = start;
-        fields.marks.0 |= Marks::START_GIVEN;
+        merger.marks.add(Marks::START_GIVEN);
     }
-    if let Some(end) = update.ended_at.filter(|t| ending.is_some() && t.is_plausible()) {
-        span.ended_at = Some(end);
-    } else if ending.is_some() && !was_finished {
-        span.ended_at = Some(arrival);
+    if ending.is_some() {
+        match update.ended_at.filter(|time| time.is_plausible()) {
+            Some(end) => span.ended_at = Some(end),
+            None if !was_finished => span.ended_at = Some(arrival),
+            None => {}
+        }
     }
-    if !fields.marks.has(Marks::START_GIVEN) {
-        span.started_at = span.started_at.min(span.ended_at.unwrap_or(span.started_at));
+    if let Some(end) = span.ended_at.filter(|_| !merger.marks.has(Marks::START_GIVEN)) {
+        span.started_at = span.started_at.min(end);
     }
 
-    if let Some(cost) = fields.admit(25, amount(update.cost_usd)) {
+    if let Some(cost) = merger.admit(Field::Cost, amount(update.cost_usd)) {
         span.cost_usd = Some(cost);
-        (span.input_cost_usd, span.output_cost_usd) = (amount(update.input_cost_usd), amount(update.output_cost_usd));
-        fields.marks.0 |= Marks::COST_GIVEN;
-    } else if !fields.marks.has(Marks::COST_GIVEN) {
-        let cost = span.model.as_ref().zip(span.usage.as_ref()).and_then(|(model, usage)| pricer(model, usage));
-        span.cost_usd = cost.map(|c| c.input_usd + c.output_usd);
-        (span.input_cost_usd, span.output_cost_usd) = (cost.map(|c| c.input_usd), cost.map(|c| c.output_usd));
+        span.input_cost_usd = amount(update.input_cost_usd);
+        span.output_cost_usd = amount(update.output_cost_usd);
+        merger.marks.add(Marks::COST_GIVEN);
+    } else if !merger.marks.has(Marks::COST_GIVEN) {
+        price(span, pricer);
     }
 
-    // Senders of a decision's outcome may still repeat the pause that it ended.
-    if span.status == Status::Paused && payload.decision.is_some() {
-        span.status = Status::Running;
-    }
+    settle_pause(span, payload);
     refresh_previews(span, payload);
-    fields.payload_changed
+    merger.change
+}
+
+fn price(span: &mut Span, pricer: Pricer<'_>) {
+    let billed = span.model.as_ref().zip(span.usage.as_ref());
+    let cost = billed.and_then(|(model, usage)| pricer(model, usage, span.started_at));
+    span.cost_usd = cost.map(Cost::total_usd);
+    span.input_cost_usd = cost.map(|cost| cost.input_usd);
+    span.output_cost_usd = cost.map(|cost| cost.output_usd);
+}
+
+fn settle_pause(span: &mut Span, payload: &Payload) {
+    if let Some(decision) = &payload.decision {
+        span.waited_ms = Some(decision.at.ms_since(span.started_at).max(0.0));
+        // Senders of a decision's outcome may still repeat the pause that it ended.
+        if span.status == Status::Paused {
+            span.status = Status::Running;
+        }
+    }
+    if span.status.is_finished() || payload.decision.is_some() {
+        span.pause = None;
+    } else if span.status == Status::Paused {
+        span.pause.get_or_insert_default();
+    }
 }
 
 fn refresh_previews(span: &mut Span, payload: &Payload) {
-    let (input, output) = (payload.input.as_ref(), payload.output.as_ref());
+    let input = payload.input.as_ref();
+    let output = payload.output.as_ref();
     if span.kind == Kind::Llm {
-        let preview = |text: String, chars| Preview::of_text(&text, chars);
-        span.input_preview = input.and_then(chat::last_user_text).map(|text| preview(text, SHORT_PREVIEW));
-        span.output_preview = output.and_then(chat::reply_text).map(|text| preview(text, REPLY_PREVIEW));
+        span.input_preview = input.and_then(chat::last_user_text).map(|text| Preview::of_text(&text, SHORT_PREVIEW));
+        span.output_preview = output.and_then(chat::reply_text).map(|text| Preview::of_text(&text, REPLY_PREVIEW));
     } else {
-        let shown_whole =
+        let is_shown_whole =
             matches!(span.kind, Kind::Message | Kind::State | Kind::Plan | Kind::Reasoning | Kind::Knowledge);
         let is_exchange = span.may_be_root() && span.kind != Kind::Tool;
-        let chars = if shown_whole || is_exchange { LONG_PREVIEW } else { SHORT_PREVIEW };
+        let chars = if is_shown_whole || is_exchange { LONG_PREVIEW } else { SHORT_PREVIEW };
         span.input_preview = input.map(|value| Preview::of(value, chars));
         span.output_preview = output.map(|value| Preview::of(value, chars));
     }
     let short = |text: Option<&str>| text.filter(|text| !text.is_empty()).map(|text| shorten(text, SHORT_PREVIEW));
-    span.error_preview =
-        short(payload.error.as_deref().map(|error| crate::stack_trace::exception(error).unwrap_or(error)));
+    let cause = payload.error.as_deref().map(|error| stack_trace::exception(error).unwrap_or(error));
+    span.error_preview = short(cause);
     span.thought_preview = short(payload.thought.as_deref());
     span.task_preview = short(payload.task.as_deref());
     span.image_count = payload.images.len();

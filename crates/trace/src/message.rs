@@ -7,16 +7,6 @@ use serde_json::Value;
 
 use crate::{Image, Object};
 
-/// A way of talking to models over HTTP.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Api {
-    Chat,
-    Responses,
-    Anthropic,
-    Gemini,
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Role {
@@ -25,6 +15,17 @@ pub enum Role {
     Assistant,
     /// Gives the results of the calls in the assistant's last message.
     Tool,
+}
+
+impl Role {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::System => "system",
+            Self::User => "user",
+            Self::Assistant => "assistant",
+            Self::Tool => "tool",
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -62,10 +63,13 @@ pub struct ToolResult {
     pub is_error: bool,
 }
 
-/// Something that a provider wants back unchanged, such as signed thinking. Only the codec of `api` reads it.
+/// Something that a provider wants back unchanged, such as signed thinking. It belongs to the part after it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Opaque {
-    pub api: Api,
+    /// The name of the codec that wrote it, and alone reads it.
+    pub api: String,
+    /// The model that gave it, if that is known. No other is sent it.
+    pub model: Option<String>,
     pub json: String,
 }
 

@@ -8,6 +8,7 @@ use crate::{Time, is_default};
 /// What a person can do about a paused call.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Pause {
     /// A decision made here reaches the call. Otherwise only the agent's own program can answer it.
     pub answerable: bool,
@@ -21,7 +22,13 @@ pub struct Pause {
     /// The JSON Schema that a given result must fit.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub output_schema: Option<Value>,
-    /// A result to start from, such as the one that an equal call had.
+    /// An equal call has run before. An answer with no `output` gives this one that call's result.
+    #[serde(skip_serializing_if = "is_default")]
+    pub reusable: bool,
+    /// A real value is gone, so approving the call as it is sends a mask.
+    #[serde(skip_serializing_if = "is_default")]
+    pub sends_mask: bool,
+    /// A result to start from.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub suggested_output: Option<Value>,
     /// Why it waits, where nobody asked for it to.
@@ -38,6 +45,8 @@ impl Default for Pause {
             schema: None,
             output: GivenOutput::Refused,
             output_schema: None,
+            reusable: false,
+            sends_mask: false,
             suggested_output: None,
             reason: None,
         }
@@ -46,6 +55,7 @@ impl Default for Pause {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub enum GivenOutput {
     Refused,
     Allowed,
@@ -55,6 +65,7 @@ pub enum GivenOutput {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub enum Verdict {
     Approve,
     Reject,
@@ -64,6 +75,7 @@ pub enum Verdict {
 
 /// What a person chose for a paused tool call.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Decision {
     pub decision: Verdict,
     pub at: Time,

@@ -10,6 +10,7 @@ use crate::is_default;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Preview {
     pub text: String,
     /// The text is JSON, rather than the content of a string.

@@ -1,14 +1,15 @@
 //! One step of a turn: the light part that lists and events carry, and the payload that loads on demand.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{Decision, Object, Pause, Preview, Time, is_default};
 
-const ROLES: [&str; 2] = ["orchestrator", "response_generator"];
-
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub enum Kind {
     Handler,
     Trigger,
@@ -52,6 +53,7 @@ impl Kind {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub enum Status {
     #[default]
     Running,
@@ -84,6 +86,7 @@ impl Status {
 /// What an agent is to its team.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub enum TeamRole {
     /// It was given a task. What it says goes to the team, and not to the user.
     Member,
@@ -94,6 +97,7 @@ pub enum TeamRole {
 /// Cached and cache-write tokens are a share of the input, and reasoning tokens a share of the output.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Usage {
     pub input_tokens: Option<u64>,
     pub output_tokens: Option<u64>,
@@ -124,6 +128,7 @@ impl Usage {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Span {
     pub turn_id: String,
     pub id: String,
@@ -155,8 +160,12 @@ pub struct Span {
     pub note: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub role: Option<TeamRole>,
+    /// What a person can do about the call, while it waits for one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pause: Option<Box<Pause>>,
+    /// How long it waited for a decision.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub waited_ms: Option<f64>,
     /// The cost is at the demo rate; nobody pays it.
     #[serde(skip_serializing_if = "is_default")]
     pub simulated: bool,
@@ -188,11 +197,15 @@ pub struct Span {
 }
 
 impl Span {
-    /// The note of a paused call that only the program which made it can answer.
-    pub const CONFIRMED_ELSEWHERE: &str = "waits in the agent's own program";
+    /// When the work began: at the start, or once a person had decided.
+    pub fn working_since(&self) -> Time {
+        let decided_at = self.started_at.plus_ms(self.waited_ms.unwrap_or(0.0));
+        self.ended_at.map_or(decided_at, |end| decided_at.min(end).max(self.started_at))
+    }
 
+    /// Leaves out the wait for a decision.
     pub fn duration_ms(&self) -> Option<f64> {
-        self.ended_at.map(|end| end.ms_since(self.started_at))
+        self.ended_at.map(|end| end.ms_since(self.working_since()))
     }
 
     pub fn may_be_root(&self) -> bool {
@@ -201,7 +214,10 @@ impl Span {
 
     /// An agent that its team gave a task, as opposed to one of the roles that run the team.
     pub fn is_member(&self) -> bool {
-        self.kind == Kind::Agent && self.task_preview.is_some() && !self.may_be_root() && !ROLES.contains(&&*self.name)
+        match self.role {
+            Some(role) => role == TeamRole::Member,
+            None => self.kind == Kind::Agent && self.task_preview.is_some() && !self.may_be_root(),
+        }
     }
 
     /// A call that waits for a person, as opposed to an ancestor that waits for that call.
@@ -225,6 +241,7 @@ impl AsRef<Span> for Span {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Payload {
     pub input: Option<Value>,
     pub output: Option<Value>,
@@ -236,9 +253,14 @@ pub struct Payload {
     pub images: Vec<Image>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub decision: Option<Box<Decision>>,
+    /// The messages of `input`, where they arrived one at a time. Stored, and not served.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[cfg_attr(feature = "openapi", schema(ignore))]
+    pub message_pieces: BTreeMap<String, Value>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Image {
     pub mime_type: String,
     /// Base64.
@@ -254,10 +276,22 @@ pub struct SpanDetail {
 
 impl SpanDetail {
     pub fn to_json(&self) -> serde_json::Result<Vec<u8>> {
-        crate::turn::joined_json(&self.span, &self.payload)
+        joined_json(&self.span, &self.payload)
     }
 
     pub fn from_json(json: &str) -> serde_json::Result<Self> {
         Ok(Self { span: serde_json::from_str(json)?, payload: serde_json::from_str(json)? })
     }
+}
+
+/// Two structs as one JSON object. Reading them back with serde's `flatten` would lose numbers' digits.
+pub(super) fn joined_json(first: &impl Serialize, second: &impl Serialize) -> serde_json::Result<Vec<u8>> {
+    #[derive(Serialize)]
+    struct Joined<A, B> {
+        #[serde(flatten)]
+        first: A,
+        #[serde(flatten)]
+        second: B,
+    }
+    serde_json::to_vec(&Joined { first, second })
 }

@@ -14,6 +14,7 @@ use crate::{
 
 /// One agent's, model's or tool's part.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Part {
     pub name: String,
     pub api_calls: u64,
@@ -45,6 +46,7 @@ impl Part {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Standout {
     pub turn_id: String,
     pub span_id: String,
@@ -61,6 +63,7 @@ impl Standout {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Stats {
     pub status: Status,
     pub error: Option<String>,

@@ -20,7 +20,7 @@ fn update(fields: Value) -> SpanUpdate {
 fn merged(updates: impl IntoIterator<Item = SpanUpdate>) -> (TurnState, Vec<Payload>) {
     let mut state = TurnState::new(Head { id: "t".into(), ..Head::default() }, []);
     let mut payloads = std::collections::BTreeMap::<String, Payload>::new();
-    let price = |model: &str, usage: &Usage| {
+    let price = |model: &str, usage: &Usage, _: Time| {
         (model == "priced").then(|| Cost { input_usd: usage.input_tokens.unwrap_or(0) as f64 * 1e-6, output_usd: 0.1 })
     };
     for update in updates {

@@ -7,6 +7,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 /// Microseconds since 1970.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema), schema(value_type = String, format = DateTime))]
 pub struct Time(i64);
 
 /// The start of the year 3000.
@@ -56,13 +57,15 @@ impl fmt::Display for Time {
     }
 }
 
-impl FromStr for Time {
-    type Err = String;
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{0:?} is not an RFC 3339 time with a zone, such as 2026-01-31T14:02:11Z")]
+pub struct TimeError(String);
 
-    fn from_str(text: &str) -> Result<Self, String> {
-        text.trim().parse::<Timestamp>().map(Self::from).map_err(|_| {
-            format!("{:?} is not an RFC 3339 time with a zone, such as 2026-01-31T14:02:11Z", crate::shorten(text, 60))
-        })
+impl FromStr for Time {
+    type Err = TimeError;
+
+    fn from_str(text: &str) -> Result<Self, TimeError> {
+        text.trim().parse::<Timestamp>().map(Self::from).map_err(|_| TimeError(crate::shorten(text, 60)))
     }
 }
 

@@ -1,14 +1,13 @@
 //! One exchange with an agent, as lists, events and the API show it.
 
-use std::sync::Arc;
-
 use serde::{Deserialize, Serialize};
 
-use crate::{Span, Status, Time, is_default, stats::Stats};
+use crate::{Status, Time, is_default};
 
 /// Who writes a turn. That decides what silence means, and what a person can do to it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub enum Origin {
     /// An agent or team that this server runs.
     BuiltIn,
@@ -40,6 +39,7 @@ impl Origin {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Turn {
     pub id: String,
     pub project: Option<String>,
@@ -105,9 +105,13 @@ pub struct Head {
     pub revision: u32,
     /// When its sender was last heard, once it has been silent too long.
     pub silent_since: Option<Time>,
+    /// Its sender has asked for a decision, and so is expected to go on asking while a call is paused.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_polled: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct TurnPage {
     pub turns: Vec<Turn>,
     pub next_cursor: Option<String>,
@@ -115,6 +119,7 @@ pub struct TurnPage {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub enum TaskStatus {
     Running,
     Done,
@@ -128,6 +133,7 @@ pub enum TaskStatus {
 /// A plan span's output is a list of these.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct PlanTask {
     pub task: String,
     pub worker: String,
@@ -146,38 +152,4 @@ impl PlanTask {
             settled => settled,
         };
     }
-}
-
-/// On the wire the turn's own fields stand beside the others; see [`TurnDetail::to_json`].
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct TurnDetail {
-    #[serde(skip)]
-    pub turn: Turn,
-    pub spans: Vec<Arc<Span>>,
-    pub stats: Stats,
-    pub plan: Option<Vec<PlanTask>>,
-    /// Ids of the turns forked from this one.
-    pub forks: Vec<String>,
-}
-
-impl TurnDetail {
-    pub fn to_json(&self) -> serde_json::Result<Vec<u8>> {
-        joined_json(&self.turn, self)
-    }
-
-    pub fn from_json(json: &str) -> serde_json::Result<Self> {
-        Ok(Self { turn: serde_json::from_str(json)?, ..serde_json::from_str(json)? })
-    }
-}
-
-/// Two structs as one JSON object. Reading them back with serde's `flatten` would lose numbers' digits.
-pub(super) fn joined_json(first: &impl Serialize, second: &impl Serialize) -> serde_json::Result<Vec<u8>> {
-    #[derive(Serialize)]
-    struct Joined<A, B> {
-        #[serde(flatten)]
-        first: A,
-        #[serde(flatten)]
-        second: B,
-    }
-    serde_json::to_vec(&Joined { first, second })
 }

@@ -10,7 +10,7 @@ use std::{
 };
 
 use crate::{
-    Head, Kind, Marks, Origin, Payload, Pricer, Span, SpanUpdate, Status, Time, Turn,
+    Head, Kind, Marks, Origin, Payload, PayloadChange, Pricer, Span, SpanUpdate, Status, Time, Turn,
     ledger::Ledger,
     merge::{merge, new_span},
     shorten,
@@ -65,6 +65,14 @@ enum Pick {
     Last,
     Message,
     Answer,
+}
+
+/// An update that changed something.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Applied {
+    /// The position of its span.
+    pub at: usize,
+    pub payload: PayloadChange,
 }
 
 #[derive(Clone, Debug)]
@@ -129,9 +137,16 @@ impl TurnState {
         !self.paused.is_empty()
     }
 
+    /// Whether a call waits that a decision made here would reach.
+    pub fn awaits_answer(&self) -> bool {
+        self.paused.iter().any(|&at| self.ledger.span(at).pause.as_ref().is_some_and(|pause| pause.answerable))
+    }
+
     /// Whether more is expected from the sender without anyone stepping in.
     pub fn is_open(&self) -> bool {
-        self.running.len() > self.waiting().len() || self.root().is_none() && !self.has_paused()
+        let is_working = self.running.len() > self.waiting().len();
+        let lacks_root = self.root().is_none() && !self.has_paused();
+        is_working || lacks_root || self.head.is_polled && self.awaits_answer()
     }
 
     /// A trace made of plumbing alone, such as a health check, is not listed as a turn.
@@ -152,14 +167,14 @@ impl TurnState {
         self.picks[pick as usize].map(|at| self.ledger.span(at))
     }
 
-    /// Merges an update into the span and its `payload`. Returns the span's position if anything changed.
+    /// Merges an update into the span and its `payload`. Returns `None` if nothing changed.
     pub fn apply(
         &mut self,
         mut update: SpanUpdate,
         payload: &mut Payload,
         arrival: Time,
         pricer: Pricer<'_>,
-    ) -> Option<usize> {
+    ) -> Option<Applied> {
         let known = self.position(&update.id);
         let old = known.map(|at| self.ledger.spans()[at].clone());
         let mut span = old.as_deref().cloned().unwrap_or_else(|| new_span(&update, arrival));
@@ -167,8 +182,9 @@ impl TurnState {
         let from_root = update.root == Some(true) || update.parent_id.is_none() && span.may_be_root();
         self.take_labels(&mut update, from_root);
 
-        let payload_changed = merge(&mut span, &mut marks, payload, update, arrival, pricer);
-        if known.is_some_and(|at| !payload_changed && marks == self.marks[at] && span == *self.ledger.span(at)) {
+        let change = merge(&mut span, &mut marks, payload, update, arrival, pricer);
+        let is_same = |at: usize| marks == self.marks[at] && span == *self.ledger.span(at);
+        if change == PayloadChange::None && known.is_some_and(is_same) {
             return None;
         }
         span.revision = self.head.revision + 1;
@@ -185,7 +201,7 @@ impl TurnState {
         };
         self.note(at, old.as_deref());
         self.waiting.take();
-        Some(at)
+        Some(Applied { at, payload: change })
     }
 
     /// The root has the last word on these; other spans only fill them in.
@@ -217,10 +233,10 @@ impl TurnState {
         }
         for (set, status) in [(&mut self.running, Status::Running), (&mut self.paused, Status::Paused)] {
             if span.status == status {
-                set.insert(at)
+                set.insert(at);
             } else {
-                set.remove(&at)
-            };
+                set.remove(&at);
+            }
         }
 
         let led_its_agent = old.and_then(|old| self.agents.get(old.agent.as_ref()?)) == Some(&at);
@@ -260,9 +276,10 @@ impl TurnState {
             return stored.clone();
         }
         let mut span = Span { revision: self.head.revision, ..Span::clone(stored) };
-        if self.waiting().contains(&at) {
+        let has_stopped_asking = self.head.is_polled && self.head.silent_since.is_some();
+        if !has_stopped_asking && (span.status == Status::Paused || self.waiting().contains(&at)) {
             span.status = Status::Paused;
-        } else if let Some(last_heard) = self.head.silent_since.filter(|_| span.status == Status::Running) {
+        } else if let Some(last_heard) = self.head.silent_since {
             span.stale = self.head.origin == Origin::Live;
             span.status = if span.stale { Status::Error } else { Status::Incomplete };
             span.error_preview = Some(if span.stale { STALE } else { UNFINISHED }.into());
@@ -289,8 +306,10 @@ impl TurnState {
         let first = self.picked(Pick::First);
         let started_at = root.or(first).map(|span| span.started_at).unwrap_or_default();
         let (status, error, duration_ms) = match root {
-            Some(root) => (root.status, root.error_preview.clone(), root.duration_ms()),
-            None if self.has_paused() => (Status::Paused, None, None),
+            Some(root) => (root.status, root.error_preview.clone(), root.ended_at.map(|end| end.ms_since(started_at))),
+            None if self.has_paused() && !(head.is_polled && head.silent_since.is_some()) => {
+                (Status::Paused, None, None)
+            }
             None if head.silent_since.is_none() => (Status::Running, None, None),
             None => (Status::Incomplete, Some(ROOTLESS.into()), Some(self.last_moment().ms_since(started_at))),
         };

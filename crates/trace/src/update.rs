@@ -1,61 +1,95 @@
 //! What every source is turned into: a partial statement about one span.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{Decision, Image, Kind, Object, Pause, SpanDetail, Status, TeamRole, Time, Usage};
 
-macro_rules! span_update {
-    ($($(#[$doc:meta])* $field:ident: $type:ty,)*) => {
-        /// An omitted field keeps its value.
-        #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-        pub struct SpanUpdate {
-            pub turn_id: String,
-            pub id: String,
-            $($(#[$doc])* #[serde(default, skip_serializing_if = "Option::is_none")] pub $field: Option<$type>,)*
-        }
-    };
-}
-
-span_update! {
-    parent_id: String,
-    kind: Kind,
-    name: String,
-    status: Status,
-    started_at: Time,
-    ended_at: Time,
-    agent: String,
-    model: String,
-    usage: Usage,
-    cost_usd: f64,
-    input_cost_usd: f64,
-    output_cost_usd: f64,
-    credits: f64,
-    api_calls: u32,
-    ttft_ms: f64,
-    exit_reason: String,
-    note: String,
-    role: TeamRole,
-    pause: Box<Pause>,
-    simulated: bool,
-    folded: bool,
-    root: bool,
-    reused: bool,
-    input: Value,
-    output: Value,
-    error: String,
-    thought: String,
-    task: String,
+/// An omitted field keeps its value.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct SpanUpdate {
+    pub turn_id: String,
+    pub id: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parent_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kind: Option<Kind>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub status: Option<Status>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub started_at: Option<Time>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ended_at: Option<Time>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub agent: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub usage: Option<Usage>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cost_usd: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub input_cost_usd: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub output_cost_usd: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub credits: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub api_calls: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ttft_ms: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exit_reason: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub role: Option<TeamRole>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pause: Option<Box<Pause>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub simulated: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub folded: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub root: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reused: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub input: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub output: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub thought: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub task: Option<String>,
     /// Merged key by key.
-    attributes: Object,
-    images: Vec<Image>,
-    decision: Box<Decision>,
-    project: String,
-    environment: String,
-    conversation_id: String,
-    user_id: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub attributes: Option<Object>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub images: Option<Vec<Image>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub decision: Option<Box<Decision>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub project: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub environment: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub conversation_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user_id: Option<String>,
     /// The id of the turn that this one is a fork of.
-    forked_from: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub forked_from: Option<String>,
+    /// Messages of a model call's input that come one at a time. Their keys give their order.
+    #[serde(skip)]
+    pub message_pieces: BTreeMap<String, Value>,
 }
 
 impl SpanUpdate {

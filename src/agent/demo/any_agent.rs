@@ -1,10 +1,10 @@
 //! The demo model's rules for an agent it does not know: call the tool that the message names, and report back.
 
 use serde_json::{Value, json};
-use trace::{shorten, text_of};
+use trace::{message::ToolSpec, shorten};
 use unicode_segmentation::UnicodeSegmentation;
 
-use super::{Move, Situation, call};
+use super::situation::{Move, Situation, call};
 
 const NOT_OFFERED: [&str; 4] = ["think", "analyze", "set_state", "search_knowledge"];
 
@@ -16,20 +16,19 @@ pub fn choose(situation: &Situation) -> Move {
             Err(error) => format!("`{}` failed: {error}", done.name),
         });
     }
-    let functions = situation.tools.iter().map(|tool| &tool["function"]);
-    let offered: Vec<(&str, &Value)> =
-        functions.filter_map(|f| Some((f["name"].as_str()?, f))).filter(|f| !NOT_OFFERED.contains(&f.0)).collect();
+    let offered: Vec<&ToolSpec> =
+        situation.tools.iter().filter(|tool| !NOT_OFFERED.contains(&tool.name.as_str())).collect();
     let named = |name: &str| {
         let words = name.to_lowercase();
         let matched = words.split(['_', '-']).filter(|word| word.len() > 2 && situation.mentions(&[word])).count();
         matched + usize::from(situation.lowered.contains(&words)) * 10
     };
-    match offered.iter().rev().filter(|(name, _)| named(name) > 0).max_by_key(|(name, _)| named(name)) {
-        Some((name, function)) => call(name, arguments(&situation.text, &function["parameters"])),
+    match offered.iter().rev().filter(|tool| named(&tool.name) > 0).max_by_key(|tool| named(&tool.name)) {
+        Some(tool) => call(&tool.name, arguments(&situation.text, &tool.parameters)),
         None if situation.has_tool("search_knowledge") => call("search_knowledge", json!({"query": situation.text})),
         None => {
             let lines: String =
-                offered.iter().map(|(name, f)| format!("\n- `{name}` {}", text_of(&f["description"]))).collect();
+                offered.iter().map(|tool| format!("\n- `{}` {}", tool.name, tool.description)).collect();
             let can = if lines.is_empty() {
                 "This agent has no tools for me to call.".into()
             } else {

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use trace::text_of;
 
-use super::{Move, Situation, call};
+use super::situation::{Move, Situation, call};
 
 fn list(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use trace::{shorten, text_of};
 use unicode_segmentation::UnicodeSegmentation;
 
-use super::{Move, Situation, call};
+use super::situation::{Move, Situation, call};
 
 const ABILITIES: &str = "I am an offline demo model that follows a few rules, and I cannot handle that. I can:
 
@@ -14,7 +14,7 @@ const ABILITIES: &str = "I am an offline demo model that follows a few rules, an
 - think a cancellation through, step by step
 - remember your name, and draw a chart of your orders
 
-For real answers, restart with `--model openai:NAME` or `--model anthropic:NAME`.";
+For real answers, restart with `--model openai:NAME`, `anthropic:NAME` or `gemini:NAME`.";
 const MOST_ORDERS: usize = 8;
 
 pub fn choose(it: &Situation) -> Option<Move> {

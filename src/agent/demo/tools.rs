@@ -2,12 +2,14 @@
 
 use std::time::Duration;
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
+use trace::Image;
 
 use super::chart;
 use crate::{
-    agent::{state::State, tools::Outcome},
     config::DemoTool,
+    journal::{Outcome, State},
 };
 
 const ORDERS: &str = r#"[
@@ -28,11 +30,21 @@ const COMPANIES: [(&str, &str, &str, &str, u32); 4] = [
 const QUICK: Duration = Duration::from_millis(150);
 const SLOW: Duration = Duration::from_secs(7);
 
-pub async fn run_tool(tool: DemoTool, arguments: &Value, state: &State) -> Result<Outcome, String> {
+#[derive(Debug, thiserror::Error)]
+pub enum DemoError {
+    #[error("There is no order #{0}.")]
+    NoOrder(String),
+    #[error("Order #{0} has not shipped yet.")]
+    NotShipped(String),
+    #[error("That is more than the order's total of ${0}.")]
+    MoreThanTotal(Value),
+}
+
+pub async fn run_tool(tool: DemoTool, arguments: &Value, state: &State) -> Result<Outcome, DemoError> {
     tokio::time::sleep(if tool == DemoTool::TrackParcel { SLOW } else { QUICK }).await;
-    let orders: Vec<Value> = serde_json::from_str(ORDERS).map_err(|error| error.to_string())?;
+    let orders: Vec<Value> = serde_json::from_str(ORDERS).expect("the samples are JSON");
     let id = arguments["orderId"].as_str().unwrap_or_default().trim().trim_start_matches('#');
-    let order = orders.iter().find(|order| order["id"] == id).ok_or_else(|| format!("There is no order #{id}."));
+    let order = orders.iter().find(|order| order["id"] == id).ok_or_else(|| DemoError::NoOrder(id.into()));
     let sector = arguments["sector"].as_str().unwrap_or_default().to_lowercase();
     let companies = COMPANIES.iter().filter(|company| sector.replace([' ', '-'], "").contains(company.1));
 
@@ -44,7 +56,7 @@ pub async fn run_tool(tool: DemoTool, arguments: &Value, state: &State) -> Resul
         }
         DemoTool::TrackParcel => {
             let order = order?;
-            let carrier = order.get("carrier").ok_or_else(|| format!("Order #{id} has not shipped yet."))?;
+            let carrier = order.get("carrier").ok_or_else(|| DemoError::NotShipped(id.into()))?;
             let place = if order["status"] == "delivered" { "your door" } else { "the regional depot" };
             outcome.result = json!({"orderId": id, "carrier": carrier, "lastSeenAt": place});
             let tracked = state.bot.get("parcelsTracked").and_then(Value::as_u64).unwrap_or(0);
@@ -54,26 +66,28 @@ pub async fn run_tool(tool: DemoTool, arguments: &Value, state: &State) -> Resul
             let total = &order?["total"];
             let amount = arguments.get("amount").unwrap_or(total);
             if amount.as_f64() > total.as_f64() {
-                return Err(format!("That is more than the order's total of ${total}."));
+                return Err(DemoError::MoreThanTotal(total.clone()));
             }
             outcome.result = json!({"orderId": id, "amount": amount, "refunded": true});
             outcome.state.conversation.insert("lastRefund".into(), json!({"orderId": id, "amount": amount}));
         }
         DemoTool::NotifyCustomer => {
-            (outcome.result, outcome.message) = ("Sent.".into(), arguments["text"].as_str().map(Into::into))
+            outcome.result = "Sent.".into();
+            outcome.message = arguments["text"].as_str().map(Into::into);
         }
         DemoTool::DrawChart => {
             let bar = |order: &Value| Some((format!("#{}", order["id"].as_str()?), order["total"].as_f64()?));
             let svg = chart::bars("Orders by total", &orders.iter().filter_map(bar).collect::<Vec<_>>());
-            outcome =
-                Outcome::of_image("image/svg+xml", svg.as_bytes(), &format!("A bar chart of {} orders.", orders.len()));
+            outcome.result = format!("A bar chart of {} orders.", orders.len()).into();
+            outcome.images.push(Image { mime_type: "image/svg+xml".into(), data: BASE64_STANDARD.encode(svg) });
         }
         DemoTool::FindCompanies => {
-            let row = |&(name, _, focus, contact, _): &(&str, &str, &str, &str, u32)| match arguments["withContacts"]
-                == true
-            {
-                true => json!({"Company": name, "Focus": focus, "Contact": contact}),
-                false => json!({"Company": name, "Focus": focus}),
+            let row = |&(name, _, focus, contact, _): &(&str, &str, &str, &str, u32)| {
+                let mut row = json!({"Company": name, "Focus": focus});
+                if arguments["withContacts"] == true {
+                    row["Contact"] = contact.into();
+                }
+                row
             };
             outcome.result = companies.map(row).collect();
         }

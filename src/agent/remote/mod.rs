@@ -1,145 +1,135 @@
 //! Driving an Agno or AG-UI agent. Each request is a leg, whose events are journaled so that a pause between
 //! two legs survives a restart.
 
-mod requests;
+mod ag_ui;
+mod agno;
+mod dialogue;
+mod mirror;
 
-use std::{collections::BTreeMap, time::Duration};
+use std::time::Duration;
 
+use dialogue::{Answered, Dialogue};
 use eventsource_stream::Eventsource;
-use formats::sources::{Target, ag_ui, agno};
-use futures::StreamExt;
-use serde_json::{Value, json};
-use trace::{Decision, Kind, SpanUpdate, Status, Time, text_of};
+use formats::{rules::unmask::holds_mask, sources::without_nan};
+use futures::{StreamExt, future::join_all};
+use mirror::Mirror;
+use serde_json::Value;
+use trace::{
+    Kind, Pause, SpanUpdate, Status, Time, Verdict,
+    message::{Message, Role},
+};
 
 use super::{
-    journal::ROOT,
-    models::error_text,
-    root_cause,
-    run::{Run, Stop},
-    tool_step::decided,
+    gate,
+    place::Place,
+    run::{CUT_OFF, Run, Stop, settle},
 };
 use crate::{
     config::{Protocol, Remote, Runner},
+    http::{Failure, root_cause},
+    journal::{Entry, StepId},
     live::now,
 };
 
 const EVENTS_AT_ONCE: usize = 256;
 const COALESCE: Duration = Duration::from_millis(15);
 const LARGEST_LEG: usize = 64 << 20;
-
-#[expect(clippy::large_enum_variant, reason = "there is one for each run")]
-enum Reader {
-    Agno(agno::Reader),
-    AgUi(ag_ui::Reader),
-}
+const MASKED_STATE: &str =
+    "The real value of a `[redacted]` in the state is not available here. Approve to send the agent the mask itself.";
 
 struct Session<'a> {
     run: &'a Run,
     remote: &'a Remote,
-    reader: Reader,
-    /// The latest of each span.
-    spans: BTreeMap<String, SpanUpdate>,
-    /// Agno's event for the top-level run's latest pause, or else its first event.
-    run_event: Value,
+    dialogue: Box<dyn Dialogue + 'a>,
+    mirror: Mirror<'a>,
 }
 
 pub async fn drive(run: &Run) -> Result<String, Stop> {
-    let Runner::Remote(remote) = &run.config.entry(Some(&run.request.agent)).map_err(Stop::Failed)?.runner else {
-        return Err(Stop::Failed(format!("`{}` is no longer a remote agent in the configuration.", run.request.agent)));
+    let entry = run.config.entry(Some(&run.request.agent)).map_err(Stop::failed)?;
+    let Runner::Remote(remote) = &entry.runner else {
+        return Err(Stop::Failed(format!("`{}` is no longer a remote agent in the configuration.", entry.name)));
     };
-    let (target, state) =
-        (Target { turn_id: run.turn_id.clone(), root_id: ROOT.into() }, run.before.state.conversation.clone().into());
-    let reader = match remote.protocol {
-        Protocol::Agno => Reader::Agno(agno::Reader::live(target, &run.request.conversation_id, state)),
-        Protocol::AgUi => Reader::AgUi(ag_ui::Reader::live(target, state)),
-    };
-    let mut session = Session { run, remote, reader, spans: BTreeMap::new(), run_event: Value::Null };
-    let (mut decisions, mut answered) = (Vec::new(), Vec::new());
-    for leg in 1.. {
-        let step = format!("leg{leg}");
-        if let Some(events) = run.recorded::<Vec<(Time, Value)>>(&step) {
-            events.iter().for_each(|(at, event)| session.push(event, *at));
-            session.take_changed();
-        } else {
-            let _working = run.begin_work()?;
-            if run.recorded::<bool>(&format!("{step}.started")).is_some() {
-                return Err(Stop::Failed(super::supervisor::CUT_OFF.into()));
-            }
-            run.record(&format!("{step}.started"), &true, Vec::new()).await;
-            let events = session.stream(leg, &decisions).await?;
-            if !session.paused().is_empty() {
-                run.record(&step, &events, Vec::new()).await;
-            }
+    let dialogue: Box<dyn Dialogue> = match remote.protocol {
+        Protocol::Agno => Box::new(agno::Agno::new(run, &remote.endpoint)),
+        Protocol::AgUi => {
+            confirm_masked_state(run).await?;
+            Box::new(ag_ui::AgUi::new(run, &remote.endpoint))
         }
-        let paused = session.paused();
+    };
+    let mut session = Session { run, remote, dialogue, mirror: Mirror::new(run) };
+    for leg in 1.. {
+        session.take_leg(leg).await?;
+        let paused = session.mirror.paused();
         // A stream that ends without acting on the decisions must not get them again.
-        if paused.iter().all(|span| answered.contains(&span.id)) {
+        if paused.iter().all(|span| session.mirror.is_decided(span)) {
             break;
         }
-        answered.extend(paused.iter().map(|span| span.id.clone()));
-        let waits = paused.iter().map(|span| decided(run, &span.id, Some(span.clone())));
-        let made = super::agent_loop::settle(futures::future::join_all(waits).await)?;
-        decisions = paused.into_iter().zip(made).collect();
+        let decisions = settle(join_all(paused.iter().map(|span| gate::decided(run, span.clone()))).await)?;
+        let answers: Vec<Answered> =
+            paused.into_iter().zip(decisions).map(|(span, decided)| Answered { span, decided }).collect();
+        session.mirror.note_decisions(&answers);
+        session.dialogue.take_answers(answers);
     }
-    session.outcome()
+    let answer = session.mirror.answer(&remote.endpoint.written_url)?;
+    let after = &mut run.state().after;
+    session.dialogue.remember(after);
+    after.history.push(Message::new(Role::Assistant, &answer));
+    Ok(answer)
+}
+
+/// An AG-UI agent is sent its state back, and would take a mask in it for the real value.
+async fn confirm_masked_state(run: &Run) -> Result<(), Stop> {
+    let state = Value::from(run.before.state.conversation.clone());
+    if !holds_mask(&state) || run.rehearsal.is_some() {
+        return Ok(());
+    }
+    let step = StepId::root().child("masked-state");
+    let pause = Pause { editable: false, sends_mask: true, reason: Some(MASKED_STATE.into()), ..Pause::default() };
+    let paused = SpanUpdate {
+        status: Some(Status::Paused),
+        pause: Some(Box::new(pause)),
+        input: Some(state),
+        ..Place::top(&run.request.agent).opening(run, &step, Kind::Tool, "send state")
+    };
+    let decided = gate::decided(run, paused).await?;
+    if decided.verdict != Verdict::Approve || decided.is_unreliable {
+        return Err(Stop::Cancelled);
+    }
+    run.show(vec![run.ending(&step, None)]).await
 }
 
 impl Session<'_> {
-    fn push(&mut self, event: &Value, at: Time) {
-        match &mut self.reader {
-            Reader::AgUi(reader) => reader.push(event, Some(at)),
-            Reader::Agno(reader) => {
-                reader.push(event, Some(at));
-                if agno::is_top_level(event) && (self.run_event.is_null() || agno::event_name(event) == "RunPaused") {
-                    self.run_event = event.clone();
-                    *self.run.on_cancel.lock() = self.post(&format!("/runs/{}/cancel", text_of(&event["run_id"]))).ok();
-                }
+    async fn take_leg(&mut self, leg: u32) -> Result<(), Stop> {
+        let run = self.run;
+        let step = StepId::root().child(&format!("leg{leg}"));
+        let recorded = run.state().journal.leg(&step).map(<[_]>::to_vec);
+        if let Some(events) = recorded {
+            for (at, event) in &events {
+                self.dialogue.push(event, *at);
             }
+            self.mirror.take_over(self.dialogue.take_changed());
+            return Ok(());
         }
+        let _working = run.begin_work()?;
+        if run.state().journal.has_started(&step) {
+            return Err(Stop::failed(CUT_OFF));
+        }
+        let request = self.dialogue.request(leg)?;
+        run.mark_started(&step, Vec::new()).await?;
+        let events = self.stream(request).await?;
+        if !self.mirror.paused().is_empty() {
+            run.record(Entry::Leg(step, events), Vec::new()).await?;
+        }
+        Ok(())
     }
 
-    fn is_team(&self) -> bool {
-        self.run_event["event"].as_str().is_some_and(|name| name.starts_with("Team"))
-    }
-
-    /// Each changed span, and whether it is new.
-    fn take_changed(&mut self) -> Vec<(SpanUpdate, bool)> {
-        let changed = match &mut self.reader {
-            Reader::Agno(reader) => reader.take_changed(),
-            Reader::AgUi(reader) => reader.take_changed(),
-        };
-        // Agno ignores edited arguments for a team, and would run the original ones.
-        let ignores_edits = self.remote.protocol == Protocol::AgUi || self.is_team();
-        let keep = |mut update: SpanUpdate| {
-            if update.status == Some(Status::Paused) && ignores_edits {
-                update.attributes.get_or_insert_default().insert("editable".into(), false.into());
-            }
-            (update.clone(), self.spans.insert(update.id.clone(), update).is_none())
-        };
-        changed.into_iter().map(keep).collect()
-    }
-
-    fn paused(&self) -> Vec<SpanUpdate> {
-        self.spans.values().filter(|span| span.status == Some(Status::Paused)).cloned().collect()
-    }
-
-    fn is_in_member(&self, span: &SpanUpdate) -> bool {
-        let ancestry = std::iter::successors(Some(span), |span| self.spans.get(span.parent_id.as_ref()?));
-        ancestry.take(16).any(|span| span.kind == Some(Kind::Agent) && span.task.is_some())
-    }
-
-    async fn stream(&mut self, leg: u32, decisions: &[(SpanUpdate, Decision)]) -> Result<Vec<(Time, Value)>, Stop> {
-        let request = match &self.reader {
-            Reader::Agno(_) => self.agno_request(decisions)?,
-            Reader::AgUi(reader) => self.ag_ui_request(leg, decisions, reader.state.as_ref().unwrap_or(&json!({})))?,
-        };
-        let url = self.remote.endpoint.written_url.clone();
-        let response = request
-            .send()
-            .await
+    async fn stream(&mut self, request: reqwest::RequestBuilder) -> Result<Vec<(Time, Value)>, Stop> {
+        let url = &self.remote.endpoint.written_url;
+        let response = request.header("accept", "text/event-stream").send().await;
+        let response = response
             .map_err(|error| Stop::Failed(format!("Cannot reach the agent at {url}: {}.", root_cause(&error))))?;
         if !response.status().is_success() {
-            return Err(Stop::Failed(format!("The agent at {url} answered {}", error_text(response).await)));
+            return Err(Stop::Failed(format!("The agent at {url} answered {}", Failure::read(response).await)));
         }
         let mut size = 0;
         let bytes = response.bytes_stream().take_while(move |chunk| {
@@ -152,81 +142,16 @@ impl Session<'_> {
         while let Some(batch) = batches.next().await {
             let is_broken = batch.iter().any(Result::is_err);
             for (at, data) in batch.into_iter().flatten() {
-                if let Ok(event) = serde_json::from_str::<Value>(&formats::sources::without_nan(&data)) {
-                    self.push(&event, at);
+                if let Ok(event) = serde_json::from_str::<Value>(&without_nan(&data)) {
+                    self.dialogue.push(&event, at);
                     events.push((at, event));
                 }
             }
-            self.show_changed().await;
+            self.mirror.show(self.dialogue.take_changed()).await?;
             if is_broken {
                 break;
             }
         }
         Ok(events)
-    }
-
-    async fn show_changed(&mut self) {
-        let (mut updates, mut texts) = (Vec::new(), Vec::new());
-        for (mut update, is_new) in self.take_changed() {
-            let is_finished = update.status.is_some_and(Status::is_finished);
-            if let Some((kind @ (Kind::Message | Kind::Reasoning), Value::String(text))) =
-                update.kind.zip(update.output.clone())
-            {
-                let in_member = self.is_in_member(&update);
-                if is_finished {
-                    self.run.stream(&update.id, kind, &text, in_member, true).await;
-                } else {
-                    texts.push((update.id.clone(), kind, text, in_member));
-                    update.output = None;
-                    if !is_new {
-                        continue;
-                    }
-                }
-            }
-            // The run itself ends the root and shows pauses, once it is ready for what follows them.
-            if update.id == ROOT {
-                (update.status, update.ended_at, update.agent, update.error, update.output) =
-                    (None, None, None, None, None);
-            }
-            // The decision has already said what became of the call.
-            update.note = update.note.filter(|_| update.kind != Some(Kind::Tool));
-            updates.extend((update.status != Some(Status::Paused)).then_some(update));
-        }
-        if !updates.is_empty() {
-            self.run.show(updates).await;
-        }
-        for (id, kind, text, in_member) in texts {
-            self.run.stream(&id, kind, &text, in_member, false).await;
-        }
-    }
-
-    fn outcome(&self) -> Result<String, Stop> {
-        let root = self.spans.get(ROOT).cloned().unwrap_or_default();
-        match root.status {
-            Some(Status::Ok) => {}
-            Some(Status::Cancelled) => return Err(Stop::Cancelled),
-            Some(Status::Error) => {
-                return Err(Stop::Failed(root.error.unwrap_or_else(|| "The agent reported an error.".into())));
-            }
-            _ if self.spans.is_empty() => {
-                return Err(Stop::Failed(format!(
-                    "{} sent no events that could be read.",
-                    self.remote.endpoint.written_url
-                )));
-            }
-            _ => return Err(Stop::Failed("The agent's stream ended before its run did.".into())),
-        }
-        let messages = self.spans.values().filter(|span| span.kind == Some(Kind::Message) && !self.is_in_member(span));
-        let last = messages.max_by_key(|span| span.started_at).and_then(|span| span.output.clone());
-        let answer =
-            root.output.filter(Value::is_string).or(last).map(|text| text_of(&text).into_owned()).unwrap_or_default();
-        let state = match &self.reader {
-            Reader::Agno(reader) => reader.state(&self.run.request.conversation_id),
-            Reader::AgUi(reader) => reader.state.clone().unwrap_or_default(),
-        };
-        let mut after = self.run.after.lock();
-        after.state.conversation = super::journal::object(state).unwrap_or_default();
-        after.history.push(json!({"role": "assistant", "content": answer}));
-        Ok(answer)
     }
 }

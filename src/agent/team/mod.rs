@@ -2,47 +2,51 @@
 //!
 //! Invariant: only the mentalist and the response generator can fail the team.
 
+mod board;
+mod consultation;
 mod roles;
 
+use board::{Board, Task};
+use consultation::Consultation;
 use futures::future::join_all;
 use parking_lot::Mutex;
-use roles::{Assignment, Consultation, Feedback, Orders, Plan, Review, Role};
+use roles::{Assignment, Feedback, Orders, Plan, Review, Role, Unusable};
 use serde_json::{Value, json};
-use trace::{Kind, PlanTask, SpanUpdate, TaskStatus, chat, format};
+use trace::{
+    Kind, PlanTask, SpanUpdate, TeamRole, format,
+    message::{self, Message},
+};
 
 use super::{
-    agent_loop::{Place, converse, settle, within_time},
-    run::{Run, Stop},
+    agent_loop::converse,
+    limits::within_time,
+    place::Place,
+    run::{Run, Stop, settle},
 };
-use crate::config::{Agent, Team, did_you_mean};
+use crate::{
+    config::UnknownName,
+    journal::{AgentRecipe, StepId, TeamRecipe},
+};
 
 const MOST_TASKS: usize = 20;
 
-#[derive(Clone, Default)]
-struct Task {
-    shown: PlanTask,
-    depends_on: Vec<usize>,
-    result: Option<String>,
-    feedback: Option<String>,
-}
-
 struct Work<'a> {
     run: &'a Run,
-    team: &'a Team,
-    goal: String,
-    plan_span: String,
-    tasks: Mutex<Vec<Task>>,
+    team: &'a TeamRecipe,
+    /// The card that shows the board.
+    plan_step: StepId,
+    board: Mutex<Board>,
 }
 
-pub async fn work(run: &Run, team: &Team) -> Result<String, Stop> {
-    let mut work = Work { run, team, goal: run.request.user_text(), plan_span: String::new(), tasks: Mutex::default() };
+pub async fn work(run: &Run, team: &TeamRecipe) -> Result<String, Stop> {
+    let mut work = Work { run, team, plan_step: StepId::root(), board: Mutex::new(Board::new(team.max_attempts)) };
     let all = async {
         work.plan().await?;
         work.orchestrate().await?;
         work.respond().await
     };
-    let answer = within_time(run, &Place::top(&run.request.agent), team.limits, all).await?;
-    run.after.lock().history.push(json!({"role": "assistant", "content": answer}));
+    let answer = within_time(run, &StepId::root(), team.limits, all).await?;
+    run.state().after.history.push(Message::new(message::Role::Assistant, &answer));
     Ok(answer)
 }
 
@@ -53,201 +57,130 @@ fn optional<T>(outcome: Result<T, Stop>) -> Result<Option<T>, Stop> {
 
 impl Work<'_> {
     fn consult<'a>(&'a self, role: &'a Role, id: String, task: &str, mut input: Value) -> Consultation<'a> {
-        input["goal"] = self.goal.as_str().into();
+        input["goal"] = self.run.request.user_text().into();
         Consultation { run: self.run, team: self.team, role, id, task: task.into(), input }
     }
 
-    fn member(&self, name: &str) -> Result<&Agent, String> {
-        let members = || self.team.members.iter();
-        let unknown = || {
-            format!("there is no worker `{name}`{}", did_you_mean(name, members().map(|member| member.name.as_str())))
-        };
-        members().find(|member| member.name.eq_ignore_ascii_case(name.trim())).ok_or_else(unknown)
+    fn member(&self, name: &str) -> Result<&AgentRecipe, UnknownName> {
+        let members = &self.team.members;
+        let found = members.iter().find(|member| member.name.eq_ignore_ascii_case(name.trim()));
+        found.ok_or_else(|| UnknownName::new("worker", name, members.iter().map(|member| member.name.as_str())))
     }
 
     fn workers(&self) -> Value {
-        let about = |member: &Agent| {
-            if member.description.is_empty() { member.instructions.clone() } else { member.description.clone() }
+        let describe = |member: &AgentRecipe| {
+            let about = if member.description.is_empty() { &member.instructions } else { &member.description };
+            json!({"name": member.name, "description": about})
         };
-        self.team.members.iter().map(|member| json!({"name": member.name, "description": about(member)})).collect()
+        self.team.members.iter().map(describe).collect()
     }
 
     fn earlier_messages(&self) -> Value {
-        let spoken = self.run.before.history.iter().filter(|message| message["role"] != "tool");
-        spoken.map(|message| json!({"role": message["role"], "content": chat::text(message)})).collect()
+        let spoken = self.run.before.history.iter().filter(|message| message.role != message::Role::Tool);
+        spoken.map(|message| json!({"role": message.role, "content": message.text()})).collect()
     }
 
-    fn can_try(&self, task: &Task) -> bool {
-        task.shown.status != TaskStatus::Done && task.shown.attempts < self.team.max_attempts
+    async fn change_board(&self, change: impl FnOnce(&mut Board)) -> Result<(), Stop> {
+        change(&mut self.board.lock());
+        let checklist = self.board.lock().checklist();
+        self.run.show(vec![SpanUpdate { output: Some(checklist), ..self.run.ending(&self.plan_step, None) }]).await
     }
 
-    /// A task can start once those it depends on have been tried.
-    fn is_ready(&self, number: usize) -> bool {
-        let tasks = self.tasks.lock();
-        let task = number.checked_sub(1).and_then(|index| tasks.get(index));
-        task.is_some_and(|task| {
-            self.can_try(task) && task.depends_on.iter().all(|&other| tasks[other - 1].shown.attempts > 0)
-        })
-    }
-
-    fn progress(&self) -> Value {
-        let tasks = self.tasks.lock().clone();
-        let describe = |(task, number): (Task, usize)| {
-            json!({
-                "number": number, "task": task.shown.task, "worker": task.shown.worker, "depends_on": task.depends_on,
-                "status": task.shown.status, "ready": self.is_ready(number),
-                "attempts_left": self.team.max_attempts - task.shown.attempts, "result": task.result, "feedback": task.feedback,
-            })
-        };
-        tasks.into_iter().zip(1..).map(describe).collect()
-    }
-
-    async fn change_tasks(&self, change: impl FnOnce(&mut Vec<Task>)) {
-        change(&mut self.tasks.lock());
-        let checklist = json!(self.tasks.lock().iter().map(|task| &task.shown).collect::<Vec<_>>());
-        self.run.show(vec![SpanUpdate { output: Some(checklist), ..self.run.ending(&self.plan_span, None) }]).await;
+    fn check_plan(&self, plan: &Plan) -> Result<(), Unusable> {
+        if plan.tasks.len() > MOST_TASKS {
+            return Err(Unusable::TooManyTasks(MOST_TASKS));
+        }
+        for (task, number) in plan.tasks.iter().zip(1..) {
+            if task.depends_on.iter().any(|other| !(1..number).contains(other)) {
+                return Err(Unusable::DependsOnLater(number));
+            }
+            self.member(&task.worker)?;
+        }
+        Ok(())
     }
 
     async fn plan(&mut self) -> Result<(), Stop> {
-        let check = |plan: &Plan| {
-            if plan.tasks.len() > MOST_TASKS {
-                return Err(format!("a plan has at most {MOST_TASKS} tasks"));
-            }
-            plan.tasks.iter().zip(1..).try_for_each(|(task, number)| {
-                match task.depends_on.iter().all(|other| (1..number).contains(other)) {
-                    true => self.member(&task.worker).map(drop),
-                    false => Err(format!("task {number} may depend only on earlier tasks")),
-                }
-            })
-        };
         let input = json!({"workers": self.workers(), "conversation": self.earlier_messages()});
-        let (plan, span) =
-            self.consult(&roles::MENTALIST, "plan".into(), "Plan the work", input).for_json(check).await?;
-        self.plan_span = span;
-        let task = |planned: roles::PlannedTask| Task {
-            shown: PlanTask {
-                task: planned.task,
-                worker: planned.worker,
-                expected_outcome: planned.expected_outcome,
-                ..PlanTask::default()
-            },
-            depends_on: planned.depends_on,
-            ..Task::default()
-        };
-        self.change_tasks(|tasks| tasks.extend(plan.tasks.into_iter().map(task))).await;
+        let mentalist = self.consult(&roles::MENTALIST, "plan".into(), "Plan the work", input);
+        let (plan, step) = mentalist.for_json(|plan| self.check_plan(plan)).await?;
+        self.plan_step = step;
+        self.change_board(|board| board.adopt(plan)).await
+    }
+
+    fn check_orders(&self, orders: &Orders) -> Result<(), Unusable> {
+        for name in orders.assignments.iter().filter_map(|order| order.worker.as_deref()) {
+            self.member(name)?;
+        }
+        let board = self.board.lock();
+        let assigns_ready_task = orders.assignments.iter().any(|order| board.is_ready(order.task));
+        if !orders.assignments.is_empty() && !assigns_ready_task && board.has_ready_task() {
+            return Err(Unusable::NoneReady);
+        }
         Ok(())
     }
 
     /// Each round uses up an attempt of some task, which bounds the rounds.
     async fn orchestrate(&self) -> Result<(), Stop> {
         for round in 1.. {
-            let task_count = self.tasks.lock().len();
-            let check = |orders: &Orders| {
-                orders
-                    .assignments
-                    .iter()
-                    .filter_map(|order| order.worker.as_deref())
-                    .try_for_each(|name| self.member(name).map(drop))?;
-                let is_stuck =
-                    !orders.assignments.is_empty() && !orders.assignments.iter().any(|order| self.is_ready(order.task));
-                if is_stuck && (1..=task_count).any(|number| self.is_ready(number)) {
-                    Err("none of those tasks is ready".into())
-                } else {
-                    Ok(())
-                }
-            };
-            let input = json!({"workers": self.workers(), "tasks": self.progress()});
+            let input = json!({"workers": self.workers(), "tasks": self.board.lock().progress()});
             let orchestrator =
                 self.consult(&roles::ORCHESTRATOR, format!("round{round}"), "Assign the tasks that are ready", input);
-            let mut orders =
-                optional(orchestrator.for_json(check).await)?.map(|(orders, _)| orders.assignments).unwrap_or_default();
-            orders.retain(|order| self.is_ready(order.task));
-            orders.sort_by_key(|order| order.task);
-            orders.dedup_by_key(|order| order.task);
-            // A task waits for the next round if one that it depends on is being tried again.
-            let assigned: Vec<usize> = orders.iter().map(|order| order.task).collect();
-            orders.retain(|order| {
-                !self.tasks.lock()[order.task - 1].depends_on.iter().any(|other| assigned.contains(other))
-            });
-            if orders.is_empty() {
+            let Some((orders, _)) = optional(orchestrator.for_json(|orders| self.check_orders(orders)).await)? else {
+                break;
+            };
+            let assignments = self.board.lock().startable(orders.assignments);
+            if assignments.is_empty() {
                 break;
             }
-            settle(join_all(orders.iter().map(|order| self.attempt(order))).await)?;
+            settle(join_all(assignments.iter().map(|order| self.attempt(order))).await)?;
         }
-        let skip = |task: &mut Task| task.shown.status = TaskStatus::Skipped;
-        self.change_tasks(|tasks| tasks.iter_mut().filter(|task| task.shown.attempts == 0).for_each(skip)).await;
-        Ok(())
+        self.change_board(Board::skip_untried).await
     }
 
     async fn attempt(&self, order: &Assignment) -> Result<(), Stop> {
-        let (run, index) = (self.run, order.task - 1);
-        let tasks = self.tasks.lock().clone();
-        let task = &tasks[index];
-        let member = self.member(order.worker.as_deref().unwrap_or(&task.shown.worker)).map_err(Stop::Failed)?;
-        let attempt = task.shown.attempts + 1;
-        let running = PlanTask {
-            worker: member.name.clone(),
-            status: TaskStatus::Running,
-            attempts: attempt,
-            ..task.shown.clone()
-        };
-        self.change_tasks(|tasks| tasks[index].shown = running).await;
+        let run = self.run;
+        let Task { shown: task, .. } = self.board.lock().task(order.task).clone();
+        let member = self.member(order.worker.as_deref().unwrap_or(&task.worker)).map_err(Stop::failed)?;
+        let brief = self.board.lock().brief(order, &run.request.user_text());
+        self.change_board(|board| board.begin(order.task, &member.name)).await?;
 
-        let mut brief = vec![
-            order.instruction.clone().filter(|text| !text.trim().is_empty()).unwrap_or_else(|| task.shown.task.clone()),
-        ];
-        brief.push(format!("Expected outcome: {}\nThe team's goal: {}", task.shown.expected_outcome, self.goal));
-        brief.extend(
-            task.depends_on
-                .iter()
-                .filter_map(|&other| Some(format!("Result of task {other}:\n{}", tasks[other - 1].result.as_ref()?))),
-        );
-        brief.extend(task.feedback.as_ref().map(|feedback| format!("Feedback on the last attempt: {feedback}")));
-        let (brief, id) = (brief.join("\n\n"), format!("task{}-{attempt}", order.task));
+        let attempt = task.attempts + 1;
+        let step = StepId::team_attempt(order.task, attempt);
         let card = SpanUpdate {
             input: Some(brief.as_str().into()),
-            task: Some(task.shown.task.clone()),
-            note: (attempt > 1).then(|| format!("attempt {attempt}")),
-            ..Place::top(&member.name).span(run, &id, Kind::Agent, &member.name)
+            task: Some(task.task.clone()),
+            role: Some(TeamRole::Member),
+            note: if attempt > 1 { Some(format!("attempt {attempt}")) } else { None },
+            ..Place::top(&member.name).opening(run, &step, Kind::Agent, &member.name)
         };
-        run.show(vec![card]).await;
+        run.show(vec![card]).await?;
 
-        let place = Place { parent: id.clone(), agent: member.name.clone(), in_member: true };
-        let (result, feedback) =
-            match converse(run, &place, member, vec![json!({"role": "user", "content": brief})]).await {
-                Ok(result) => {
-                    run.show(vec![SpanUpdate { output: Some(result.as_str().into()), ..run.ending(&id, None) }]).await;
-                    let feedback = self.inspect(&id, &task.shown, &result).await?;
-                    (Some(result), feedback)
-                }
-                Err(Stop::Failed(error)) => {
-                    run.show(vec![run.ending(&id, Some(&error))]).await;
-                    (task.result.clone(), Some(format!("The worker failed: {error}")))
-                }
-                Err(other) => return Err(other),
-            };
-        let status = if feedback.is_some() { TaskStatus::Failed } else { TaskStatus::Done };
-        self.change_tasks(|tasks| {
-            (tasks[index].shown.status, tasks[index].result, tasks[index].feedback) = (status, result, feedback)
-        })
-        .await;
-        Ok(())
+        let place = Place { parent: step.clone(), agent: member.name.clone(), in_member: true };
+        let (result, feedback) = match converse(run, &place, member, vec![Message::new(message::Role::User, brief)])
+            .await
+        {
+            Ok(result) => {
+                run.show(vec![SpanUpdate { output: Some(result.as_str().into()), ..run.ending(&step, None) }]).await?;
+                let feedback = self.inspect(&step, &task, &result).await?;
+                (Some(result), feedback)
+            }
+            Err(Stop::Failed(error)) => {
+                run.show(vec![run.ending(&step, Some(&error))]).await?;
+                (None, Some(format!("The worker failed: {error}")))
+            }
+            Err(other) => return Err(other),
+        };
+        self.change_board(|board| board.end(order.task, result, feedback)).await
     }
 
     /// The feedback, if any inspector sends the result back.
-    async fn inspect(&self, attempt_id: &str, task: &PlanTask, result: &str) -> Result<Option<String>, Stop> {
-        let review = async |(check, number): (&String, usize)| {
+    async fn inspect(&self, attempt: &StepId, task: &PlanTask, result: &str) -> Result<Option<String>, Stop> {
+        let mut reviews = Vec::new();
+        for (check, number) in self.team.inspectors.iter().zip(1..) {
             let input =
                 json!({"check": check, "task": task.task, "expected_outcome": task.expected_outcome, "result": result});
-            optional(
-                self.consult(&roles::INSPECTOR, format!("{attempt_id}-review{number}"), check, input)
-                    .for_json(|_: &Review| Ok(()))
-                    .await,
-            )
-        };
-        let mut reviews = Vec::new();
-        for inspector in self.team.inspectors.iter().zip(1..) {
-            reviews.push(review(inspector));
+            let inspector = self.consult(&roles::INSPECTOR, format!("{attempt}-review{number}"), check, input);
+            reviews.push(async move { optional(inspector.for_json(|_: &Review| Ok(())).await) });
         }
         let reviews: Vec<Review> =
             settle(join_all(reviews).await)?.into_iter().flatten().map(|(review, _)| review).collect();
@@ -256,19 +189,15 @@ impl Work<'_> {
         }
         let comments: Vec<String> =
             reviews.into_iter().filter_map(|review| review.feedback).filter(|text| !text.is_empty()).collect();
-        let (duty, input) = (
-            format!("Merge {}", format::count(comments.len() as u64, "comment")),
-            json!({"task": task.task, "comments": comments}),
-        );
-        let combined = self
-            .consult(&roles::FEEDBACK_COMBINER, format!("{attempt_id}-feedback"), &duty, input)
-            .for_json(|_: &Feedback| Ok(()))
-            .await;
-        Ok(Some(optional(combined)?.map_or_else(|| comments.join(" "), |(combined, _)| combined.feedback)))
+        let duty = format!("Merge {}", format::count(comments.len() as u64, "comment"));
+        let input = json!({"task": task.task, "comments": comments});
+        let combiner = self.consult(&roles::FEEDBACK_COMBINER, format!("{attempt}-feedback"), &duty, input);
+        let combined = optional(combiner.for_json(|_: &Feedback| Ok(())).await)?;
+        Ok(Some(combined.map_or_else(|| comments.join(" "), |(combined, _)| combined.feedback)))
     }
 
     async fn respond(&self) -> Result<String, Stop> {
-        let input = json!({"tasks": self.progress(), "conversation": self.earlier_messages()});
+        let input = json!({"tasks": self.board.lock().progress(), "conversation": self.earlier_messages()});
         self.consult(&roles::RESPONSE_GENERATOR, "answer".into(), "Answer the user", input).for_answer().await
     }
 }

@@ -1,91 +1,111 @@
-//! A tool that is a program: no shell, JSON on its standard input, the result on its standard output.
+//! A tool that is a program: JSON on its standard input, the result on its standard output.
 
-use std::{pin::pin, process::Stdio, time::Duration};
+use std::{
+    pin::pin,
+    process::{ExitStatus, Stdio},
+    time::Duration,
+};
 
-use futures::future::{join, maybe_done};
+use formats::text::decode_lossy;
+use futures::{
+    FutureExt,
+    future::{BoxFuture, join, maybe_done},
+};
+use process_wrap::tokio::ChildWrapper;
 use serde_json::Value;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use trace::stack_trace;
 
-use super::{Outcome, outcome::LARGEST_OUTPUT};
-use crate::config::Command;
+use super::{
+    backend::{Backend, Configured, Failure, WrongTarget},
+    output::{self, LARGEST_OUTPUT},
+    process::{self, CannotStart, ERROR_BYTES_KEPT},
+};
+use crate::{
+    config::{Command, Takes, Target, ToolKind},
+    journal::Outcome,
+};
 
-/// The end of standard error is where the reason is.
-const ERROR_BYTES_KEPT: usize = 4_000;
 /// What a program leaves running may hold its standard error open for good.
 const LAST_WORDS: Duration = Duration::from_millis(200);
 
-pub(super) fn process(command: &Command) -> tokio::process::Command {
-    let is_path = command.program.contains(std::path::is_separator);
-    let mut process = tokio::process::Command::new(if is_path {
-        command.directory.join(&command.program)
-    } else {
-        command.program.clone().into()
-    });
-    for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"AGENT_STEPS_")) {
-        process.env_remove(name);
+pub struct Program;
+
+impl Backend for Program {
+    fn kind(&self) -> ToolKind {
+        ToolKind { key: "command", takes: Takes::Command, is_server: false }
     }
-    process.args(&command.arguments).envs(&command.env).current_dir(&command.directory).kill_on_drop(true);
-    #[cfg(unix)]
-    process.process_group(0);
-    process
+
+    fn call<'a>(
+        &'a self,
+        table: Configured<'a>,
+        _: &'a str,
+        input: &'a Value,
+    ) -> BoxFuture<'a, Result<Outcome, Failure>> {
+        async move {
+            let Target::Command(command) = &table.tool.target else { return Err(WrongTarget.into()) };
+            run(command, input).await
+        }
+        .boxed()
+    }
 }
 
-/// Kills whatever the program started, too.
-struct Group(Option<u32>);
+/// Kills the program and whatever it started, unless it has ended by itself.
+struct Running {
+    child: Box<dyn ChildWrapper>,
+    has_ended: bool,
+}
 
-impl Drop for Group {
+impl Drop for Running {
     fn drop(&mut self) {
-        #[cfg(unix)]
-        if let Some(id) = self.0.and_then(|id| i32::try_from(id).ok()) {
-            nix::sys::signal::killpg(nix::unistd::Pid::from_raw(id), nix::sys::signal::Signal::SIGKILL).ok();
+        if !self.has_ended {
+            self.child.start_kill().ok();
         }
     }
 }
 
-pub(super) async fn tail(mut pipe: impl AsyncRead + Unpin, kept: &mut Vec<u8>) {
-    while pipe.read_buf(kept).await.is_ok_and(|count| count > 0) {
-        kept.drain(..kept.len().saturating_sub(ERROR_BYTES_KEPT));
-    }
-}
+async fn run(command: &Command, input: &Value) -> Result<Outcome, Failure> {
+    let mut process = process::prepare(command);
+    process.command_mut().stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut child = process.spawn().map_err(|cause| CannotStart { program: command.program.clone(), cause })?;
+    let mut stdin = child.stdin().take().expect("it was piped");
+    let stdout = child.stdout().take().expect("it was piped");
+    let stderr = child.stderr().take().expect("it was piped");
+    let mut running = Running { child, has_ended: false };
 
-pub(super) async fn run(command: &Command, input: &Value) -> Result<Outcome, String> {
-    let spawned = process(command).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
-    let mut child = spawned.map_err(|error| format!("Cannot start `{}`: {error}.", command.program))?;
-    let mut group = Group(child.id());
-    let (Some(mut stdin), Some(stdout), Some(stderr)) = (child.stdin.take(), child.stdout.take(), child.stderr.take())
-    else {
-        return Err("The program's pipes could not be opened.".into());
-    };
-    let (mut output, mut errors, input) = (Vec::new(), Vec::with_capacity(2 * ERROR_BYTES_KEPT), format!("{input}\n"));
+    let mut output = Vec::new();
+    let mut errors = Vec::new();
     let feed = async move {
         // A program may well exit without reading its input.
-        stdin.write_all(input.as_bytes()).await.ok();
+        stdin.write_all(format!("{input}\n").as_bytes()).await.ok();
     };
     let status = {
-        let mut others = pin!(maybe_done(join(feed, tail(stderr, &mut errors))));
+        let mut other_pipes = pin!(maybe_done(join(feed, process::tail(stderr, &mut errors))));
         let mut exit = pin!(async {
             let size = stdout.take(LARGEST_OUTPUT as u64 + 1).read_to_end(&mut output).await.unwrap_or(0);
-            if size > LARGEST_OUTPUT { None } else { Some(child.wait().await) }
+            // Only for the program itself: it may mean to leave something running.
+            if size > LARGEST_OUTPUT { None } else { Some(running.child.inner_mut().wait().await) }
         });
         let status = tokio::select! {
             status = &mut exit => status,
-            () = &mut others => exit.await,
+            () = &mut other_pipes => exit.await,
         };
-        tokio::time::timeout(LAST_WORDS, others).await.ok();
-        status
+        tokio::time::timeout(LAST_WORDS, other_pipes).await.ok();
+        status.transpose()?
     };
-    let Some(status) = status else { return Ok(Outcome::of_output(&output)) };
-    let status = status.map_err(|error| error.to_string())?;
-    group.0 = None;
-    if status.success() {
-        return Ok(Outcome::of_output(&output));
-    }
+    running.has_ended = status.is_some();
+    Ok(match status.filter(|status| !status.success()) {
+        Some(status) => Outcome::failed(failure_text(&command.program, status, &output, &errors)),
+        None => output::of_bytes(&output),
+    })
+}
+
+fn failure_text(program: &str, status: ExitStatus, output: &[u8], errors: &[u8]) -> String {
     let said =
-        if errors.trim_ascii().is_empty() { &output[output.len().saturating_sub(ERROR_BYTES_KEPT)..] } else { &errors };
-    let said = String::from_utf8_lossy(said.trim_ascii());
+        if errors.trim_ascii().is_empty() { &output[output.len().saturating_sub(ERROR_BYTES_KEPT)..] } else { errors };
+    let said = decode_lossy(said.trim_ascii());
     // The reason goes first, since cards and Insights show an error's start.
     let reason = stack_trace::exception(&said).or(said.lines().next_back()).unwrap_or_default();
     let rest = if reason == said { "" } else { &said };
-    Err(format!("{reason}\n`{}` failed ({status}).\n{rest}", command.program).trim().into())
+    format!("{reason}\n`{program}` failed ({status}).\n{rest}").trim().into()
 }

@@ -1,23 +1,62 @@
 //! A tool that is an HTTP endpoint: JSON is posted, and the body is the result.
 
+use futures::{FutureExt, future::BoxFuture};
 use serde_json::Value;
 
-use super::{Outcome, outcome::LARGEST_OUTPUT};
+use super::{
+    backend::{Backend, Configured, Failure, OUTCOME_UNKNOWN, WrongTarget},
+    output::{self, LARGEST_OUTPUT},
+};
 use crate::{
-    agent::{models::error_text, root_cause},
-    config::Endpoint,
+    config::{self, Takes, Target, ToolKind},
+    http::{self, root_cause},
+    journal::Outcome,
 };
 
-pub fn request_to(http: &reqwest::Client, endpoint: &Endpoint) -> reqwest::RequestBuilder {
-    endpoint.headers.iter().fold(http.post(&endpoint.url), |request, (name, value)| request.header(name, value))
+#[derive(Debug, thiserror::Error)]
+enum EndpointError {
+    #[error("The request to {url} failed: {cause}.")]
+    NotSent { url: String, cause: String },
+    #[error("The request to {url} failed: {cause}. {OUTCOME_UNKNOWN}")]
+    Unanswered { url: String, cause: String },
+    #[error("The endpoint answered {0}")]
+    Status(http::Failure),
 }
 
-pub(super) async fn call(http: &reqwest::Client, endpoint: &Endpoint, input: &Value) -> Result<Outcome, String> {
-    let failed =
-        |error: reqwest::Error| format!("The request to {} failed: {}.", endpoint.written_url, root_cause(&error));
-    let mut response = request_to(http, endpoint).json(input).send().await.map_err(failed)?;
+pub struct Endpoint;
+
+impl Backend for Endpoint {
+    fn kind(&self) -> ToolKind {
+        ToolKind { key: "http", takes: Takes::Url, is_server: false }
+    }
+
+    fn call<'a>(
+        &'a self,
+        table: Configured<'a>,
+        _: &'a str,
+        input: &'a Value,
+    ) -> BoxFuture<'a, Result<Outcome, Failure>> {
+        async move {
+            let Target::Url(endpoint) = &table.tool.target else { return Err(WrongTarget.into()) };
+            post(endpoint, input).await
+        }
+        .boxed()
+    }
+}
+
+async fn post(endpoint: &config::Endpoint, input: &Value) -> Result<Outcome, Failure> {
+    let failed = |error: reqwest::Error| {
+        let url = endpoint.written_url.clone();
+        let cause = root_cause(&error);
+        if error.is_connect() {
+            EndpointError::NotSent { url, cause }
+        } else {
+            EndpointError::Unanswered { url, cause }
+        }
+    };
+    let mut response = http::post(endpoint)?.json(input).send().await.map_err(failed)?;
     if !response.status().is_success() {
-        return Err(format!("The endpoint answered {}", error_text(response).await));
+        return Err(EndpointError::Status(http::Failure::read(response).await).into());
     }
     let content_type = response.headers().get("content-type").and_then(|value| value.to_str().ok()).map(String::from);
     let mut body = Vec::new();
@@ -27,7 +66,7 @@ pub(super) async fn call(http: &reqwest::Client, endpoint: &Endpoint, input: &Va
         body.extend(chunk);
     }
     Ok(match content_type.filter(|kind| kind.starts_with("image/") && body.len() <= LARGEST_OUTPUT) {
-        Some(mime_type) => Outcome::of_image(&mime_type, &body, "An image."),
-        None => Outcome::of_output(&body),
+        Some(mime_type) => output::of_image(&mime_type, &body),
+        None => output::of_bytes(&body),
     })
 }

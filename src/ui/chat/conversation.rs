@@ -6,12 +6,13 @@ use leptos::prelude::*;
 use trace::{Event, Time, Turn, TurnFilter, TurnPage};
 
 use crate::ui::{
-    api::{self, Tasks},
+    api,
     live_turn::LiveTurn,
     query::href,
     shared::use_shared,
     snapshot::{self, Known, Page},
     stream::{News, follow},
+    tasks::Tasks,
 };
 
 const CLOCK_TOLERANCE_MS: f64 = 5_000.0;
@@ -67,9 +68,19 @@ impl Conversation {
             Memo::new(
                 move |_| if follows_newest.get() { newest.read().as_deref().map(Scope::of) } else { chosen.get() },
             );
-        let ((turns, loaded, earlier, found, sought, known, version), now) = (Default::default(), use_shared().now);
-        let it =
-            Self { scope, turns, loaded, earlier, found, sought, newest, now, known, version, tasks: Tasks::new() };
+        let it = Self {
+            scope,
+            turns: RwSignal::default(),
+            loaded: RwSignal::default(),
+            earlier: RwSignal::default(),
+            found: RwSignal::default(),
+            sought: StoredValue::default(),
+            newest,
+            now: use_shared().now,
+            known: StoredValue::default(),
+            version: StoredValue::default(),
+            tasks: Tasks::new(),
+        };
         Effect::new(move || {
             scope.track();
             it.clear();
@@ -224,7 +235,9 @@ impl Conversation {
             // Only the stream of one conversation is known to hold nothing else.
             let mut belongs = !follows_newest || self.known.read_value().contains_key(id.as_str());
             if let Event::Turn(turn) = &event {
-                belongs = scope.as_ref().is_some_and(|scope| scope.holds(turn));
+                // The server has matched the id that was asked for, which may be stored as a pseudonym.
+                let is_of_one_conversation = !follows_newest && matches!(scope, Some(Scope::Conversation(_)));
+                belongs = is_of_one_conversation || scope.as_ref().is_some_and(|scope| scope.holds(turn));
                 if follows_newest {
                     self.note_newest(turn);
                 }

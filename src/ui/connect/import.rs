@@ -5,12 +5,7 @@ use std::time::Duration;
 use leptos::prelude::*;
 use trace::commands::{ImportProgress, Imported};
 
-use crate::ui::{
-    api::{self, Tasks},
-    query::href,
-    shared::every,
-    widgets::{dynamic, link, span},
-};
+use crate::ui::{api, query::href, shared::every, tasks::Tasks};
 
 #[derive(Clone)]
 struct Upload {
@@ -29,12 +24,11 @@ pub struct Uploads {
 }
 
 impl Uploads {
-    pub fn provide() -> Self {
+    pub fn provide() {
         let uploads =
             Self { list: RwSignal::default(), tasks: Tasks::new(), owner: StoredValue::new(Owner::current()) };
         provide_context(uploads);
         Effect::new(move || every(Duration::from_millis(300), move || uploads.ask_progress()));
-        uploads
     }
 
     pub fn add(self, files: Option<web_sys::FileList>) {
@@ -67,30 +61,28 @@ impl Uploads {
     }
 }
 
-fn upload(Upload { name, progress, outcome, .. }: Upload) -> AnyView {
-    let state = move || {
-        Some(match outcome.get() {
-            None => {
-                let part =
-                    move || Some(progress.get()).filter(|it| it.total > 0).map(|it| it.done as f64 / it.total as f64);
-                view! { <progress aria-label="Importing" value=part></progress> }.into_any()
+#[component]
+fn UploadRow(upload: Upload) -> impl IntoView {
+    let Upload { name, progress, outcome, .. } = upload;
+    let share_done = move || Some(progress.get()).filter(|it| it.total > 0).map(|it| it.done as f64 / it.total as f64);
+    let state = move || match outcome.get() {
+        None => view! { <progress aria-label="Importing" value=share_done></progress> }.into_any(),
+        Some(Err(error)) => view! { <p class="problem" role="alert">{error.to_string()}</p> }.into_any(),
+        Some(Ok(imported)) => {
+            let open =
+                imported.turn_ids.first().map(|id| view! { <a href=href("/traces", &[("turn", id)])>"Open"</a> });
+            view! {
+                <p role="status">{imported.summary()} ". " {open}</p>
+                {imported.problems.into_iter().map(|problem| view! { <p class="problem">"Not read: " {problem}</p> }).collect_view()}
             }
-            Some(Err(error)) => view! { <p class="problem" role="alert">{error}</p> }.into_any(),
-            Some(Ok(imported)) => {
-                let open = imported.turn_ids.first().map(|id| link("", href("/traces", &[("turn", id)]), "Open"));
-                let problems = imported
-                    .problems
-                    .iter()
-                    .map(|problem| view! { <p class="problem">"Not read: "{problem.clone()}</p> })
-                    .collect_view();
-                view! { <p role="status">{imported.summary()}". "{open}</p>{problems} }.into_any()
-            }
-        })
+            .into_any()
+        }
     };
-    view! { <li>{span("name", name)}{dynamic(state)}</li> }.into_any()
+    view! { <li><span class="name">{name}</span>{state}</li> }
 }
 
-pub fn import_box() -> AnyView {
+#[component]
+pub fn ImportBox() -> impl IntoView {
     let uploads = expect_context::<Uploads>();
     let on_change = move |event: web_sys::Event| {
         let input = event_target::<web_sys::HtmlInputElement>(&event);
@@ -100,10 +92,9 @@ pub fn import_box() -> AnyView {
     view! {
         <label class="drop">
             <strong>"Drop files on any page, or choose them"</strong>
-            <span class="muted">"OTLP, Agno event logs, audit logs and SSE dumps, AG-UI streams, aiXplain responses, and exports"</span>
+            <span class="muted">"OTLP, Agno event logs, audit logs and SSE dumps, AG-UI streams, aiXplain responses, Botpress traces, and exports"</span>
             <input class="unseen" type="file" multiple aria-label="Import files" on:change=on_change />
         </label>
-        <ul class="entries"><For each=move || uploads.list.get() key=|upload| upload.job.clone() children=upload /></ul>
+        <ul class="entries"><For each=move || uploads.list.get() key=|upload| upload.job.clone() let:upload><UploadRow upload /></For></ul>
     }
-    .into_any()
 }

@@ -4,17 +4,18 @@ mod import;
 
 use std::time::Duration;
 
-use import::{Uploads, import_box};
+use import::ImportBox;
+pub use import::Uploads;
 use leptos::{ev, prelude::*};
 use trace::{Arrival, format};
 
 use super::{
-    api::{Tasks, settle},
-    calls, clock,
+    clock,
     query::{Query, href},
     shared::{every, is_visible},
-    widgets::{copy_button, dynamic, link, set_title, span, status_mark},
+    widgets::{CopyButton, StatusMark, set_title},
 };
+use crate::calls;
 
 /// The address that the snippets are written, and tested, with.
 const WRITTEN_ADDRESS: &str = "http://127.0.0.1:4318";
@@ -61,11 +62,8 @@ pub fn DropAnywhere() -> impl IntoView {
     });
 }
 
-pub fn provide_uploads() {
-    Uploads::provide();
-}
-
-fn arrival(it: &Arrival) -> AnyView {
+#[component]
+fn ArrivalRow(it: Arrival) -> impl IntoView {
     let from = it.project.as_ref().map(|project| format!(" from {project}")).unwrap_or_default();
     let title = if it.spans > 0 {
         format!("Received {}{from}", format::count(it.spans as u64, "span"))
@@ -75,53 +73,50 @@ fn arrival(it: &Arrival) -> AnyView {
     view! {
         <li>
             <p class="step">
-                {status_mark(if it.problem.is_some() { "error" } else { "ok" }.into())}
-                {span("name", title)}
-                {it.turn_id.as_ref().map(|id| link("", href("/", &[("turn", id)]), "Open"))}
+                <StatusMark word=if it.problem.is_some() { "error" } else { "ok" } />
+                <span class="name">{title}</span>
+                {it.turn_id.as_ref().map(|id| view! { <a href=href("/", &[("turn", id)])>"Open"</a> })}
             </p>
             <p class="muted small">{format!("{} at {} {}", it.route, clock::of_day(it.at), clock::zone(it.at))}</p>
             {it.problem.clone().map(|problem| view! { <p class="problem">{problem}</p> })}
         </li>
     }
-    .into_any()
+}
+
+#[component]
+fn Arrivals() -> impl IntoView {
+    let resource = LocalResource::new(calls::arrivals);
+    every(Duration::from_secs(1), move || {
+        if is_visible() {
+            resource.refetch();
+        }
+    });
+    // The last list stays while the server cannot be reached.
+    let arrivals = Memo::new(move |last: Option<&Vec<Arrival>>| {
+        resource.get().and_then(Result::ok).or(last.cloned()).unwrap_or_default()
+    });
+    let waiting = || view! { <p class="step"><StatusMark word="running" /> "Waiting for the first span. Run your agent, and it shows here."</p> };
+    view! {
+        <Show when=move || !arrivals.read().is_empty() fallback=waiting>
+            <ul class="entries">{move || arrivals.get().into_iter().map(|it| view! { <ArrivalRow it /> }).collect_view()}</ul>
+        </Show>
+    }
 }
 
 #[component]
 pub fn ConnectPage() -> impl IntoView {
     set_title("Connect");
-    let (query, address) = (Query::of_page("/connect"), RwSignal::new(WRITTEN_ADDRESS.to_owned()));
-    let (arrivals, tasks) = (RwSignal::new(Vec::<Arrival>::new()), Tasks::new());
-    let ask = move || {
-        tasks.replace(async move {
-            let latest = settle(calls::arrivals().await).ok().filter(|latest| *latest != *arrivals.read_untracked());
-            latest.into_iter().for_each(|latest| arrivals.set(latest));
-        });
-    };
-    Effect::new(move || {
-        address.set(location().origin().unwrap_or_default());
-        ask();
-        every(Duration::from_secs(1), move || {
-            if is_visible() {
-                ask()
-            }
-        });
-    });
+    let query = Query::of_page("/connect");
     let chosen = Memo::new(move |_| {
         *SNIPPETS.iter().find(|it| query.get("source").as_deref() == Some(it.0)).unwrap_or(&SNIPPETS[0])
     });
     let code = move || {
-        let address = address.get();
+        let address = location().origin().unwrap_or_default();
         let port = address.rsplit(':').next().filter(|port| port.parse::<u16>().is_ok()).unwrap_or("4318");
         chosen.get().2.replace("--port-otlp 4318", &format!("--port-otlp {port}")).replace(WRITTEN_ADDRESS, &address)
     };
     let tab = move |(name, ..): (&'static str, &str, &str)| {
         view! { <button type="button" aria-pressed=move || (chosen.get().0 == name).to_string() on:click=move |_| query.set(&[("source", name)])>{name}</button> }
-    };
-    let arrived = move || {
-        Some(match arrivals.read().as_slice() {
-            [] => view! { <p class="step">{status_mark("running".into())}"Waiting for the first span. Run your agent, and it shows here."</p> }.into_any(),
-            arrivals => view! { <ul class="entries">{arrivals.iter().map(arrival).collect_view()}</ul> }.into_any(),
-        })
     };
     view! {
         <main class="connect-page scroll">
@@ -129,19 +124,18 @@ pub fn ConnectPage() -> impl IntoView {
                 <section class="sheet" aria-label="Snippets">
                     <h2>"Connect your agent"</h2>
                     <div class="tabs" role="group" aria-label="Source">{SNIPPETS.map(tab).into_iter().collect_view()}</div>
-                    <div class="section-head"><p>{move || chosen.get().1}</p>{copy_button("the snippet", move || untrack(code))}</div>
+                    <div class="section-head"><p>{move || chosen.get().1}</p><CopyButton what="the snippet" text=Signal::derive(code) /></div>
                     <pre class="box snippet" tabindex="0">{code}</pre>
                     <p class="muted small">"If this server has a token, send it as "<code>"Authorization: Bearer TOKEN"</code>". The Python package reads "<code>"AGENT_STEPS_INGEST_TOKEN"</code>"; holding a tool for approval needs "<code>"AGENT_STEPS_TOKEN"</code>"."</p>
                 </section>
                 <div class="side">
                     <section class="sheet" aria-label="Arrivals">
-                        <div class="section-head"><h2>"Arrivals"</h2>{link("onward", "/?follow=newest".into(), "Watch the newest")}</div>
-                        <div aria-live="polite">{dynamic(arrived)}</div>
+                        <div class="section-head"><h2>"Arrivals"</h2><a class="onward" href="/?follow=newest">"Watch the newest"</a></div>
+                        <div aria-live="polite"><Arrivals /></div>
                     </section>
-                    <section class="sheet" aria-label="Import"><h2>"Import"</h2>{import_box()}</section>
+                    <section class="sheet" aria-label="Import"><h2>"Import"</h2><ImportBox /></section>
                 </div>
             </div>
         </main>
     }
-    .into_any()
 }

@@ -3,13 +3,10 @@
 use std::sync::Arc;
 
 use leptos::prelude::*;
-use trace::{Kind, Origin, Payload, Span, links};
+use trace::{Kind, Origin, Span, Turn};
 
-use super::{fork::fork_form, replay::replay_form};
-use crate::ui::{
-    live_turn::LiveTurn,
-    widgets::{button, dynamic},
-};
+use super::{fork::ForkForm, replay::ReplayForm, save_test::SaveTest};
+use crate::ui::live_turn::LiveTurn;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Form {
@@ -17,37 +14,35 @@ enum Form {
     Replay,
 }
 
-pub fn actions(live: LiveTurn, it: Signal<Arc<Span>>, payload: Signal<Option<Arc<Payload>>>) -> AnyView {
-    let (turn, open) = (Signal::<Arc<trace::Turn>>::from(live.turn.clone()), RwSignal::new(None::<Form>));
-    let able = Memo::new(move |_| {
-        (turn.read().origin, turn.read().status.is_finished(), it.read().kind, it.read().status.is_finished())
-    });
-    let toggle = move |form: Form| move || open.update(|open| *open = (*open != Some(form)).then_some(form));
-    let buttons = move || {
-        let (origin, has_turn_ended, kind, has_ended) = able.get();
-        let label = if kind.is_tool_call() { "Edit result and fork" } else { "Fork from here" };
-        let fork = (origin == Origin::BuiltIn && has_ended).then(|| button("", label, toggle(Form::Fork)));
-        let replay = (kind == Kind::Llm && has_ended).then(|| button("", "Replay", toggle(Form::Replay)));
-        let file = format!("{}/test", links::turn(&turn.read_untracked().id));
-        let save = (origin.is_own() && has_turn_ended)
-            .then(|| view! { <a class="button" href=file download="" rel="external">"Save turn as test"</a> });
-        let limit = match origin {
-            Origin::BuiltIn => None,
-            Origin::Remote => Some("This agent runs elsewhere, so its turns cannot be forked."),
-            _ => Some(
-                "This trace came from outside, so it cannot be forked or saved as a test. Its model calls can be replayed.",
-            ),
-        };
-        Some(view! { <div class="actions">{fork}{replay}{save}</div>{limit.map(|limit| view! { <p class="muted small">{limit}</p> })} }.into_any())
+#[component]
+pub fn Actions(live: LiveTurn, span: Signal<Arc<Span>>) -> impl IntoView {
+    let turn = Signal::<Arc<Turn>>::from(live.turn);
+    let forks = RwSignal::from(live.forks);
+    let open = RwSignal::new(None::<Form>);
+    let toggle =
+        move |form: Form| move |_| open.set(if open.get_untracked() == Some(form) { None } else { Some(form) });
+    let has_ended = move || span.read().status.is_finished();
+    let limit = move || match turn.read().origin {
+        Origin::BuiltIn => None,
+        Origin::Remote => Some("This agent runs elsewhere, so its turns cannot be forked."),
+        _ => Some(
+            "This trace came from outside, so it cannot be forked or saved as a test. Its model calls can be replayed.",
+        ),
     };
-    let has_payload = Memo::new(move |_| payload.read().is_some());
-    let form = move || {
-        let form = open.get()?;
-        let payload = has_payload.get().then(|| payload.get_untracked()).flatten();
-        untrack(|| match form {
-            Form::Fork => Some(fork_form(&live, &it.read(), payload.as_deref())),
-            Form::Replay => Some(replay_form(&it.read(), payload.as_deref()?)),
-        })
-    };
-    (dynamic(buttons), dynamic(form)).into_any()
+    view! {
+        <div class="actions">
+            <Show when=move || turn.read().origin == Origin::BuiltIn && has_ended()>
+                <button type="button" on:click=toggle(Form::Fork)>
+                    {move || if span.read().kind.is_tool_call() { "Edit result and fork" } else { "Fork from here" }}
+                </button>
+            </Show>
+            <Show when=move || span.read().kind == Kind::Llm && has_ended()>
+                <button type="button" on:click=toggle(Form::Replay)>"Replay"</button>
+            </Show>
+            <SaveTest turn />
+        </div>
+        {move || limit().map(|limit| view! { <p class="muted small">{limit}</p> })}
+        <Show when=move || open.get() == Some(Form::Fork)><ForkForm span=span.get_untracked() forks /></Show>
+        <Show when=move || open.get() == Some(Form::Replay)><ReplayForm span=span.get_untracked() /></Show>
+    }
 }

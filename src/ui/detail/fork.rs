@@ -1,92 +1,118 @@
 //! The form that forks a turn from one of its steps.
 
+use std::sync::Arc;
+
 use leptos::prelude::*;
 use serde_json::Value;
-use trace::{Payload, Span, Turn, commands::Fork, links};
+use trace::{
+    Span,
+    commands::{Fork, ForkOptions},
+};
 
-use crate::ui::{
-    api::{self, Attempt, Tasks},
-    live_turn::LiveTurn,
-    query::{Query, href},
-    widgets::{button, checkbox, field},
+use crate::{
+    calls::{self, CallError},
+    ui::{
+        api,
+        query::{Query, href},
+        settings::use_settings,
+        widgets::{Checkbox, Field, JsonTree, Loaded, Problem, dispatch_once, error_of, on_success},
+    },
 };
 
 /// A field that is sent only if the reader changed it.
 #[derive(Clone, Copy)]
-struct Editable(RwSignal<String>, StoredValue<String>);
+struct Editable {
+    text: RwSignal<String>,
+    original: StoredValue<String>,
+}
 
 impl Editable {
     fn new(text: String) -> Self {
-        Self(RwSignal::new(text.clone()), StoredValue::new(text))
-    }
-
-    fn start_from(self, value: &Value) {
-        if self.change().is_none() {
-            self.1.set_value(value.as_str().unwrap_or_default().into());
-            self.0.set(self.1.get_value());
-        }
+        Self { text: RwSignal::new(text.clone()), original: StoredValue::new(text) }
     }
 
     fn change(self) -> Option<String> {
-        Some(self.0.get_untracked()).filter(|text| *text != self.1.get_value())
+        Some(self.text.get_untracked()).filter(|text| *text != *self.original.read_value())
     }
 }
 
-pub fn fork_form(live: &LiveTurn, span: &Span, payload: Option<&Payload>) -> AnyView {
-    let (query, attempt, step_mode, turn) =
-        (expect_context::<Query>(), Attempt::new(), RwSignal::new(false), live.turn.get());
-    let original = payload.and_then(|payload| payload.output.as_ref());
-    let was_json = original.is_some_and(|output| !output.is_string());
-    let result = Editable::new(
-        original.map(|output| output.as_str().map_or_else(|| format!("{output:#}"), Into::into)).unwrap_or_default(),
-    );
-    let [message, instructions, model] =
-        [turn.user_message.clone().unwrap_or_default(), String::new(), String::new()].map(Editable::new);
-    let root = live.with_spans(|spans| spans.iter().find(|span| span.may_be_root()).cloned()).unwrap_or_default();
-    Tasks::new().spawn(async move {
-        let attributes = Value::from(api::span(&root.turn_id, &root.id).await.unwrap_or_default().payload.attributes);
-        instructions.start_from(&attributes["instructions"]);
-        model.start_from(&attributes["params"]["model"]);
-    });
+fn read_result(text: String, was_json: bool) -> api::Result<Value> {
+    match serde_json::from_str::<Value>(&text) {
+        Ok(json) if was_json || json.is_object() || json.is_array() => Ok(json),
+        Err(error) if was_json && text.trim_start().starts_with(['{', '[']) => {
+            Err(CallError::Refused(format!("The result is not valid JSON: {error}.")))
+        }
+        _ => Ok(text.into()),
+    }
+}
 
-    let (path, forks) = (format!("{}/fork", links::span(&span.turn_id, &span.id)), RwSignal::from(live.forks.clone()));
-    let submit = move || {
-        let path = path.clone();
-        attempt.run(async move {
-            let read = |text: String| match serde_json::from_str::<Value>(&text) {
-                Ok(json) if was_json || json.is_object() || json.is_array() => Ok(json),
-                Err(error) if was_json && text.trim_start().starts_with(['{', '[']) => {
-                    Err(format!("The result is not valid JSON: {error}."))
-                }
-                _ => Ok(text.into()),
-            };
-            let output = result.change().map(read).transpose()?;
-            let change = Fork {
-                output,
-                message: message.change(),
-                instructions: instructions.change(),
-                model: model.change(),
-                step_mode: step_mode.get_untracked(),
-            };
-            let fork: Turn = api::parse(&api::post(&path, &change).await?)?;
-            forks.write().push(fork.id);
-            query.go(href("/", &[("conversation", fork.conversation_id.unwrap_or_default())]));
-            Ok(())
-        });
+/// `forks` are the ids of the turn's forks, which the new one joins.
+#[component]
+pub fn ForkForm(span: Arc<Span>, forks: RwSignal<Vec<String>>) -> impl IntoView {
+    let span = StoredValue::new(span);
+    let resource =
+        LocalResource::new(move || span.with_value(|span| calls::fork_options(span.turn_id.clone(), span.id.clone())));
+    view! {
+        <Loaded resource waiting="Loading…" let:options>
+            <Fields span=span.get_value() options forks />
+        </Loaded>
+    }
+}
+
+#[component]
+fn Fields(span: Arc<Span>, options: ForkOptions, forks: RwSignal<Vec<String>>) -> impl IntoView {
+    let query = expect_context::<Query>();
+    let result = options.result.map(Editable::new);
+    let message = options.message.map(Editable::new);
+    let instructions = Editable::new(options.instructions);
+    let model = Editable::new(options.model);
+    let step_mode = RwSignal::new(options.step_mode || use_settings().step_mode.get_untracked());
+    let drops_effects = RwSignal::new(false);
+    let change = move || -> api::Result<Fork> {
+        let drop_effects = drops_effects.get_untracked();
+        let typed =
+            result.and_then(|result| if drop_effects { Some(result.text.get_untracked()) } else { result.change() });
+        Ok(Fork {
+            output: typed.map(|text| read_result(text, options.is_result_json)).transpose()?,
+            message: message.and_then(Editable::change),
+            instructions: instructions.change(),
+            model: model.change(),
+            step_mode: Some(step_mode.get_untracked()),
+            drop_effects,
+        })
     };
+    let fork = Action::new_local(move |(): &()| {
+        let (span, change) = (span.clone(), change());
+        async move { calls::fork(span.turn_id.clone(), span.id.clone(), change?).await }
+    });
+    on_success(fork, move |turn| {
+        forks.write().push(turn.id);
+        query.go(href("/", &[("conversation", turn.conversation_id.unwrap_or_default())]));
+    });
+    let effects = options.effects.map(|effects| {
+        view! {
+            <div class="field">
+                <span>"The old result also set this state"</span>
+                <div class="box"><JsonTree value=Arc::new(effects) open_depth=3 /></div>
+                <Checkbox label="Drop these effects" is_checked=drops_effects />
+            </div>
+        }
+    });
     view! {
         <div class="form" role="group" aria-label="Fork">
-            {span.kind.is_tool_call().then(|| field("Result", result.0, 8))}
-            {turn.trigger.is_none().then(|| field("User's text", message.0, 2))}
-            {field("Instructions", instructions.0, 3)}
-            {field("Model", model.0, 1)}
-            <p class="small">"Earlier steps are reused, not run or billed again. Later tools will really run: step mode pauses before each."</p>
+            {result.map(|result| view! { <Field label="Result" value=result.text rows=8 /> })}
+            {effects}
+            {message.map(|message| view! { <Field label="User's text" value=message.text rows=2 /> })}
+            <Field label="Instructions" value=instructions.text rows=3 />
+            <Field label="Model" value=model.text rows=1 />
+            <p class="small">
+                "Earlier steps are reused, not run or billed again. Later tools will really run: step mode pauses before each."
+            </p>
             <div class="actions">
-                {button("primary", "Fork", submit)}
-                {checkbox("Step mode", step_mode.into(), Callback::new(move |is_on| step_mode.set(is_on)))}
+                <button type="button" class="primary" on:click=move |_| dispatch_once(fork, ())>"Fork"</button>
+                <Checkbox label="Step mode" is_checked=step_mode />
             </div>
-            {attempt.problem()}
+            <Problem error=error_of(fork) />
         </div>
     }
-    .into_any()
 }

@@ -1,10 +1,13 @@
 //! A bar chart over time, in which each bar is a link to its turns.
 
+use std::sync::Arc;
+
 use leptos::prelude::*;
 use trace::insights::Period;
 
 use crate::ui::clock;
 
+#[derive(Clone, Copy)]
 pub struct Series {
     pub name: &'static str,
     pub colour: &'static str,
@@ -12,13 +15,14 @@ pub struct Series {
 }
 
 /// A later series is drawn in front of an earlier one, so the largest comes first.
-pub fn chart(
+#[component]
+pub fn Chart(
     title: &'static str,
-    buckets: &[Period],
-    series: &[Series],
+    buckets: Arc<[Period]>,
+    series: Vec<Series>,
     show: fn(Option<f64>) -> String,
-    link: &dyn Fn(&Period) -> String,
-) -> AnyView {
+    link: Box<dyn Fn(&Period) -> String>,
+) -> impl IntoView {
     let highest =
         buckets.iter().flat_map(|bucket| series.iter().filter_map(|it| (it.value)(bucket))).fold(0.0, f64::max);
     let moment = |time| format!("{} {:.5}", clock::day(time), clock::of_day(time));
@@ -48,5 +52,4 @@ pub fn chart(
             <p class="scale ends"><span>{buckets.first().map(|it| moment(it.from))}</span><span>{buckets.last().map(|it| moment(it.to))}</span></p>
         </figure>
     }
-    .into_any()
 }

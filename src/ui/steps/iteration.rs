@@ -3,15 +3,15 @@
 use leptos::{html, prelude::*};
 use trace::{Kind, Span, Status, format, outline::Item, stats::plus};
 
-use super::turn::Tree;
-use crate::ui::widgets::{span, status_mark, status_word, timer, when};
+use super::tree::Tree;
+use crate::ui::widgets::{StatusMark, Timer, Timing, status_word};
 
 /// Model calls and timing lie among an iteration's first steps, however many tools follow.
 const STEPS_READ: usize = 200;
 
 #[derive(Clone, Default, PartialEq)]
 struct Summary {
-    state: (Status, trace::Time, Option<f64>),
+    timing: Timing,
     is_stale: bool,
     is_thinking: bool,
     spend: String,
@@ -31,21 +31,28 @@ fn summarize(lead: &Span, steps: &[&Span], is_derived: bool) -> Summary {
         Some(_) => format!("{} · {}", format::tokens(input, output), format::spend(cost, false, credits)),
         None => String::new(),
     };
-    let mut state = (lead.status, lead.started_at, lead.duration_ms());
+    let mut timing = Timing::of_span(lead);
     if is_derived {
         let open = [Status::Paused, Status::Running]
             .into_iter()
             .find(|&status| steps.iter().any(|step| step.status == status));
         let end = steps.iter().filter_map(|step| step.ended_at).max();
-        state = (open.unwrap_or(lead.status), lead.started_at, end.map(|end| end.ms_since(lead.started_at)));
+        timing = Timing {
+            status: open.unwrap_or(lead.status),
+            since: lead.started_at,
+            duration_ms: end.map(|end| end.ms_since(lead.started_at)),
+        };
     }
-    Summary { state, is_stale: lead.stale, is_thinking: calls().any(|call| call.status == Status::Running), spend }
+    Summary { timing, is_stale: lead.stale, is_thinking: calls().any(|call| call.status == Status::Running), spend }
 }
 
 /// `at` is the iteration's span, or for a derived one its model call.
-pub fn iteration(tree: Tree, item: Item, at: usize) -> AnyView {
-    let (is_derived, is_open, head) = (item != Item::Span(at), tree.is_open(item), NodeRef::<html::Div>::new());
-    let is_selected = (!is_derived).then(|| tree.reveal(at, head));
+#[component]
+pub fn Iteration(tree: Tree, item: Item, at: usize, children: ChildrenFn) -> impl IntoView {
+    let is_derived = item != Item::Span(at);
+    let is_open = tree.is_open(item);
+    let head = NodeRef::<html::Div>::new();
+    let is_selected = if is_derived { Memo::new(|_| false) } else { tree.reveal(at, head) };
     let about = Memo::new(move |_| tree.outline.read().iteration(item).cloned().unwrap_or_default());
     let summary = Memo::new(move |_| {
         let outline = tree.outline.read();
@@ -58,27 +65,29 @@ pub fn iteration(tree: Tree, item: Item, at: usize) -> AnyView {
             summarize(&spans[at], &steps.map(AsRef::as_ref).collect::<Vec<_>>(), is_derived)
         })
     });
-    let word = Memo::new(move |_| summary.with(|it| status_word(it.state.0, it.is_stale)));
+    let word = Memo::new(move |_| summary.with(|it| status_word(it.timing.status, it.is_stale)));
     let exit_reason = move || {
-        about.get().exit_reason.map(|reason| span(if reason == "errored" { "pill failed" } else { "pill" }, reason))
+        about
+            .get()
+            .exit_reason
+            .map(|reason| view! { <span class="pill" class:failed=reason == "errored">{reason.clone()}</span> })
     };
     let spend = move || summary.with(|it| if it.spend.is_empty() { String::new() } else { format!("{} ·", it.spend) });
     view! {
-        <div class="card plain" data-kind="iteration" data-status=move || summary.read().state.0.as_str() class:selected=move || is_selected.is_some_and(|it| it.get())>
+        <div class="card plain" data-kind="iteration" data-status=move || summary.read().timing.status.as_str() class:selected=is_selected>
             <div class="head" node_ref=head>
                 <button type="button" class="main stop caret" aria-expanded=move || is_open.get().to_string() on:click=move |_| tree.toggle(item)>
-                    <span class="name">"Iteration "{move || about.read().number}</span>
+                    <span class="name">"Iteration " {move || about.read().number}</span>
                     {exit_reason}
-                    {when(move || summary.read().is_thinking, || span("shimmer", "thinking..."))}
+                    <Show when=move || summary.read().is_thinking><span class="shimmer">"thinking..."</span></Show>
                 </button>
                 <button type="button" class="meta" title="Show details" on:click=move |_| tree.select(at)>
                     <span class="spend">{spend}</span>
-                    {timer(Signal::derive(move || summary.read().state))}
-                    {status_mark(word.into())}
+                    <Timer timing=Signal::derive(move || summary.read().timing) />
+                    <StatusMark word />
                 </button>
             </div>
-            {when(move || is_open.get(), move || view! { <div class="children">{tree.children(item)}</div> }.into_any())}
+            <Show when=move || is_open.get()>{children()}</Show>
         </div>
     }
-    .into_any()
 }

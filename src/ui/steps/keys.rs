@@ -7,7 +7,7 @@ use crate::ui::widgets::closest;
 
 /// Up and down (or k and j) go from one `.stop` to the next; left and right close and open it.
 pub fn move_by_keys(event: KeyboardEvent) {
-    let is_typing = closest(&event, "input, textarea, select").is_some();
+    let is_typing = closest(&event, "input, textarea, select, .arguments").is_some();
     if !is_typing && !event.ctrl_key() && !event.meta_key() && !event.alt_key() && act(&event).is_some() {
         event.prevent_default();
     }

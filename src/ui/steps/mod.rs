@@ -1,86 +1,22 @@
 //! The Agent Steps panel: turns as trees of cards.
 
 mod bodies;
+mod breakpoint;
 mod card;
 mod decision;
 mod iteration;
 mod keys;
-mod state_card;
+mod output;
+mod panel;
+mod rows;
+mod tree;
 mod turn;
 
-use std::{
-    collections::{HashMap, HashSet},
-    sync::Arc,
-};
-
-pub use bodies::{checklist, whole_output};
+pub use bodies::Checklist;
 pub use card::kind_label;
-pub use decision::decision;
+pub use decision::Decision;
 pub use keys::move_by_keys;
-use leptos::prelude::*;
-use trace::outline::Item;
-pub use turn::{Tree, turn_card};
-
-use super::widgets::button;
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Selection {
-    pub turn_id: Arc<str>,
-    pub span_id: String,
-}
-
-#[derive(Default)]
-struct Folding {
-    /// Turns whose cards are closed unless the reader has opened them.
-    closed_turns: HashSet<Arc<str>>,
-    chosen: HashMap<(Arc<str>, Item), bool>,
-}
-
-/// What the reader has selected and opened. It outlives the cards, which come and go as they scroll.
-#[derive(Clone, Copy)]
-pub struct Panel {
-    pub selection: Memo<Option<Selection>>,
-    pub select: Callback<Option<Selection>>,
-    /// The turn whose answer was clicked.
-    pub marked_turn: RwSignal<Option<Arc<str>>>,
-    /// Shows every span as it came.
-    pub is_raw: RwSignal<bool>,
-    folding: RwSignal<Folding>,
-}
-
-impl Panel {
-    pub fn provide(selection: Memo<Option<Selection>>, select: Callback<Option<Selection>>) -> Self {
-        let panel = Self {
-            selection,
-            select,
-            marked_turn: RwSignal::new(None),
-            is_raw: RwSignal::new(false),
-            folding: RwSignal::default(),
-        };
-        provide_context(panel);
-        panel
-    }
-
-    fn is_open(self, turn_id: &Arc<str>, item: Item) -> bool {
-        let folding = self.folding.read();
-        folding.chosen.get(&(turn_id.clone(), item)).copied().unwrap_or_else(|| !folding.closed_turns.contains(turn_id))
-    }
-
-    pub fn set_open(self, turn_id: &Arc<str>, item: Item, is_open: bool) {
-        if untrack(|| self.is_open(turn_id, item)) != is_open {
-            let mut folding = self.folding.write();
-            folding.chosen.insert((turn_id.clone(), item), is_open);
-            // A turn that is opened shows its steps, not a second layer to open.
-            if is_open && item == Item::Top {
-                folding.closed_turns.remove(turn_id);
-            }
-        }
-    }
-
-    /// Turns that come later start open.
-    pub fn fold_buttons(self, turn_ids: impl Fn() -> HashSet<Arc<str>> + 'static) -> AnyView {
-        let collapse = move || self.folding.set(Folding { closed_turns: untrack(&turn_ids), chosen: HashMap::new() });
-        (button("", "Collapse All", collapse), button("", "Expand All", move || self.folding.set(Folding::default())))
-            .into_any()
-    }
-}
+pub use output::whole_output;
+pub use panel::{FoldButtons, Panel, Selection};
+pub use tree::Tree;
+pub use turn::TurnCard;

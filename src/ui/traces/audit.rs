@@ -1,51 +1,62 @@
 //! A turn's event log.
 
+use std::sync::Arc;
+
 use leptos::prelude::*;
 use serde::Deserialize;
-use trace::{audit::Entry, links, shorten};
+use trace::{Turn, audit::Entry, links, shorten};
 
-use super::reloading::reloading;
+use super::revision::paced_revision;
 use crate::ui::{
     api, clock,
-    live_turn::LiveTurn,
-    widgets::{button, dynamic, notice, span, table},
+    widgets::{Loaded, Table},
 };
 
 const PAGE: usize = 300;
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 struct Log {
-    events: Vec<Entry>,
+    events: Arc<[Entry]>,
 }
 
-pub fn log(live: LiveTurn) -> AnyView {
-    let (path, shown) = (StoredValue::new(format!("{}/audit", links::turn(&live.id))), RwSignal::new(PAGE));
-    let loaded = reloading(live, async move |_| api::get::<Log>(&path.get_value()).await);
-    let row = |entry: &Entry| {
-        let data =
-            entry.data.as_object().filter(|data| !data.is_empty()).map(|_| shorten(&entry.data.to_string(), 400));
-        vec![
-            span("code", clock::precise(entry.at)),
-            entry.event.clone().into_any(),
-            format!("{} {}", entry.kind.as_str(), entry.name).into_any(),
-            span("code", data.unwrap_or_default()),
-        ]
+fn row(entry: &Entry) -> impl IntoView + use<> {
+    let has_data = entry.data.as_object().is_some_and(|data| !data.is_empty());
+    view! {
+        <tr>
+            <td><span class="code">{clock::precise(entry.at)}</span></td>
+            <td>{entry.event.clone()}</td>
+            <td>{format!("{} {}", entry.kind.as_str(), entry.name)}</td>
+            <td><span class="code">{has_data.then(|| shorten(&entry.data.to_string(), 400))}</span></td>
+        </tr>
+    }
+}
+
+#[component]
+pub fn AuditLog(turn: Signal<Arc<Turn>>) -> impl IntoView {
+    let path = move || format!("{}/audit", links::turn(&turn.read_untracked().id));
+    let revision = paced_revision(turn);
+    let resource = LocalResource::new(move || {
+        revision.track();
+        let path = path();
+        async move { api::get::<Log>(&path).await }
+    });
+    let shown = RwSignal::new(PAGE);
+    let sheet = move |Log { events }: Log| {
+        let count = events.len();
+        view! {
+            <div class="sheet log">
+                <p class="muted">
+                    {events.first().map(|first| format!("From {}. ", clock::full(first.at)))}
+                    <a href=path() download="audit.json" rel="external">"Download as JSON"</a>
+                </p>
+                <Table caption="Events" columns=&["Time", "Event", "Step", "Data"]>
+                    {move || events.iter().take(shown.get()).map(row).collect_view()}
+                </Table>
+                <Show when=move || shown.get() < count>
+                    <button type="button" class="wide" on:click=move |_| *shown.write() += PAGE>"Show more"</button>
+                </Show>
+            </div>
+        }
     };
-    dynamic(move || {
-        Some(match loaded.read().as_ref() {
-            None => notice("Loading the log…", ""),
-            Some(Err(error)) => notice(error.clone(), "Choose the view again to retry."),
-            Some(Ok(Log { events })) => view! {
-                <div class="sheet log">
-                    <p class="muted">
-                        {events.first().map(|first| format!("From {}. ", clock::full(first.at)))}
-                        <a href=path.get_value() download="audit.json" rel="external">"Download as JSON"</a>
-                    </p>
-                    {table("Events", &["Time", "Event", "Step", "Data"], events.iter().take(shown.get()).map(row).collect())}
-                    {(events.len() > shown.get()).then(|| button("wide", "Show more", move || *shown.write() += PAGE))}
-                </div>
-            }
-            .into_any(),
-        })
-    })
+    view! { <Loaded resource waiting="Loading the log…" children=sheet /> }
 }

@@ -1,146 +1,166 @@
 //! Two turns side by side.
 
+use std::time::Duration;
+
 use leptos::prelude::*;
 use trace::{
     Turn,
     compare::{Comparison, Difference, Pair, Step},
     diff::Piece,
-    format, links,
+    format, links, shorten,
 };
 
 use crate::ui::{
-    api::{self, Tasks},
-    clock,
+    api, clock,
     query::Query,
+    shared::every,
     steps::kind_label,
-    widgets::{button, dynamic, link, notice, span, status_mark, table},
+    widgets::{Loaded, StatusMark, Table},
 };
 
 const PAGE: usize = 200;
 
-fn difference(it: &Difference) -> AnyView {
-    let side = |(pieces, is_second): (&Vec<Piece>, bool)| {
-        let piece = |Piece { text, differs }: &Piece| match (differs, is_second) {
-            (false, _) => text.clone().into_any(),
-            (true, false) => view! { <del>{text.clone()}</del> }.into_any(),
-            (true, true) => view! { <ins>{text.clone()}</ins> }.into_any(),
-        };
-        view! { <div><p class="label">{it.label.clone()}</p><pre>{pieces.iter().map(piece).collect_view()}</pre></div> }
-    };
-    view! { <div class="both">{it.sides.iter().zip([false, true]).map(side).collect_view()}</div> }.into_any()
-}
-
-fn step(it: &Option<Step>) -> AnyView {
-    let Some(it) = it else { return view! { <p class="muted">"No such step"</p> }.into_any() };
+#[component]
+pub fn Compare(query: Query, first: String, second: String) -> impl IntoView {
+    let resource = LocalResource::new(move || {
+        let path = format!("{}/compare/{}", links::turn(&first), links::encode(&second));
+        async move { api::get::<Comparison>(&path).await }
+    });
+    every(Duration::from_secs(1), move || {
+        let is_running = |it: &Comparison| it.turns.iter().any(|turn| !turn.status.is_finished());
+        if matches!(&*resource.read_untracked(), Some(Ok(comparison)) if is_running(comparison)) {
+            resource.refetch();
+        }
+    });
+    let shown = RwSignal::new(PAGE);
     view! {
-        <p class="step">
-            {status_mark(it.status.as_str().into())}
-            <span class="kind" data-of=it.kind.as_str()>{kind_label(it.kind)}</span>
-            {span("name", it.name.clone())}
-            {span("muted", if it.reused { "reused".into() } else { format::duration(it.duration_ms) })}
-        </p>
+        <section class="steps" aria-label="Comparison">
+            <div class="bar">
+                <h2>"Comparison"</h2>
+                <button type="button" class="close" aria-label="Close the comparison" on:click=move |_| query.push(&[("compare", "")])></button>
+            </div>
+            <div class="scroll">
+                <div class="inner">
+                    <Loaded resource waiting="Comparing…" let:comparison><Report query comparison shown /></Loaded>
+                </div>
+            </div>
+        </section>
     }
-    .into_any()
 }
 
-fn pair(it: &Pair, is_first_divergence: bool) -> AnyView {
+#[component]
+fn Report(query: Query, comparison: Comparison, shown: RwSignal<usize>) -> impl IntoView {
+    let Comparison { turns, history, message, answer, error, pairs, first_divergence } = comparison;
+    let verdict = match (first_divergence, &answer) {
+        (None, None) => "The steps and the answer are the same.",
+        (None, Some(_)) => "The steps are the same, but the answer differs.",
+        _ => "",
+    };
+    let reuses = pairs.iter().flat_map(|pair| &pair.steps).flatten().any(|step| step.reused);
+    // The first divergence is always on the page.
+    let end = move || shown.get() + first_divergence.unwrap_or(0);
+    let skipped = first_divergence.unwrap_or(0).saturating_sub(PAGE / 4);
+    let count = pairs.len();
+    let pair =
+        move |at: usize| view! { <StepPair pair=pairs[at].clone() is_first_divergence=Some(at) == first_divergence /> };
+    let shows_errors = error.is_none();
     view! {
-        <div class="pair" class:differs=it.diverges() class:first=is_first_divergence>
-            {is_first_divergence.then(|| span("pill", "First divergence"))}
-            <div class="both">{step(&it.steps[0])}{step(&it.steps[1])}</div>
-            {it.differences.iter().map(difference).collect_view()}
+        <div class="sheet comparison">
+            <div class="both">{turns.iter().map(|turn| view! { <Heading query turn=turn.clone() shows_errors /> }).collect_view()}</div>
+            <Totals turns />
+            {reuses.then(|| view! { <span class="muted small">"Reused steps did not run again, so they add no tokens, cost or time."</span> })}
+            {[history, message, answer, error].into_iter().flatten().map(|difference| view! { <Changes difference /> }).collect_view()}
+            <h3>"Steps"</h3>
+            <p class="muted">{verdict} {(skipped != 0).then(|| format!("The first {skipped} steps are the same."))}</p>
+            <For each=move || skipped..end().min(count) key=|at| *at children=pair />
+            <Show when=move || end() < count>
+                <button type="button" class="wide" on:click=move |_| *shown.write() += PAGE>"Show more"</button>
+            </Show>
         </div>
     }
-    .into_any()
 }
 
-fn totals(turns: &[Turn; 2]) -> AnyView {
+/// Errors that differ have a row of their own, and then `shows_errors` is false.
+#[component]
+fn Heading(query: Query, turn: Turn, shows_errors: bool) -> impl IntoView {
+    let error = turn.error.as_deref().filter(|_| shows_errors).map(|error| shorten(error, 300));
+    view! {
+        <div>
+            <p class="step">
+                <StatusMark word=turn.status.as_str() />
+                <a class="name" href=query.with(&[("turn", &turn.id), ("compare", "")])>{turn.title().to_owned()}</a>
+                {turn.forked_from.is_some().then(|| view! { <span class="pill">"fork"</span> })}
+                <span class="muted">{clock::of_day(turn.started_at)}</span>
+            </p>
+            {error.map(|error| view! { <p class="error-text">{error}</p> })}
+        </div>
+    }
+}
+
+#[component]
+fn Totals(turns: [Turn; 2]) -> impl IntoView {
     let count: fn(Option<f64>) -> String = |amount| format::number(amount.map(|amount| amount as u64));
     let row = |name: &'static str, of: fn(&Turn) -> Option<f64>, show: fn(Option<f64>) -> String| {
         let [first, second] = turns.each_ref().map(of);
-        let change = first.zip(second).map(|(first, second)| match second - first {
-            0.0 => "none".into(),
-            change if show(Some(change.abs())).starts_with('<') => "next to none".into(),
-            change => format!("{}{}", if change > 0.0 { "+" } else { "−" }, show(Some(change.abs()))),
-        });
-        vec![
-            name.into_any(),
-            show(first).into_any(),
-            show(second).into_any(),
-            change.unwrap_or(format::UNKNOWN.into()).into_any(),
-        ]
+        let change = match first.zip(second).map(|(first, second)| second - first) {
+            None => format::UNKNOWN.into(),
+            Some(0.0) => "none".into(),
+            Some(change) if show(Some(change.abs())).starts_with('<') => "next to none".into(),
+            Some(change) => format!("{}{}", if change > 0.0 { "+" } else { "−" }, show(Some(change.abs()))),
+        };
+        view! { <tr><td>{name}</td><td>{show(first)}</td><td>{show(second)}</td><td>{change}</td></tr> }
     };
+    let cost = if turns.iter().any(|turn| turn.cost_incomplete) { "Cost, less calls with no price" } else { "Cost" };
     let mut rows = vec![
         row("Input tokens", |turn| turn.input_tokens.map(|tokens| tokens as f64), count),
         row("Output tokens", |turn| turn.output_tokens.map(|tokens| tokens as f64), count),
-        row(
-            if turns.iter().any(|turn| turn.cost_incomplete) { "Cost, less calls with no price" } else { "Cost" },
-            |turn| turn.cost_usd,
-            format::usd,
-        ),
+        row(cost, |turn| turn.cost_usd, format::usd),
         row("Time", |turn| turn.duration_ms, format::duration),
     ];
     if turns.iter().any(|turn| turn.credits.is_some()) {
         rows.push(row("Credits", |turn| turn.credits, |credits| format::spend(None, false, credits)));
     }
-    table("Totals", &["Measure", "First", "Second", "Change"], rows)
+    view! { <Table caption="Totals" columns=&["Measure", "First", "Second", "Change"]>{rows}</Table> }
 }
 
-fn report(query: Query, it: &Comparison, shown: RwSignal<usize>) -> AnyView {
-    let heading = |turn: &Turn| {
-        let open = untrack(|| query.with(&[("turn", &turn.id), ("compare", "")]));
-        view! { <p class="step">{status_mark(turn.status.as_str().into())}{link("name", open, turn.title())}{span("muted", clock::of_day(turn.started_at))}</p> }
-    };
-    let verdict = match (it.first_divergence, &it.answer) {
-        (None, None) => "The steps and the answer are the same.",
-        (None, Some(_)) => "The steps are the same, but the answer differs.",
-        _ => "",
-    };
-    let reuses = it.pairs.iter().flat_map(|pair| &pair.steps).flatten().any(|step| step.reused);
-    // The first divergence is always on the page.
-    let count = shown.get() + it.first_divergence.unwrap_or(0);
-    let skipped = it.first_divergence.unwrap_or(0).saturating_sub(PAGE / 4);
+#[component]
+fn StepPair(pair: Pair, is_first_divergence: bool) -> impl IntoView {
+    let differs = pair.diverges();
     view! {
-        <div class="sheet comparison">
-            <div class="both">{heading(&it.turns[0])}{heading(&it.turns[1])}</div>
-            {totals(&it.turns)}
-            {reuses.then(|| span("muted small", "Reused steps did not run again, so they add no tokens, cost or time."))}
-            {[&it.message, &it.answer].into_iter().flatten().map(difference).collect_view()}
-            <h3>"Steps"</h3>
-            <p class="muted">{verdict}{(skipped > 0).then(|| format!("The first {skipped} steps are the same."))}</p>
-            {it.pairs.iter().enumerate().take(count).skip(skipped).map(|(at, steps)| pair(steps, Some(at) == it.first_divergence)).collect_view()}
-            {(it.pairs.len() > count).then(|| button("wide", "Show more", move || *shown.write() += PAGE))}
+        <div class="pair" class:differs=differs class:first=is_first_divergence>
+            {is_first_divergence.then(|| view! { <span class="pill">"First divergence"</span> })}
+            <div class="both">{pair.steps.into_iter().map(|step| view! { <StepLine step /> }).collect_view()}</div>
+            {pair.differences.into_iter().map(|difference| view! { <Changes difference /> }).collect_view()}
         </div>
     }
+}
+
+#[component]
+fn StepLine(step: Option<Step>) -> impl IntoView {
+    let Some(step) = step else { return view! { <p class="muted">"No such step"</p> }.into_any() };
+    view! {
+        <p class="step">
+            <StatusMark word=step.status.as_str() />
+            <span class="kind" data-of=step.kind.as_str()>{kind_label(step.kind)}</span>
+            <span class="name">{step.name}</span>
+            <span class="muted">{if step.reused { "reused".into() } else { format::duration(step.duration_ms) }}</span>
+        </p>
+    }
     .into_any()
 }
 
-pub fn comparison(query: Query, first: &str, second: &str) -> AnyView {
-    let (loaded, tasks, shown, retries) =
-        (RwSignal::new(None::<api::Result<Comparison>>), Tasks::new(), RwSignal::new(PAGE), Trigger::new());
-    let path = StoredValue::new(format!("{}/compare/{}", links::turn(first), links::encode(second)));
-    Effect::new(move || {
-        retries.track();
-        tasks.replace(async move {
-            let comparison: api::Result<Comparison> = api::get(&path.get_value()).await;
-            if comparison.as_ref().is_ok_and(|it| it.turns.iter().any(|turn| !turn.status.is_finished())) {
-                set_timeout(move || retries.notify(), std::time::Duration::from_secs(1));
-            }
-            loaded.set(Some(comparison));
-        });
-    });
-    let content = move || {
-        Some(match loaded.read().as_ref() {
-            None => notice("Comparing…", ""),
-            Some(Err(error)) => notice(error.clone(), button("", "Try again", move || retries.notify())),
-            Some(Ok(comparison)) => report(query, comparison, shown),
-        })
+#[component]
+fn Changes(difference: Difference) -> impl IntoView {
+    let Difference { label, sides: [first, second] } = difference;
+    let side = |pieces: Vec<Piece>, marked: fn(String) -> AnyView| {
+        let pieces =
+            pieces.into_iter().map(|Piece { text, differs }| if differs { marked(text) } else { text.into_any() });
+        view! { <div><p class="label">{label.clone()}</p><pre>{pieces.collect_view()}</pre></div> }
     };
     view! {
-        <section class="steps" aria-label="Comparison">
-            <div class="bar"><h2>"Comparison"</h2><button type="button" class="close" aria-label="Close the comparison" on:click=move |_| query.push(&[("compare", "")])></button></div>
-            <div class="scroll"><div class="inner">{dynamic(content)}</div></div>
-        </section>
+        <div class="both">
+            {side(first, |text| view! { <del>{text}</del> }.into_any())}
+            {side(second, |text| view! { <ins>{text}</ins> }.into_any())}
+        </div>
     }
-    .into_any()
 }

@@ -11,7 +11,7 @@ use crate::ui::{
     query::{Pairs, Query},
     shared::use_shared,
     steps::move_by_keys,
-    widgets::{button, dynamic, link, notice, span, status_mark, status_word, timer, when},
+    widgets::{NoTurnsYet, Notice, StatusMark, Timer, Timing, status_word},
 };
 
 /// The value of `compare` while the second turn is being chosen.
@@ -48,7 +48,8 @@ fn grouped(rows: Vec<Row>) -> Vec<Line> {
 }
 
 /// Marks each search word where it occurs.
-fn highlighted(text: &str, words: &str) -> AnyView {
+#[component]
+fn Highlighted(text: String, words: String) -> impl IntoView {
     let words: Vec<String> = words
         .split(|c: char| c.is_ascii() && !c.is_alphanumeric())
         .filter(|word| !word.is_empty())
@@ -58,16 +59,18 @@ fn highlighted(text: &str, words: &str) -> AnyView {
     while let Some(c) = text[at..].chars().next() {
         let found = words.iter().find_map(|word| text.get(at..at + word.len()).filter(|it| it.to_lowercase() == *word));
         if let Some(found) = found {
-            pieces.push(view! { {text[plain..at].to_owned()}<mark>{found.to_owned()}</mark> }.into_any());
+            pieces.push(view! { {text[plain..at].to_owned()}<mark>{found.to_owned()}</mark> });
             plain = at + found.len();
         }
         at += found.map_or(c.len_utf8(), str::len);
     }
-    (pieces, text[plain..].to_owned()).into_any()
+    (pieces, text[plain..].to_owned())
 }
 
-fn row(query: Query, turn: Signal<Arc<Turn>>) -> AnyView {
-    let (id, now) = (StoredValue::new(turn.read_untracked().id.clone()), use_shared().now);
+#[component]
+fn TurnRow(query: Query, turn: Signal<Arc<Turn>>) -> impl IntoView {
+    let id = StoredValue::new(turn.read_untracked().id.clone());
+    let now = use_shared().now;
     let target = move || match query.get("compare").as_deref() {
         Some(PICKING) => query.with(&[("compare", &id.read_value()), ("span", "")]),
         _ => query.with(&[("turn", &id.read_value()), ("span", ""), ("compare", "")]),
@@ -87,95 +90,108 @@ fn row(query: Query, turn: Signal<Arc<Turn>>) -> AnyView {
         )
     });
     let text = move || {
-        texts.with(|(first, second, words)| Some(view! { <span class="name">{highlighted(first, words)}</span><span class="muted">{highlighted(second, words)}</span> }.into_any()))
+        let (title, second_line, words) = texts.get();
+        view! {
+            <span class="name"><Highlighted text=title words=words.clone() /></span>
+            <span class="muted"><Highlighted text=second_line words /></span>
+        }
     };
     let failed =
         move || Some(turn.read().error_count).filter(|&count| count > 0).map(|count| format!("{count} failed"));
     view! {
         <a class="row stop" href=target aria-current=is_open data-turn=id.get_value() data-status=move || turn.read().status.as_str()>
-            {status_mark(Signal::derive(move || turn.with(|turn| status_word(turn.status, turn.stale))))}
-            <span class="texts">{dynamic(text)}</span>
+            <StatusMark word=Signal::derive(move || turn.with(|turn| status_word(turn.status, turn.stale))) />
+            <span class="texts">{text}</span>
             <span class="failed">{failed}</span>
             <span class="agent">{move || turn.with(|turn| turn.agents.first().or(turn.project.as_ref()).cloned())}</span>
             <time title=move || clock::full(turn.read().started_at)>{move || clock::brief(turn.read().started_at, now.get_untracked())}</time>
-            {timer(Signal::derive(move || turn.with(|turn| (turn.status, turn.started_at, turn.duration_ms))))}
+            <Timer timing=Signal::derive(move || Timing::of_turn(&turn.read())) />
             <span class="tokens">{move || turn.with(|turn| format::tokens(turn.input_tokens, turn.output_tokens))}</span>
             <span class="cost">{move || format::turn_spend(&turn.read())}</span>
         </a>
     }
-    .into_any()
 }
 
-pub fn list(query: Query, rows: Rows, pairs: Memo<Pairs>) -> AnyView {
-    let (area, is_grouped, zone, now) =
-        (NodeRef::<html::Div>::new(), query.memo("group"), RwSignal::new(String::new()), use_shared().now);
-    Effect::new(move || zone.set(clock::zone(now.get_untracked())));
-    let lines = move || {
-        if is_grouped.read().is_some() {
-            grouped(rows.rows.get())
-        } else {
-            rows.rows.get().into_iter().map(Line::Turn).collect()
-        }
+#[component]
+pub fn TurnList(query: Query, rows: Rows, pairs: Memo<Pairs>) -> impl IntoView {
+    let area = NodeRef::<html::Div>::new();
+    let is_grouped = query.memo("group");
+    let lines = move || match is_grouped.get() {
+        Some(_) => grouped(rows.rows.get()),
+        None => rows.rows.get().into_iter().map(Line::Turn).collect(),
     };
     let line = move |line| match line {
-        Line::Turn(turn) => row(query, turn.into()),
+        Line::Turn(turn) => view! { <TurnRow query turn=turn.into() /> }.into_any(),
         Line::Group(None, _) => view! { <p class="group">"No conversation"</p> }.into_any(),
-        Line::Group(Some(id), count) => {
-            let target = untrack(|| query.with(&[("conversation", &id)]));
-            view! { <p class="group">"Conversation "{link("code", target, id)}{span("muted", format::count(count as u64, "turn"))}</p> }.into_any()
+        Line::Group(Some(id), count) => view! {
+            <p class="group">
+                "Conversation "
+                <a class="code" href=untrack(|| query.with(&[("conversation", &id)]))>{id.clone()}</a>
+                <span class="muted">{format::count(count as u64, "turn")}</span>
+            </p>
         }
-    };
-    let state = Memo::new(move |_| (rows.loaded.get(), rows.rows.read().is_empty(), pairs.read().is_empty()));
-    let message = move || match state.get() {
-        (None, ..) => Some(notice("Loading turns…", "If this takes long, check that the server is running.")),
-        (Some(Err(error)), ..) => Some(notice(
-            error,
-            (button("", "Try again", move || rows.reload()), " ", link("", "/traces".into(), "Clear the filters")),
-        )),
-        (_, true, true) => Some(notice(
-            "No turns yet",
-            (link("", "/".into(), "Chat with an agent"), " or ", link("", "/connect".into(), "connect your own"), "."),
-        )),
-        (_, true, false) => Some(notice(
-            "No turn matches",
-            ("Try fewer words, or ", link("", "/traces".into(), "clear the filters"), "."),
-        )),
-        _ => None,
+        .into_any(),
     };
     let is_hovered = StoredValue::new(false);
     let note_reading = move || {
-        rows.is_being_read
-            .set_value(is_hovered.get_value() || area.get_untracked().is_some_and(|area| area.scroll_top() > 0))
+        let is_scrolled = area.get_untracked().is_some_and(|area| area.scroll_top() > 0);
+        rows.is_being_read.set_value(is_hovered.get_value() || is_scrolled);
     };
     let hover = move |is_over| {
         is_hovered.set_value(is_over);
         note_reading();
     };
-    let show_new = move || {
-        let label = Signal::derive(move || {
-            format!(
-                "Show {}",
-                format::count(rows.waiting.read().as_ref().map_or(0, |page| rows.count_new(page)) as u64, "new turn")
-            )
-        });
-        button("latest", label, move || {
-            rows.show_waiting();
-            area.get_untracked().inspect(|area| area.set_scroll_top(0));
-        })
+    let new_count = move || rows.waiting.read().as_ref().map_or(0, |page| rows.count_new(page)) as u64;
+    let show_new = move |_| {
+        rows.show_waiting();
+        area.get_untracked().inspect(|area| area.set_scroll_top(0));
     };
     view! {
         <section class="turn-list" aria-label="Turns" data-keys="" on:keydown=move_by_keys>
             <div class="row heading" aria-hidden="true">
-                <span></span><span>"Message and answer"</span><span class="failed"></span><span class="agent">"Agent"</span>
-                <time>"Started ("{zone}")"</time><span class="timer">"Duration"</span><span class="tokens">"Tokens"</span><span class="cost">"Cost"</span>
+                <span></span>
+                <span>"Message and answer"</span>
+                <span class="failed"></span>
+                <span class="agent">"Agent"</span>
+                <time>"Started (" {clock::zone(clock::browser_time())} ")"</time>
+                <span class="timer">"Duration"</span>
+                <span class="tokens">"Tokens"</span>
+                <span class="cost">"Cost"</span>
             </div>
-            {when(move || rows.waiting.read().is_some(), show_new)}
+            <Show when=move || rows.waiting.read().is_some()>
+                <button type="button" class="latest" on:click=show_new>{move || format!("Show {}", format::count(new_count(), "new turn"))}</button>
+            </Show>
             <div class="scroll" node_ref=area on:scroll=move |_| note_reading() on:pointerenter=move |_| hover(true) on:pointerleave=move |_| hover(false)>
                 <For each=lines key=Line::key children=line />
-                {dynamic(message)}
-                {when(move || rows.cursor.read().is_some(), move || button("wide", "Load more", move || rows.load_more()))}
+                <ListState rows pairs />
+                <Show when=move || rows.cursor.read().is_some()>
+                    <button type="button" class="wide" on:click=move |_| rows.load_more()>"Load more"</button>
+                </Show>
             </div>
         </section>
     }
-    .into_any()
+}
+
+/// Says why there are no turns, or no more.
+#[component]
+fn ListState(rows: Rows, pairs: Memo<Pairs>) -> impl IntoView {
+    let loaded = Memo::new(move |_| rows.loaded.get());
+    let is_empty = Memo::new(move |_| rows.rows.read().is_empty());
+    move || {
+        match loaded.get() {
+        None => view! { <Notice title="Loading turns…">"If this takes long, check that the server is running."</Notice> }.into_any(),
+        Some(Err(error)) => view! {
+            <Notice title=error.to_string()>
+                <button type="button" on:click=move |_| rows.reload()>"Try again"</button> " " <a href="/traces">"Clear the filters"</a>
+            </Notice>
+        }
+        .into_any(),
+        Some(Ok(())) if !is_empty.get() => ().into_any(),
+        Some(Ok(())) if pairs.read().is_empty() => view! { <NoTurnsYet /> }.into_any(),
+        Some(Ok(())) => view! {
+            <Notice title="No turn matches">"Try fewer words, or " <a href="/traces">"clear the filters"</a> "."</Notice>
+        }
+        .into_any(),
+    }
+    }
 }

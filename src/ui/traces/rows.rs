@@ -6,10 +6,11 @@ use leptos::prelude::*;
 use trace::{Turn, TurnFilter, TurnPage};
 
 use crate::ui::{
-    api::{self, Tasks},
+    api,
     filters::to_filter,
     query::Pairs,
     shared::{every, use_shared},
+    tasks::Tasks,
 };
 
 const REFRESH: Duration = Duration::from_millis(400);
@@ -36,10 +37,18 @@ pub struct Rows {
 impl Rows {
     pub fn start(pairs: Memo<Pairs>) -> Self {
         let now = use_shared().now;
-        let (rows, loaded, cursor, waiting, is_being_read, is_stale, is_refreshing) = Default::default();
         let filter = Signal::derive(move || to_filter(&pairs.read(), now.get_untracked()));
-        let it =
-            Self { rows, loaded, cursor, waiting, is_being_read, is_stale, is_refreshing, filter, tasks: Tasks::new() };
+        let it = Self {
+            rows: RwSignal::default(),
+            loaded: RwSignal::default(),
+            cursor: RwSignal::default(),
+            waiting: RwSignal::default(),
+            is_being_read: StoredValue::default(),
+            is_stale: StoredValue::default(),
+            is_refreshing: StoredValue::default(),
+            filter,
+            tasks: Tasks::new(),
+        };
         Effect::new(move || {
             pairs.track();
             it.reload();

@@ -4,100 +4,117 @@ use std::sync::Arc;
 
 use leptos::prelude::*;
 use trace::{
-    PlanTask, format, links,
+    PlanTask, Turn, format, links,
     stats::{Part, Standout, Stats},
 };
 
-use super::reloading::reloading;
-use crate::ui::{
-    api::{self, Tasks, settle},
-    calls, clock,
-    live_turn::LiveTurn,
-    query::Query,
-    steps::checklist,
-    widgets::{dynamic, facts, json_tree, link, notice, span, table},
+use super::revision::paced_revision;
+use crate::{
+    calls,
+    ui::{
+        api, clock,
+        query::Query,
+        steps::Checklist,
+        widgets::{Fact, JsonTree, Loaded, Table},
+    },
 };
 
-type Loaded = super::reloading::Loaded<(Stats, Option<Vec<PlanTask>>)>;
+const MOST_ROWS: usize = 200;
+const MOST_ASSETS: usize = 100;
 
-fn breakdown(caption: &'static str, parts: &[Part]) -> Option<AnyView> {
-    let row = |part: &Part| {
-        let cells = [
-            part.name.clone(),
-            format::number(Some(part.api_calls)),
-            format::number(Some(part.errors)),
-            format::duration(Some(part.runtime_ms)),
-            format::tokens(part.input_tokens, part.output_tokens),
-            format::spend(part.cost_usd, part.unpriced_calls > 0, part.credits),
-        ];
-        cells.map(IntoAny::into_any).into()
-    };
-    (!parts.is_empty()).then(|| {
-        table(caption, &["Name", "API calls", "Failed", "Runtime", "Tokens", "Cost"], parts.iter().map(row).collect())
-    })
+fn back_link() -> impl IntoView {
+    view! { <a href="/traces">"Back to all turns"</a> }
 }
 
-fn report(query: Query, stats: Stats, plan: Option<Vec<PlanTask>>) -> AnyView {
-    let text = |text: String| Some(text.into_any());
-    let step = |step: &Standout, figure: String| {
-        (
-            link("", query.with(&[("turn", &step.turn_id), ("span", &step.span_id), ("view", "")]), step.name.clone()),
-            figure,
-        )
-            .into_any()
-    };
-    let unpriced = if stats.cost_incomplete { " (leaves out calls with no known price)" } else { "" };
-    let overview = facts(vec![
-        ("Status", text(stats.status.as_str().into())),
-        ("Error", stats.error.and_then(text)),
-        ("Turns", (stats.turns > 1).then(|| stats.turns.to_string().into_any())),
-        ("Runtime", text(format::duration(Some(stats.runtime_ms)))),
-        ("API calls", text(format::number(Some(stats.api_calls)))),
-        ("Tokens", text(format::tokens(stats.input_tokens, stats.output_tokens))),
-        ("Cost", text(format!("{}{unpriced}", format::spend(stats.cost_usd, stats.cost_incomplete, stats.credits)))),
-        ("Slowest step", stats.slowest.as_ref().map(|it| step(it, format::duration(it.duration_ms)))),
-        ("Dearest step", stats.dearest.as_ref().map(|it| step(it, format::spend(it.cost_usd, false, it.credits)))),
-        ("Session", stats.session_id.map(|id| span("code", id))),
-        ("Environment", stats.environment.and_then(text)),
-        ("Finished", stats.finished_at.map(clock::full).and_then(text)),
-        (
-            "Assets used",
-            Some(stats.assets_used.into_iter().take(100).map(|asset| span("pill", asset)).collect_view().into_any()),
-        ),
-        ("Parameters", stats.params.map(|params| json_tree(Arc::new(params), 1))),
-    ]);
-    let plan = plan.map(|tasks| view! { <div><h3>"Plan"</h3>{checklist(&tasks)}</div> });
-    let tables = [("By agent", &stats.by_agent), ("By model", &stats.by_model), ("By tool", &stats.by_tool)]
-        .map(|(caption, parts)| breakdown(caption, &parts[..parts.len().min(200)]));
-    view! { <div class="sheet">{overview}{plan}{Vec::from(tables)}<p class="muted small">"Time that overlaps counts once within each figure."</p></div> }.into_any()
+#[component]
+pub fn TurnStats(query: Query, turn: Signal<Arc<Turn>>) -> impl IntoView {
+    let revision = paced_revision(turn);
+    let resource = LocalResource::new(move || {
+        revision.track();
+        calls::turn_stats(turn.read_untracked().id.clone())
+    });
+    view! { <Loaded resource waiting="Loading the stats…" escape=back_link children=move |(stats, plan)| view! { <Report query stats plan /> } /> }
 }
 
-fn when_loaded(query: Query, loaded: Loaded) -> AnyView {
-    dynamic(move || {
-        Some(match loaded.get() {
-            None => notice("Loading the stats…", ""),
-            Some(Err(error)) => notice(error, link("", "/traces".into(), "Back to all turns")),
-            Some(Ok((stats, plan))) => untrack(|| report(query, stats, plan)),
-        })
-    })
-}
-
-pub fn of_turn(query: Query, live: LiveTurn) -> AnyView {
-    when_loaded(query, reloading(live, async |id| settle(calls::turn_stats(id.into()).await)))
-}
-
-pub fn of_conversation(query: Query, id: &str) -> AnyView {
-    let (loaded, tasks, path): (Loaded, _, _) =
-        (RwSignal::new(None), Tasks::new(), format!("{}/stats", links::conversation(id)));
-    Effect::new(move || {
-        let path = path.clone();
-        tasks.replace(async move { loaded.set(Some(api::get(&path).await.map(|stats| (stats, None)))) });
+#[component]
+pub fn ConversationStats(query: Query, id: String) -> impl IntoView {
+    let resource = LocalResource::new(move || {
+        let path = format!("{}/stats", links::conversation(&id));
+        async move { api::get::<Stats>(&path).await }
     });
     view! {
         <section class="steps" aria-label="Conversation stats">
-            <div class="bar"><h2>"Conversation stats"</h2><button type="button" class="close" aria-label="Close the stats" on:click=move |_| query.push(&[("view", "")])></button></div>
-            <div class="scroll"><div class="inner">{when_loaded(query, loaded)}</div></div>
+            <div class="bar">
+                <h2>"Conversation stats"</h2>
+                <button type="button" class="close" aria-label="Close the stats" on:click=move |_| query.push(&[("view", "")])></button>
+            </div>
+            <div class="scroll">
+                <div class="inner">
+                    <Loaded resource waiting="Loading the stats…" escape=back_link let:stats>
+                        <Report query stats plan=None />
+                    </Loaded>
+                </div>
+            </div>
         </section>
     }
-    .into_any()
+}
+
+#[component]
+fn Report(query: Query, stats: Stats, plan: Option<Vec<PlanTask>>) -> impl IntoView {
+    let step = |step: &Standout, figure: String| {
+        let target = query.with(&[("turn", &step.turn_id), ("span", &step.span_id), ("view", "")]);
+        view! { <a href=target>{step.name.clone()}</a> {figure} }
+    };
+    let unpriced = if stats.cost_incomplete { " (leaves out calls with no known price)" } else { "" };
+    let cost = format!("{}{unpriced}", format::spend(stats.cost_usd, stats.cost_incomplete, stats.credits));
+    let assets =
+        stats.assets_used.into_iter().take(MOST_ASSETS).map(|asset| view! { <span class="pill">{asset}</span> });
+    view! {
+        <div class="sheet">
+            <dl class="facts">
+                <Fact name="Status" value=Some(stats.status.as_str().to_owned()) />
+                <Fact name="Error" value=stats.error />
+                <Fact name="Turns" value=(stats.turns > 1).then(|| stats.turns.to_string()) />
+                <Fact name="Runtime" value=Some(format::duration(Some(stats.runtime_ms))) />
+                <Fact name="API calls" value=Some(format::number(Some(stats.api_calls))) />
+                <Fact name="Tokens" value=Some(format::tokens(stats.input_tokens, stats.output_tokens)) />
+                <Fact name="Cost" value=Some(cost) />
+                <Fact name="Slowest step" value=stats.slowest.as_ref().map(|it| step(it, format::duration(it.duration_ms))) />
+                <Fact name="Dearest step" value=stats.dearest.as_ref().map(|it| step(it, format::spend(it.cost_usd, false, it.credits))) />
+                <Fact name="Session" value=stats.session_id.map(|id| view! { <span class="code">{id}</span> }) />
+                <Fact name="Environment" value=stats.environment />
+                <Fact name="Finished" value=stats.finished_at.map(clock::full) />
+                <Fact name="Assets used" value=Some(assets.collect_view()) />
+                <Fact name="Parameters" value=stats.params.map(|params| view! { <JsonTree value=Arc::new(params) open_depth=1 /> }) />
+            </dl>
+            {plan.map(|tasks| view! { <div><h3>"Plan"</h3><Checklist tasks /></div> })}
+            <Breakdown caption="By agent" parts=stats.by_agent />
+            <Breakdown caption="By model" parts=stats.by_model />
+            <Breakdown caption="By tool" parts=stats.by_tool />
+            <p class="muted small">"Time that overlaps counts once within each figure."</p>
+        </div>
+    }
+}
+
+#[component]
+fn Breakdown(caption: &'static str, parts: Vec<Part>) -> impl IntoView {
+    let row = |part: Part| {
+        view! {
+            <tr>
+                <td>{part.name}</td>
+                <td>{format::number(Some(part.api_calls))}</td>
+                <td>{format::number(Some(part.errors))}</td>
+                <td>{format::duration(Some(part.runtime_ms))}</td>
+                <td>{format::tokens(part.input_tokens, part.output_tokens)}</td>
+                <td>{format::spend(part.cost_usd, part.unpriced_calls != 0, part.credits)}</td>
+            </tr>
+        }
+    };
+    (!parts.is_empty()).then(|| {
+        view! {
+            <Table caption columns=&["Name", "API calls", "Failed", "Runtime", "Tokens", "Cost"]>
+                {parts.into_iter().take(MOST_ROWS).map(row).collect_view()}
+            </Table>
+        }
+    })
 }

@@ -1,92 +1,52 @@
 //! One turn on the Traces page, as cards, a waterfall, stats or its log.
 
-use std::time::Duration;
+use std::sync::Arc;
 
 use leptos::prelude::*;
-use trace::{TurnFilter, format, links, stats::causes};
+use trace::{Turn, TurnFilter, format, links, stats::causes};
 
-use super::{audit, export_links, list::PICKING, stats, waterfall};
+use super::{
+    audit::AuditLog,
+    export::ExportLinks,
+    finder::{Finder, go_to},
+    list::PICKING,
+    stats::TurnStats,
+    waterfall::Waterfall,
+};
 use crate::ui::{
-    api::{self, Tasks, settle},
-    calls,
+    api,
+    detail::SaveTest,
     live_turn::LiveTurn,
     query::{Query, href},
     snapshot::{self, Known},
-    steps::{Tree, move_by_keys, turn_card},
-    widgets::{button, checkbox, dynamic, link, menu, notice, when},
+    steps::{FoldButtons, Tree, TurnCard, move_by_keys},
+    tasks::Tasks,
+    widgets::{Checkbox, Menu, Notice},
 };
 
 const VIEWS: [(&str, &str); 4] =
     [("", "Cards"), ("waterfall", "Waterfall"), ("stats", "Stats"), ("audit", "Audit log")];
 
-/// Selects a span, in a view that can show it.
-fn go_to(query: Query, tree: Tree, span_id: &str) {
-    let live = tree.live();
-    untrack(|| {
-        if live.position(span_id).is_some_and(|at| tree.outline.read().path(at).is_empty()) {
-            tree.panel.is_raw.set(true);
-        }
-        let view = query.get("view").filter(|view| view == "waterfall").unwrap_or_default();
-        query.set(&[("span", span_id), ("view", &view)]);
-    });
-}
-
-fn finder(query: Query, tree: Tree) -> AnyView {
-    let (found, current, tasks) = (RwSignal::new(None::<api::Result<Vec<String>>>), RwSignal::new(0), Tasks::new());
-    let step = move |forward: usize| {
-        if let Some(Ok(ids)) =
-            found.read_untracked().as_ref().filter(|ids| ids.as_ref().is_ok_and(|ids| !ids.is_empty()))
-        {
-            current.update(|at| *at = (*at + forward) % ids.len());
-            go_to(query, tree, &ids[current.get_untracked()]);
-        }
-    };
-    let typing = StoredValue::new(None::<TimeoutHandle>);
-    let on_input = move |event| {
-        let text = event_target_value(&event);
-        let search = move || {
-            tasks.replace(async move {
-                let ids = if text.trim().is_empty() {
-                    None
-                } else {
-                    Some(settle(calls::find_in_turn(tree.live().id.to_string(), text).await))
-                };
-                found.set(ids);
-                current.set(0);
-                step(0);
-            });
-        };
-        typing.get_value().inspect(TimeoutHandle::clear);
-        typing.set_value(set_timeout_with_handle(search, Duration::from_millis(200)).ok());
-    };
-    let count = move || {
-        found.get().map(|ids| {
-            ids.map_or_else(
-                |error| error,
-                |ids| {
-                    if ids.is_empty() { "No match".into() } else { format!("{} of {}", current.get() + 1, ids.len()) }
-                },
-            )
-        })
-    };
-    view! {
-        <input type="search" aria-label="Search within the turn" placeholder="Find in turn" title="Enter goes to the next match"
-            on:input=on_input on:keydown=move |event| if event.key() == "Enter" { step(1) } />
-        <span class="muted small" role="status">{count}</span>
-    }
-    .into_any()
-}
-
-pub fn turn_view(query: Query, live: LiveTurn, followed: RwSignal<Option<String>>) -> AnyView {
-    let (turn, tree, view) = (RwSignal::from(live.turn.clone()), Tree::of(live), query.memo("view"));
-    let (loaded, tasks) = (RwSignal::new(None::<api::Result<()>>), Tasks::new());
-    let is_loaded = Memo::new(move |_| *loaded.read() == Some(Ok(())));
-    let (known, is_busy) = (StoredValue::new(Known::default()), RwSignal::new(true));
+/// `followed` is the turn that the stream follows. It is set anew whenever events may have been missed.
+#[component]
+pub fn TurnView(query: Query, live: LiveTurn, followed: RwSignal<Option<String>>) -> impl IntoView {
+    let turn = Signal::<Arc<Turn>>::from(live.turn.clone());
+    let tree = Tree::of(live);
+    let loaded = RwSignal::new(None::<api::Result<()>>);
+    let is_busy = RwSignal::new(true);
+    let known = StoredValue::new(Known::default());
+    let tasks = Tasks::new();
     let load = move || {
         let (live, known) = (tree.live(), known.get_value());
         tasks.spawn(async move {
-            let (filter, show) = (TurnFilter::of_turn(&live.id), || loaded.set(Some(Ok(()))));
-            let outcome = snapshot::load(&filter, &mut *known.lock().await, &|_| live.clone(), &show).await;
+            let show_so_far = || loaded.set(Some(Ok(())));
+            let outcome = snapshot::load(
+                &TurnFilter::of_turn(&live.id),
+                &mut *known.lock().await,
+                &|_| live.clone(),
+                &show_so_far,
+            )
+            .await;
             loaded.set(Some(outcome.map(drop)));
             is_busy.set(false);
         });
@@ -98,68 +58,71 @@ pub fn turn_view(query: Query, live: LiveTurn, followed: RwSignal<Option<String>
     let has_appeared = Memo::new(move |_| turn.read().revision > 0 && matches!(*loaded.read(), Some(Err(_))));
     Effect::new(move |_| has_appeared.get().then(load));
 
-    let tab = move |(value, label): (&'static str, &'static str)| {
-        let is_current = move || {
-            (view.get().filter(|view| VIEWS.iter().any(|it| it.0 == view)).unwrap_or_default() == value).to_string()
-        };
-        view! { <button type="button" aria-pressed=is_current on:click=move |_| query.set(&[("view", value)])>{label}</button> }
-    };
-    let first_failure = move || {
-        let id = untrack(|| tree.live().with_spans(|spans| causes(spans).first().map(|span| span.id.clone())));
-        id.inspect(|id| go_to(query, tree, id));
-    };
-    let content = move || {
-        let view = view.get();
-        Some(match (is_loaded.get(), view.as_deref()) {
-            (false, _) => match loaded.get() {
-                Some(Err(error)) => notice(error, button("", "Try again", load)),
-                _ => notice("Loading the turn…", ""),
-            },
-            (_, Some("waterfall")) => untrack(|| waterfall::waterfall(tree)),
-            (_, Some("stats")) => untrack(|| stats::of_turn(query, tree.live())),
-            (_, Some("audit")) => untrack(|| audit::log(tree.live())),
-            _ => untrack(|| turn_card(tree)),
-        })
-    };
-    let more = move |_| {
-        let it = turn.get();
-        let save = (it.origin.is_own() && it.status.is_finished()).then(|| format!("{}/test", links::turn(&it.id)));
-        view! {
-            {link("entry", href("/", &[("turn", &it.id)]), "Open in Chat")}
-            {save.map(|file| view! { <a class="entry" href=file download="" rel="external">"Save turn as test"</a> })}
-            <p class="label">"Export this turn"</p>
-            {export_links(&format!("turn={}", links::encode(&it.id)))}
-        }
-        .into_any()
-    };
-    let failures = Signal::derive(move || {
-        format!(
-            "First failure{}",
-            if turn.read().error_count > 1 {
-                format!(" of {}", format::number(Some(turn.read().error_count)))
-            } else {
-                String::new()
-            }
-        )
+    let view = Memo::new(move |_| {
+        VIEWS.map(|(name, _)| name).into_iter().find(|&name| query.get("view").as_deref() == Some(name)).unwrap_or("")
     });
+    let tab = move |(name, label): (&'static str, &'static str)| {
+        view! { <button type="button" aria-pressed=move || (view.get() == name).to_string() on:click=move |_| query.set(&[("view", name)])>{label}</button> }
+    };
+    let content = move |name: &'static str| match name {
+        "waterfall" => view! { <Waterfall tree /> }.into_any(),
+        "stats" => view! { <TurnStats query turn /> }.into_any(),
+        "audit" => view! { <AuditLog turn /> }.into_any(),
+        _ => view! { <TurnCard tree /> }.into_any(),
+    };
+    let not_loaded = move || match loaded.get() {
+        Some(Err(error)) => view! {
+            <Notice title=error.to_string()><button type="button" on:click=move |_| load()>"Try again"</button></Notice>
+        }
+        .into_any(),
+        _ => view! { <Notice title="Loading the turn…" /> }.into_any(),
+    };
+    let close = move |_| query.push(&[("turn", ""), ("span", ""), ("compare", ""), ("view", "")]);
     view! {
         <section class="steps" aria-label="Agent Steps" data-keys="" on:keydown=move_by_keys>
             <div class="bar">
                 <div class="tabs" role="group" aria-label="View">{VIEWS.map(tab).into_iter().collect_view()}</div>
                 <span class="spacer"></span>
-                {button("", "Compare", move || query.set(&[("compare", PICKING), ("span", "")]))}
-                {menu("More", more)}
-                <button type="button" class="close" aria-label="Close the turn" on:click=move |_| query.push(&[("turn", ""), ("span", ""), ("compare", ""), ("view", "")])></button>
+                <button type="button" on:click=move |_| query.set(&[("compare", PICKING), ("span", "")])>"Compare"</button>
+                <Menu label="More">
+                    <a class="entry" href=href("/", &[("turn", &tree.live().id)])>"Open in Chat"</a>
+                    <SaveTest turn class="entry" />
+                    <p class="label">"Export this turn"</p>
+                    <ExportLinks filter=format!("turn={}", links::encode(&tree.live().id)) />
+                </Menu>
+                <button type="button" class="close" aria-label="Close the turn" on:click=close></button>
             </div>
             <div class="bar second">
-                {finder(query, tree)}
-                {when(move || turn.read().error_count > 0 && !is_busy.get(), move || button("danger", failures, first_failure))}
+                <Finder query tree />
+                <Show when=move || turn.read().error_count != 0 && !is_busy.get()><FirstFailure query tree turn /></Show>
                 <span class="spacer"></span>
-                {checkbox("Raw spans", tree.panel.is_raw.into(), Callback::new(move |is_raw| tree.panel.is_raw.set(is_raw)))}
-                {when(move || view.read().is_none(), move || tree.panel.fold_buttons(move || [tree.live().id].into()))}
+                <Checkbox label="Raw spans" is_checked=tree.panel.is_raw />
+                <Show when=move || view.get().is_empty()>
+                    <FoldButtons turn_ids=Signal::derive(move || [tree.live().id].into()) />
+                </Show>
             </div>
-            <div class="scroll" tabindex="0" role="group" aria-label="Steps" aria-busy=move || is_busy.get().to_string()><div class="inner">{dynamic(content)}</div></div>
+            <div class="scroll" tabindex="0" role="group" aria-label="Steps" aria-busy=move || is_busy.get().to_string()>
+                <div class="inner">
+                    <Show when=move || *loaded.read() == Some(Ok(())) fallback=move || not_loaded>
+                        <For each=move || [view.get()] key=|name| *name children=content />
+                    </Show>
+                </div>
+            </div>
         </section>
     }
-    .into_any()
+}
+
+#[component]
+fn FirstFailure(query: Query, tree: Tree, turn: Signal<Arc<Turn>>) -> impl IntoView {
+    let select = move |_| {
+        if let Some(id) = untrack(|| tree.live().with_spans(|spans| causes(spans).first().map(|span| span.id.clone())))
+        {
+            go_to(query, tree, &id);
+        }
+    };
+    let label = move || match turn.read().error_count {
+        ..=1 => "First failure".into(),
+        count => format!("First failure of {}", format::number(Some(count))),
+    };
+    view! { <button type="button" class="danger" on:click=select>{label}</button> }
 }

@@ -8,17 +8,20 @@ use trace::{Kind, Span, Status, Time, format, outline::Item};
 use crate::ui::{
     shared::use_shared,
     steps::{Tree, kind_label},
-    widgets::{Windowed, status_mark, status_word, timer, windowed},
+    widgets::{StatusMark, Timer, Timing, Windowed, WindowedList, status_word},
 };
 
 /// As in the stylesheet.
 const ROW_HEIGHT: usize = 28;
 
-fn row(tree: Tree, at: usize, depth: Signal<usize>, scale: Memo<(Time, f64)>) -> AnyView {
-    let (it, now, element) =
-        (Signal::<Arc<Span>>::from(tree.live().cell(at).span), use_shared().now, NodeRef::<html::Div>::new());
+/// `scale` is the turn's start, and its length in ms.
+#[component]
+fn Lane(tree: Tree, at: usize, depth: Signal<usize>, scale: Memo<(Time, f64)>) -> impl IntoView {
+    let it = Signal::<Arc<Span>>::from(tree.live().cell(at).span);
+    let now = use_shared().now;
+    let element = NodeRef::<html::Div>::new();
     let is_selected = tree.reveal(at, element);
-    let length = move || it.with(|it| it.duration_ms().unwrap_or_else(|| now.get().ms_since(it.started_at)));
+    let length = move || it.with(|it| it.duration_ms().unwrap_or_else(|| now.get().ms_since(it.working_since())));
     let percent = move |ms: f64, whole: f64| format!("{:.3}%", (100.0 * ms / whole.max(0.001)).min(100.0));
     let first_token = move || {
         it.read().ttft_ms.map(|ms| view! { <span class="first-token" style:width=percent(ms, length()) title=format!("First token after {}", format::duration(Some(ms)))></span> })
@@ -29,21 +32,21 @@ fn row(tree: Tree, at: usize, depth: Signal<usize>, scale: Memo<(Time, f64)>) ->
         <div class="lane" node_ref=element class:selected=is_selected data-kind=move || it.read().kind.as_str() data-status=move || it.read().status.as_str()>
             <button type="button" class="stop" on:click=move |_| tree.select(at)>
                 <span class="who" style:padding-left=move || format!("{}px", depth.get() * 12)>
-                    {status_mark(Signal::derive(move || it.with(|it| status_word(it.status, it.stale))))}
+                    <StatusMark word=Signal::derive(move || it.with(|it| status_word(it.status, it.stale))) />
                     <span class="kind">{move || it.with(|it| Some(kind_label(it.kind)).filter(|_| it.kind != Kind::Iteration))}</span>
                     <span class="name">{name}</span>
                 </span>
                 <span class="track">
-                    <span class="span-bar" style:left=move || percent(it.read().started_at.ms_since(scale.get().0), scale.get().1) style:width=move || percent(length(), scale.get().1)>{first_token}</span>
+                    <span class="span-bar" style:left=move || percent(it.read().working_since().ms_since(scale.get().0), scale.get().1) style:width=move || percent(length(), scale.get().1)>{first_token}</span>
                 </span>
-                {timer(Signal::derive(move || it.with(|it| (it.status, it.started_at, it.duration_ms()))))}
+                <Timer timing=Signal::derive(move || Timing::of_span(&it.read())) />
             </button>
         </div>
     }
-    .into_any()
 }
 
-pub fn waterfall(tree: Tree) -> AnyView {
+#[component]
+pub fn Waterfall(tree: Tree) -> impl IntoView {
     let now = use_shared().now;
     let recorded = Memo::new(move |_| {
         tree.live().with_spans(|spans| {
@@ -67,26 +70,21 @@ pub fn waterfall(tree: Tree) -> AnyView {
             .collect::<Vec<_>>()
     });
     let depths = Memo::new(move |_| rows.read().iter().copied().collect::<HashMap<_, _>>());
-    let lanes = windowed(Windowed {
+    let list = Windowed {
         items: Memo::new(move |_| rows.read().iter().map(|row| row.0).collect()),
         is_long: tree.is_long,
         pinned: tree.path,
         guess_height: Arc::new(|items| items.len() * ROW_HEIGHT),
         row: Arc::new(move |item| {
-            row(
-                tree,
-                item.position().unwrap_or(0),
-                Signal::derive(move || depths.read().get(&item).copied().unwrap_or(0)),
-                scale,
-            )
+            let depth = Signal::derive(move || depths.read().get(&item).copied().unwrap_or(0));
+            view! { <Lane tree at=item.position().unwrap_or(0) depth scale /> }.into_any()
         }),
-    });
+    };
     let tick = move |part: f64| view! { <span>{move || format::duration(Some(scale.get().1 * part))}</span> };
     view! {
         <div class="waterfall">
             <div class="axis"><span class="muted small">"Stripes: waiting for the first token"</span><span class="ticks"><span>"0"</span>{[0.5, 1.0].map(tick).into_iter().collect_view()}</span></div>
-            {lanes}
+            <WindowedList list />
         </div>
     }
-    .into_any()
 }

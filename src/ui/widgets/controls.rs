@@ -4,53 +4,65 @@ use std::time::Duration;
 
 use leptos::{html, prelude::*};
 
-use super::{closest, dom::write_clipboard, when};
+use super::dom::{closest, write_clipboard};
 
-pub fn button(class: &'static str, label: impl Into<Signal<String>>, on_click: impl Fn() + 'static) -> AnyView {
-    fn build(class: &'static str, label: Signal<String>, on_click: Box<dyn Fn()>) -> AnyView {
-        view! { <button type="button" class=class on:click=move |_| on_click()>{label}</button> }.into_any()
+#[component]
+pub fn CopyButton(
+    /// Completes its name: "Copy span id".
+    #[prop(into)]
+    what: String,
+    /// Read only when the button is pressed.
+    #[prop(into)]
+    text: Signal<String>,
+) -> impl IntoView {
+    let is_done = RwSignal::new(false);
+    let copy = move |_| {
+        write_clipboard(&text.get_untracked());
+        is_done.set(true);
+        set_timeout(move || _ = is_done.try_set(false), Duration::from_millis(1_500));
+    };
+    view! {
+        <button type="button" class="text" aria-label=format!("Copy {what}") on:click=copy>
+            {move || if is_done.get() { "Copied" } else { "Copy" }}
+        </button>
     }
-    build(class, label.into(), Box::new(on_click))
-}
-
-/// `what` completes its name: "Copy span id".
-pub fn copy_button(what: &str, text: impl Fn() -> String + 'static) -> AnyView {
-    fn build(name: String, text: Box<dyn Fn() -> String>) -> AnyView {
-        let is_done = RwSignal::new(false);
-        let copy = move |_| {
-            write_clipboard(&text());
-            is_done.set(true);
-            set_timeout(move || _ = is_done.try_set(false), Duration::from_millis(1_500));
-        };
-        let label = move || if is_done.get() { "Copied" } else { "Copy" };
-        view! { <button type="button" class="text" aria-label=name on:click=copy>{label}</button> }.into_any()
-    }
-    build(format!("Copy {what}"), Box::new(text))
 }
 
 /// A labelled field over a signal. One row makes it a single line.
-pub fn field(label: &str, value: RwSignal<String>, rows: usize) -> AnyView {
-    let (label, on_input) = (label.to_owned(), move |event| value.set(event_target_value(&event)));
+#[component]
+pub fn Field(
+    #[prop(into)] label: String,
+    value: RwSignal<String>,
+    rows: usize,
+    #[prop(optional)] placeholder: &'static str,
+) -> impl IntoView {
+    let on_input = move |event| value.set(event_target_value(&event));
     let control = match rows {
-        1 => view! { <input type="text" prop:value=value on:input=on_input /> }.into_any(),
+        1 => view! { <input type="text" placeholder=placeholder prop:value=value on:input=on_input /> }.into_any(),
         _ => view! { <textarea rows=rows spellcheck="false" prop:value=value on:input=on_input></textarea> }.into_any(),
     };
-    view! { <label class="field"><span>{label}</span>{control}</label> }.into_any()
+    view! { <label class="field"><span>{label}</span>{control}</label> }
 }
 
-pub fn checkbox(label: &'static str, is_checked: Signal<bool>, set: Callback<bool>) -> AnyView {
-    let on_change = move |event| set.run(event_target_checked(&event));
-    view! { <label class="check"><input type="checkbox" prop:checked=is_checked on:change=on_change />{label}</label> }
-        .into_any()
+#[component]
+pub fn Checkbox(label: &'static str, is_checked: RwSignal<bool>) -> impl IntoView {
+    view! {
+        <label class="check">
+            <input type="checkbox" prop:checked=is_checked on:change=move |event| is_checked.set(event_target_checked(&event)) />
+            {label}
+        </label>
+    }
 }
 
-/// `options` are values with their labels.
-pub fn select(
+#[component]
+pub fn Select(
     name: &'static str,
+    /// Values with their labels.
+    #[prop(into)]
     options: Signal<Vec<(String, String)>>,
-    value: Signal<String>,
+    #[prop(into)] value: Signal<String>,
     choose: Callback<String>,
-) -> AnyView {
+) -> impl IntoView {
     let option = move |(id, label): (String, String)| {
         let own = id.clone();
         view! { <option value=id prop:selected=move || value.get() == own>{label}</option> }
@@ -60,29 +72,32 @@ pub fn select(
             {move || options.get().into_iter().map(option).collect_view()}
         </select>
     }
-    .into_any()
 }
 
 /// A button that opens a small panel. Escape, a click outside it, or following a link in it closes it.
-pub fn menu(label: &'static str, content: impl Fn(RwSignal<bool>) -> AnyView + Send + Sync + 'static) -> AnyView {
-    let (is_open, holder) = (RwSignal::new(false), NodeRef::<html::Div>::new());
+#[component]
+pub fn Menu(label: &'static str, #[prop(optional)] is_open: RwSignal<bool>, children: ChildrenFn) -> impl IntoView {
+    let holder = NodeRef::<html::Div>::new();
+    let close_unless_inside = move |event: web_sys::MouseEvent| {
+        let is_inside = holder.get_untracked().is_some_and(|holder| event.composed_path().includes(&holder, 0));
+        if !is_inside || closest(&event, "a").is_some() {
+            is_open.set(false);
+        }
+    };
     Effect::new(move || {
         if is_open.get() {
-            let close_unless_inside = move |event: web_sys::MouseEvent| {
-                let is_inside = holder.get_untracked().is_some_and(|holder| event.composed_path().includes(&holder, 0));
-                if !is_inside || closest(&event, "a").is_some() {
-                    is_open.set(false);
-                }
-            };
             let handle = window_event_listener(leptos::ev::click, close_unless_inside);
             on_cleanup(move || handle.remove());
         }
     });
     view! {
         <div class="menu" node_ref=holder on:keydown=move |event| if event.key() == "Escape" { is_open.set(false) }>
-            <button type="button" aria-expanded=move || is_open.get().to_string() on:click=move |_| is_open.update(|open| *open = !*open)>{label}</button>
-            {when(move || is_open.get(), move || view! { <div class="popover">{content(is_open)}</div> }.into_any())}
+            <button type="button" aria-expanded=move || is_open.get().to_string() on:click=move |_| is_open.update(|open| *open = !*open)>
+                {label}
+            </button>
+            <Show when=move || is_open.get()>
+                <div class="popover">{untrack(|| children())}</div>
+            </Show>
         </div>
     }
-    .into_any()
 }

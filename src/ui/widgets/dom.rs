@@ -28,10 +28,20 @@ pub fn set_title(page: &'static str) {
     Effect::new(move || document().set_title(&format!("{page} · agent-steps")));
 }
 
+pub fn focus(element: &web_sys::Element) {
+    element.unchecked_ref::<web_sys::HtmlElement>().focus().ok();
+}
+
 pub fn focus_within(holder: NodeRef<html::Div>, selector: &str) {
-    if let Some(element) =
-        holder.try_get_untracked().flatten().and_then(|holder| holder.query_selector(selector).ok()?)
-    {
-        element.unchecked_into::<web_sys::HtmlElement>().focus().ok();
+    let holder = holder.try_get_untracked().flatten();
+    if let Some(element) = holder.and_then(|holder| holder.query_selector(selector).ok()?) {
+        focus(&element);
+    }
+}
+
+pub fn download(url: &str) {
+    if let Ok(link) = document().create_element("a") {
+        link.set_attribute("href", url).and(link.set_attribute("download", "")).ok();
+        link.unchecked_into::<web_sys::HtmlElement>().click();
     }
 }

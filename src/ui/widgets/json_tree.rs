@@ -6,15 +6,16 @@ use leptos::prelude::*;
 use serde_json::Value;
 use trace::{format, shorten};
 
-use super::{button, long_text, span, when};
+use super::long_text::LongText;
 
 const PAGE: usize = 100;
 /// Larger branches start closed.
 const SMALL: usize = 30;
 
 /// Branches start open down to `open_depth`.
-pub fn json_tree(value: Arc<Value>, open_depth: usize) -> AnyView {
-    view! { <div class="json">{node(value, String::new(), None, open_depth)}</div> }.into_any()
+#[component]
+pub fn JsonTree(value: Arc<Value>, open_depth: usize) -> impl IntoView {
+    view! { <div class="json"><Node root=value pointer=String::new() name=None open_depth /></div> }
 }
 
 fn children(value: &Value) -> Box<dyn ExactSizeIterator<Item = (Option<&str>, &Value)> + '_> {
@@ -35,54 +36,54 @@ fn hint(value: &Value) -> String {
     }
 }
 
-fn node(root: Arc<Value>, pointer: String, key: Option<&str>, open_depth: usize) -> AnyView {
+/// The value that `pointer` leads to. `name` is its key, if it is in an object.
+#[component]
+fn Node(root: Arc<Value>, pointer: String, name: Option<String>, open_depth: usize) -> impl IntoView {
     let value = root.pointer(&pointer).unwrap_or(&Value::Null);
-    let (label, count) = (key.map(|key| span("key", format!("{}: ", shorten(key, 200)))), children(value).len());
+    let label = name.map(|name| view! { <span class="key">{format!("{name}: ")}</span> });
+    let count = children(value).len();
     if count == 0 {
         let leaf = match value {
             Value::String(text) => {
-                view! { <span class="string">"\""{long_text(text.as_str().into(), 600)}"\""</span> }.into_any()
+                view! { <span class="string">"\"" <LongText text=text.clone() first_bytes=600 /> "\""</span> }
+                    .into_any()
             }
-            Value::Number(number) => span("number", shorten(number.as_str(), 2_000)),
-            other => span("literal", other.to_string()),
+            Value::Number(number) => view! { <span class="number">{shorten(number.as_str(), 2_000)}</span> }.into_any(),
+            other => view! { <span class="literal">{other.to_string()}</span> }.into_any(),
         };
         return view! { <div class="line">{label}{leaf}</div> }.into_any();
     }
-    let (is_open, pages) = (RwSignal::new(open_depth > 0 && (count <= SMALL || pointer.is_empty())), RwSignal::new(1));
-    let ((opening, closing), hint) = (if value.is_array() { ("[", "]") } else { ("{", "}") }, hint(value));
+    let is_open = RwSignal::new(open_depth > 0 && (count <= SMALL || pointer.is_empty()));
+    let pages = RwSignal::new(1);
+    let (opening, closing) = if value.is_array() { ("[", "]") } else { ("{", "}") };
+    let closed_text = format!("{}{closing}", hint(value));
     let place = StoredValue::new((root, pointer));
     let page = move |page: usize| {
         let (root, pointer) = place.get_value();
         let child = |(index, (key, _)): (usize, (Option<&str>, _))| {
             let step = key.map_or_else(|| index.to_string(), |key| key.replace('~', "~0").replace('/', "~1"));
-            node(root.clone(), format!("{pointer}/{step}"), key, open_depth.saturating_sub(1))
+            let name = key.map(|key| shorten(key, 200));
+            view! { <Node root=root.clone() pointer=format!("{pointer}/{step}") name open_depth=open_depth.saturating_sub(1) /> }.into_any()
         };
-        children(root.pointer(&pointer).unwrap_or(&Value::Null))
-            .enumerate()
-            .skip(page * PAGE)
-            .take(PAGE)
-            .map(child)
-            .collect_view()
+        let all = children(root.pointer(&pointer).unwrap_or(&Value::Null)).enumerate();
+        all.skip(page * PAGE).take(PAGE).map(child).collect_view()
     };
-    let more = move || {
-        let label = Signal::derive(move || format!("Show more ({} left)", count.saturating_sub(pages.get() * PAGE)));
-        button("text", label, move || *pages.write() += 1)
-    };
-    let branch = move || {
-        view! {
-            <div class="branch">
-                <For each=move || 0..pages.get() key=|page| *page children=page />
-                {when(move || pages.get() * PAGE < count, more)}
-            </div>
-            <div class="line">{closing}</div>
-        }
-        .into_any()
-    };
+    let left = move || count.saturating_sub(pages.get() * PAGE);
     view! {
         <button type="button" class="line fold" aria-expanded=move || is_open.get().to_string() on:click=move |_| is_open.update(|open| *open = !*open)>
-            {label}{opening}{move || (!is_open.get()).then(|| format!("{hint}{closing}"))}
+            {label}
+            {opening}
+            {move || (!is_open.get()).then(|| closed_text.clone())}
         </button>
-        {when(move || is_open.get(), branch)}
+        <Show when=move || is_open.get()>
+            <div class="branch">
+                <For each=move || 0..pages.get() key=|page| *page children=page />
+                <Show when=move || left() != 0>
+                    <button type="button" class="text" on:click=move |_| *pages.write() += 1>{move || format!("Show more ({} left)", left())}</button>
+                </Show>
+            </div>
+            <div class="line">{closing}</div>
+        </Show>
     }
     .into_any()
 }

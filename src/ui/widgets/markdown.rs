@@ -34,22 +34,27 @@ fn patch(shown: &Node, wanted: &Node) {
     }
 }
 
-/// The view, and whether `limit` has cut it.
-pub fn markdown(source: Signal<String>, limit: Signal<Option<usize>>) -> (AnyView, Signal<bool>) {
-    let (holder, rendered) = (NodeRef::<html::Div>::new(), Memo::new(move |_| to_html(&source.read(), limit.get())));
-    let first = rendered.with_untracked(|(html, _)| html.clone());
-    Effect::watch(
-        move || rendered.get(),
-        move |(html, _), _, _| {
-            if let Some((holder, wanted)) = holder.get_untracked().zip(document().create_element("div").ok()) {
-                wanted.set_inner_html(html);
-                patch(&holder, &wanted);
-            }
-        },
-        true,
-    );
-    (
-        view! { <div class="markdown" node_ref=holder inner_html=first></div> }.into_any(),
-        Signal::derive(move || rendered.read().1),
-    )
+#[component]
+pub fn Markdown(
+    #[prop(into)] source: Signal<String>,
+    /// In characters.
+    #[prop(optional)]
+    limit: Signal<Option<usize>>,
+    /// Set to whether `limit` has cut the text.
+    #[prop(optional)]
+    is_cut: RwSignal<bool>,
+) -> impl IntoView {
+    let holder = NodeRef::<html::Div>::new();
+    let rendered = Memo::new(move |_| to_html(&source.read(), limit.get()));
+    let (first_html, is_cut_at_first) = rendered.get_untracked();
+    is_cut.set(is_cut_at_first);
+    Effect::new(move || {
+        let (html, is_cut_now) = rendered.get();
+        is_cut.set(is_cut_now);
+        if let Some((holder, wanted)) = holder.get_untracked().zip(document().create_element("div").ok()) {
+            wanted.set_inner_html(&html);
+            patch(&holder, &wanted);
+        }
+    });
+    view! { <div class="markdown" node_ref=holder inner_html=first_html></div> }
 }

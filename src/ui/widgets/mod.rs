@@ -1,23 +1,25 @@
 //! Small parts that several pages use.
 
-mod control_flow;
 mod controls;
 mod display;
 mod dom;
 mod json_tree;
+mod long_text;
 mod markdown;
+mod requests;
 mod scroll;
 mod status;
 mod value;
 mod windowed;
 
-pub use control_flow::{dynamic, when};
-pub use controls::{button, checkbox, copy_button, field, menu, select};
-pub use display::{facts, images, link, notice, span, table};
-pub use dom::{closest, focus_within, has_selection, set_title};
-pub use json_tree::json_tree;
-pub use markdown::markdown;
-pub use scroll::{follow_bottom, scroll_to};
-pub use status::{status_mark, status_word, timer};
-pub use value::{long_text, value_section};
-pub use windowed::{Windowed, windowed};
+pub use controls::{Checkbox, CopyButton, Field, Menu, Select};
+pub use display::{Fact, Images, NoTurnsYet, Notice, Table};
+pub use dom::{closest, download, focus, focus_within, has_selection, set_title};
+pub use json_tree::JsonTree;
+pub use long_text::LongText;
+pub use markdown::Markdown;
+pub use requests::{Loaded, Problem, dispatch_once, error_of, on_success};
+pub use scroll::{FollowBottom, scroll_to};
+pub use status::{StatusMark, Timer, Timing, status_word};
+pub use value::{RichView, Section, ValueSection};
+pub use windowed::{Windowed, WindowedList};

@@ -4,7 +4,7 @@ use leptos::{html, prelude::*};
 use wasm_bindgen::{JsCast, closure::Closure};
 use web_sys::ResizeObserver;
 
-use super::{closest, has_selection};
+use super::dom::{closest, has_selection};
 
 const NEAR_BOTTOM: i32 = 24;
 
@@ -16,9 +16,11 @@ impl Drop for Watching {
     }
 }
 
-/// A scrolling area around `content`. Setting `is_following` jumps to the bottom.
-pub fn follow_bottom(label: &'static str, is_following: RwSignal<bool>, content: AnyView) -> AnyView {
-    let (area, inner) = (NodeRef::<html::Div>::new(), NodeRef::<html::Div>::new());
+/// A scrolling area around `children`. Setting `is_following` jumps to the bottom.
+#[component]
+pub fn FollowBottom(label: &'static str, is_following: RwSignal<bool>, children: Children) -> impl IntoView {
+    let area = NodeRef::<html::Div>::new();
+    let inner = NodeRef::<html::Div>::new();
     let last_top = StoredValue::new(0);
     let note_position = move || {
         let Some(area) = area.try_get_untracked().flatten() else { return };
@@ -63,12 +65,11 @@ pub fn follow_bottom(label: &'static str, is_following: RwSignal<bool>, content:
     view! {
         <div class="follow">
             <div class="scroll" node_ref=area tabindex="0" role="group" aria-label=label on:scroll=move |_| note_position() on:click=on_click>
-                <div class="inner" node_ref=inner>{content}</div>
+                <div class="inner" node_ref=inner>{children()}</div>
             </div>
             <button type="button" class="latest" hidden=is_following on:click=move |_| is_following.set(true)>"Jump to latest"</button>
         </div>
     }
-    .into_any()
 }
 
 pub fn scroll_to(element: &web_sys::Element, position: web_sys::ScrollLogicalPosition) {

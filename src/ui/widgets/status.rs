@@ -1,7 +1,7 @@
 //! How a step stands: its mark and its timer.
 
 use leptos::prelude::*;
-use trace::{Status, Time, format};
+use trace::{Span, Status, Time, Turn, format};
 
 use crate::ui::shared::use_shared;
 
@@ -10,20 +10,39 @@ pub fn status_word(status: Status, is_stale: bool) -> &'static str {
 }
 
 /// A shape for each status, with its name for those who cannot see it.
-pub fn status_mark(word: Signal<&'static str>) -> AnyView {
-    view! { <span class="mark" role="img" data-mark=word aria-label=word title=word></span> }.into_any()
+#[component]
+pub fn StatusMark(#[prop(into)] word: Signal<&'static str>) -> impl IntoView {
+    view! { <span class="mark" role="img" data-mark=word aria-label=word title=word></span> }
 }
 
-/// Counts up while `state` is running. It gives the status, the start, and the duration if there is one.
-pub fn timer(state: Signal<(Status, Time, Option<f64>)>) -> AnyView {
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Timing {
+    pub status: Status,
+    pub since: Time,
+    pub duration_ms: Option<f64>,
+}
+
+impl Timing {
+    pub fn of_span(span: &Span) -> Self {
+        Self { status: span.status, since: span.working_since(), duration_ms: span.duration_ms() }
+    }
+
+    pub fn of_turn(turn: &Turn) -> Self {
+        Self { status: turn.status, since: turn.started_at, duration_ms: turn.duration_ms }
+    }
+}
+
+/// Counts up while it is running.
+#[component]
+pub fn Timer(#[prop(into)] timing: Signal<Timing>) -> impl IntoView {
     let now = use_shared().now;
-    let text = move || match state.get() {
-        (Status::Running, start, _) => {
-            let ms = now.get().ms_since(start);
+    let text = move || match timing.get() {
+        Timing { status: Status::Running, since, .. } => {
+            let ms = now.get().ms_since(since);
             if ms < 1e3 { format!("{:.1}s", ms / 1e3) } else { format::duration(Some(ms)) }
         }
-        (Status::Paused, ..) => "paused".into(),
-        (_, _, duration) => format::duration(duration),
+        Timing { status: Status::Paused, .. } => "paused".into(),
+        Timing { duration_ms, .. } => format::duration(duration_ms),
     };
-    view! { <span class="timer" class:running=move || state.get().0 == Status::Running>{text}</span> }.into_any()
+    view! { <span class="timer" class:running=move || timing.get().status == Status::Running>{text}</span> }
 }

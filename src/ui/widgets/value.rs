@@ -4,65 +4,74 @@ use std::sync::Arc;
 
 use leptos::prelude::*;
 use serde_json::Value;
-use trace::format;
 
-use super::{button, copy_button, dynamic, json_tree, markdown, when};
+use super::{controls::CopyButton, json_tree::JsonTree, long_text::LongText, markdown::Markdown};
 
 const FIRST_BYTES: usize = 8_000;
-const MORE_BYTES: usize = 100_000;
 const LONGEST_MARKDOWN: usize = 50_000;
 
-/// The start of a text and its size, with the rest on request.
-pub fn long_text(text: Arc<str>, first_bytes: usize) -> AnyView {
-    if text.len() <= first_bytes {
-        return text.to_string().into_any();
-    }
-    let (shown, size) = (RwSignal::new(first_bytes), text.len());
-    let label = format!("… Show more ({} in all)", format::bytes(size));
-    view! {
-        {move || text[..text.floor_char_boundary(shown.get())].to_owned()}
-        {when(move || shown.get() < size, move || button("text", label.clone(), move || *shown.write() += MORE_BYTES))}
-    }
-    .into_any()
-}
-
 fn raw(value: &Value) -> String {
-    value.as_str().map_or_else(|| serde_json::to_string_pretty(value).unwrap_or_default(), Into::into)
+    value.as_str().map_or_else(|| format!("{value:#}"), Into::into)
 }
 
-type Render = fn(&Value) -> AnyView;
+/// A better view of a value than its raw text.
+#[derive(Clone, Copy)]
+pub struct RichView {
+    pub name: &'static str,
+    pub show: fn(Arc<Value>) -> AnyView,
+}
 
-/// `rich` is a better view of the value than its tree, with its name.
-pub fn value_section(title: &'static str, value: Value, rich: Option<(&'static str, Render)>) -> AnyView {
-    let (value, is_raw) = (Arc::new(value), RwSignal::new(false));
-    let prose: Render =
-        |value| view! { <div class="box">{markdown(raw(value).into(), None.into()).0}</div> }.into_any();
-    let is_prose = value.as_str().is_some_and(|text| text.len() < LONGEST_MARKDOWN);
-    let rich = rich.or(is_prose.then_some(("Text", prose)));
-    let name = rich.map(|(name, _)| name).or((!value.is_string()).then_some("Tree"));
-    let tab = move |label: &'static str, wants_raw: bool| {
-        let is_chosen = move || (is_raw.get() == wants_raw).to_string();
-        view! { <button type="button" class="text" aria-pressed=is_chosen on:click=move |_| is_raw.set(wants_raw)>{label}</button> }
-    };
-    let copied = value.clone();
-    let body = move || {
-        Some(match rich {
-            _ if is_raw.get() || name.is_none() => {
-                view! { <pre class="box">{long_text(raw(&value).into(), FIRST_BYTES)}</pre> }.into_any()
-            }
-            Some((_, show)) => untrack(|| show(&value)),
-            None => view! { <div class="box">{json_tree(value.clone(), 2)}</div> }.into_any(),
-        })
-    };
+impl RichView {
+    fn usual_for(value: &Value) -> Option<Self> {
+        let prose = |value: Arc<Value>| view! { <div class="box"><Markdown source=raw(&value) /></div> }.into_any();
+        let tree = |value| view! { <div class="box"><JsonTree value open_depth=2 /></div> }.into_any();
+        match value {
+            Value::String(text) if text.len() < LONGEST_MARKDOWN => Some(Self { name: "Text", show: prose }),
+            Value::String(_) => None,
+            _ => Some(Self { name: "Tree", show: tree }),
+        }
+    }
+}
+
+/// Plain text under a heading.
+#[component]
+pub fn Section(title: &'static str, text: String, #[prop(optional)] is_failure: bool) -> impl IntoView {
     view! {
         <div class="section">
             <div class="section-head">
                 <h3>{title}</h3>
-                {name.map(|name| (tab(name, false), tab("Raw", true)))}
-                {copy_button(&title.to_lowercase(), move || raw(&copied))}
+                <CopyButton what=title.to_lowercase() text=text.clone() />
             </div>
-            {dynamic(body)}
+            <pre class="box" class:failed=is_failure><LongText text first_bytes=FIRST_BYTES /></pre>
         </div>
     }
-    .into_any()
+}
+
+#[component]
+pub fn ValueSection(
+    title: &'static str,
+    value: Value,
+    #[prop(optional_no_strip)] rich: Option<RichView>,
+) -> impl IntoView {
+    let rich = rich.or_else(|| RichView::usual_for(&value));
+    let value = StoredValue::new(Arc::new(value));
+    let is_raw = RwSignal::new(false);
+    let tab = move |label: &'static str, wants_raw: bool| {
+        let is_chosen = move || (is_raw.get() == wants_raw).to_string();
+        view! { <button type="button" class="text" aria-pressed=is_chosen on:click=move |_| is_raw.set(wants_raw)>{label}</button> }
+    };
+    let as_text =
+        move || view! { <pre class="box"><LongText text=raw(&value.read_value()) first_bytes=FIRST_BYTES /></pre> };
+    view! {
+        <div class="section">
+            <div class="section-head">
+                <h3>{title}</h3>
+                {rich.map(|rich| (tab(rich.name, false), tab("Raw", true)))}
+                <CopyButton what=title.to_lowercase() text=Signal::derive(move || raw(&value.read_value())) />
+            </div>
+            <Show when=move || rich.is_some() && !is_raw.get() fallback=as_text>
+                {rich.map(|rich| (rich.show)(value.get_value()))}
+            </Show>
+        </div>
+    }
 }

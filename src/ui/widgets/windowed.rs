@@ -8,8 +8,6 @@ use trace::outline::Item;
 use wasm_bindgen::{JsCast, closure::Closure};
 use web_sys::{IntersectionObserver, IntersectionObserverEntry, IntersectionObserverInit};
 
-use super::when;
-
 const ROWS_IN_BLOCK: usize = 4;
 const BLOCKS_IN_BLOCK: usize = 32;
 /// A reader starts at these first spans, so they do not wait a frame for each level to be found near the screen.
@@ -41,15 +39,18 @@ impl Drop for Watching {
     }
 }
 
-pub fn windowed(list: Windowed) -> AnyView {
-    blocks(StoredValue::new(list), 0..usize::MAX, ROWS_IN_BLOCK * BLOCKS_IN_BLOCK)
+#[component]
+pub fn WindowedList(list: Windowed) -> impl IntoView {
+    view! { <Blocks list=StoredValue::new(list) range=0..usize::MAX size=ROWS_IN_BLOCK * BLOCKS_IN_BLOCK /> }
 }
 
 fn slice<'a>(items: &'a [Item], range: &Range<usize>) -> &'a [Item] {
     &items[range.start.min(items.len())..range.end.min(items.len())]
 }
 
-fn blocks(list: StoredValue<Windowed>, range: Range<usize>, size: usize) -> AnyView {
+/// `range` of the list, in blocks of `size` rows.
+#[component]
+fn Blocks(list: StoredValue<Windowed>, range: Range<usize>, size: usize) -> impl IntoView {
     let (items, start) = (list.read_value().items, range.start);
     if size == 1 {
         let rows = Memo::new(move |_| slice(&items.read(), &range).to_vec());
@@ -57,15 +58,18 @@ fn blocks(list: StoredValue<Windowed>, range: Range<usize>, size: usize) -> AnyV
         return view! { <For each=move || rows.get() key=|item| *item children=move |item| row(item) /> }.into_any();
     }
     let count = Memo::new(move |_| slice(&items.read(), &range).len().div_ceil(size));
-    let block = move |index: usize| block(list, start + index * size..start + (index + 1) * size);
+    let block =
+        move |index: usize| view! { <Block list range=start + index * size..start + (index + 1) * size /> }.into_any();
     view! { <For each=move || 0..count.get() key=|index| *index children=block /> }.into_any()
 }
 
-fn block(list: StoredValue<Windowed>, range: Range<usize>) -> AnyView {
+#[component]
+fn Block(list: StoredValue<Windowed>, range: Range<usize>) -> impl IntoView {
     let Windowed { items, is_long, pinned, guess_height, .. } = list.get_value();
     let is_opening = slice(&items.read_untracked(), &range).first().is_some_and(|it| it.position() < Some(OPENING));
-    let (holder, is_near, height) =
-        (NodeRef::<html::Div>::new(), RwSignal::new(is_opening || !is_long.get_untracked()), RwSignal::new(None));
+    let holder = NodeRef::<html::Div>::new();
+    let is_near = RwSignal::new(is_opening || !is_long.get_untracked());
+    let height = RwSignal::new(None);
     let (for_pins, for_height) = (range.clone(), range.clone());
     let is_pinned = move || pinned.read().iter().any(|item| slice(&items.read(), &for_pins).contains(item));
     let is_built = Memo::new(move |_| is_near.get() || !is_long.get() || is_pinned());
@@ -89,5 +93,9 @@ fn block(list: StoredValue<Windowed>, range: Range<usize>) -> AnyView {
     let space =
         move || if is_built.get() { String::new() } else { format!("{}px", height.get().unwrap_or_else(&guess)) };
     let inner = if range.len() > ROWS_IN_BLOCK { ROWS_IN_BLOCK } else { 1 };
-    view! { <div class="block" node_ref=holder style:height=space>{when(move || is_built.get(), move || blocks(list, range.clone(), inner))}</div> }.into_any()
+    view! {
+        <div class="block" node_ref=holder style:height=space>
+            <Show when=move || is_built.get()><Blocks list range=range.clone() size=inner /></Show>
+        </div>
+    }
 }

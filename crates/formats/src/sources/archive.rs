@@ -8,8 +8,7 @@ use trace::{Origin, SpanDetail, SpanUpdate, Turn};
 
 use super::Reading;
 
-pub const MARKER: &str = "agent_steps";
-const VERSION: u64 = 1;
+const VERSION: u64 = 2;
 
 /// A turn, or the state that conversations share.
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -26,6 +25,9 @@ pub struct Record {
     /// Scope, name and value.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub shared: Vec<(String, String, Value)>,
+    /// In hex. With these, a raw id finds its pseudonym in the store that imports them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub pseudonym_keys: Vec<String>,
 }
 
 impl Record {
@@ -38,11 +40,11 @@ impl Record {
             first.user_id.clone_from(&turn.user_id);
             first.forked_from.clone_from(&turn.forked_from);
         }
-        Self { agent_steps: VERSION, turn: Some(turn), spans, journal, shared: Vec::new() }
+        Self { agent_steps: VERSION, turn: Some(turn), spans, journal, ..Self::default() }
     }
 
-    pub fn of_shared(shared: Vec<(String, String, Value)>) -> Self {
-        Self { agent_steps: VERSION, shared, ..Self::default() }
+    pub fn of_shared(shared: Vec<(String, String, Value)>, pseudonym_keys: Vec<String>) -> Self {
+        Self { agent_steps: VERSION, shared, pseudonym_keys, ..Self::default() }
     }
 
     /// Whether it holds only what any sender of traces could have sent.
@@ -50,12 +52,17 @@ impl Record {
         self.agent_steps == 0
             && self.journal.is_empty()
             && self.shared.is_empty()
+            && self.pseudonym_keys.is_empty()
             && !self.turn.as_ref().is_some_and(|turn| turn.origin.is_own())
     }
 
     pub(super) fn of_updates(id: String, spans: Vec<SpanUpdate>) -> Self {
         Self { turn: Some(Turn { id, origin: Origin::File, ..Turn::default() }), spans, ..Self::default() }
     }
+}
+
+pub(super) fn is_record(record: &Value) -> bool {
+    record.get("agent_steps").is_some()
 }
 
 pub(super) fn read(lines: Vec<&str>, reading: &mut Reading) {
@@ -69,7 +76,12 @@ pub(super) fn read(lines: Vec<&str>, reading: &mut Reading) {
             {
                 reading.skip(format!("record {}: it holds spans of another turn", index + 1));
             }
-            Ok(record) => reading.records.push(record),
+            Ok(mut record) => {
+                if record.agent_steps < VERSION {
+                    record.spans.iter_mut().for_each(trace::upgrade::exported_span);
+                }
+                reading.records.push(record);
+            }
             Err(error) => reading.skip(format!("record {}: {error}", index + 1)),
         }
     }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use serde_json::Value;
-use trace::{Kind, SpanUpdate, Status, Time};
+use trace::{Kind, Pause, SpanUpdate, Status, Time};
 
 /// Puts a remote run into a turn that the server has already started.
 #[derive(Clone, Debug)]
@@ -119,11 +119,8 @@ impl Drafts {
 
     /// For a log, where nobody here can answer a pause.
     pub fn into_updates(mut self) -> Vec<SpanUpdate> {
-        for span in self.spans.iter_mut().filter(|span| span.kind == Some(Kind::Tool)) {
-            span.note = match span.status {
-                Some(Status::Paused) => Some(trace::Span::CONFIRMED_ELSEWHERE.into()),
-                _ => span.note.take(),
-            };
+        for span in self.spans.iter_mut().filter(|span| span.status == Some(Status::Paused)) {
+            span.pause = Some(Box::new(Pause { answerable: false, editable: false, ..Pause::default() }));
         }
         self.spans
     }

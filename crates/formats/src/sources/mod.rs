@@ -8,16 +8,20 @@ mod aixplain;
 pub mod archive;
 mod detect;
 mod draft;
-mod json;
+mod error;
 pub mod native;
 pub mod otlp;
-mod python_literal;
+mod recorded_call;
+mod records;
 pub mod table;
 
 pub use detect::read_file;
 pub use draft::Target;
-pub use json::without_nan;
+pub use error::{PrintedError, SourceError};
+pub use recorded_call::{RecordedCall, with_calls_together};
 use trace::{SpanUpdate, commands::PROBLEMS_KEPT};
+
+pub use crate::json::without_nan;
 
 #[derive(Debug, Default)]
 pub struct Reading {

@@ -1,10 +1,11 @@
 //! The body of `POST /api/v1/spans`.
 
 use serde::Deserialize;
-use serde_json::value::RawValue;
-use trace::SpanUpdate;
+use serde_json::{Value, value::RawValue};
+use trace::{Pause, SpanUpdate, Status};
 
-use super::{Reading, json};
+use super::{Reading, SourceError};
+use crate::json::{self, Loose};
 
 pub(super) const FORMAT: &str = "native spans";
 
@@ -17,21 +18,68 @@ struct Body<'a> {
 }
 
 /// The spans, and the ids of the turns that are only said to be alive. One bad span does not spoil the others.
-pub fn read(bytes: &[u8]) -> Result<(Reading, Vec<String>), String> {
+pub fn read(bytes: &[u8]) -> Result<(Reading, Vec<String>), SourceError> {
     let mut reading = Reading { format: FORMAT, ..Reading::default() };
-    let heartbeats = read_body(String::from_utf8_lossy(bytes).trim_start_matches('\u{feff}'), &mut reading)?;
+    let text = crate::text::decode_lossy(bytes);
+    let heartbeats = read_body(&text, &mut reading)?;
     Ok((reading, heartbeats))
 }
 
-pub(super) fn read_body(text: &str, reading: &mut Reading) -> Result<Vec<String>, String> {
-    let body: Body = serde_json::from_str(text)
-        .map_err(|error| format!("the body is not JSON of the form {{\"spans\": […]}}: {error}"))?;
-    for (index, span) in body.spans.into_iter().enumerate() {
-        match json::parse::<SpanUpdate>(span.get()) {
-            // Only a person decides, and only the server forks.
-            Ok(update) => reading.updates.push(SpanUpdate { decision: None, forked_from: None, ..update }),
-            Err(error) => reading.skip(format!("spans[{index}]: {error}")),
+pub(super) fn is_span(record: &Value) -> bool {
+    record["turn_id"].is_string() && record["id"].is_string()
+}
+
+pub(super) fn is_body(record: &Value) -> bool {
+    record["spans"][0].get("turn_id").is_some()
+}
+
+/// Each record of a file is a body or a lone span.
+pub(super) fn read_records(records: Vec<&str>, reading: &mut Reading) {
+    for (index, record) in records.into_iter().enumerate() {
+        if read_body(record, reading).is_err() {
+            read_span(record, &format!("record {}", index + 1), reading);
         }
     }
+}
+
+fn read_body(text: &str, reading: &mut Reading) -> Result<Vec<String>, SourceError> {
+    let body: Body = serde_json::from_str(text).map_err(SourceError::NativeBody)?;
+    for (index, span) in body.spans.into_iter().enumerate() {
+        read_span(span.get(), &format!("spans[{index}]"), reading);
+    }
     Ok(body.heartbeats)
+}
+
+fn read_span(text: &str, place: &str, reading: &mut Reading) {
+    let update =
+        json::parse::<SpanUpdate>(text).or_else(|_| serde_json::from_str(&tidied(json::parse(text)?).to_string()));
+    match update {
+        Ok(update) => reading.updates.push(from_outside(update)),
+        Err(error) => reading.skip(format!("{place}: {error}")),
+    }
+}
+
+/// Takes names in any letter case, and counts written as decimals or as text.
+fn tidied(mut span: Value) -> Value {
+    for key in ["status", "kind"] {
+        if let Some(Value::String(name)) = span.get_mut(key) {
+            *name = name.trim().to_lowercase();
+        }
+    }
+    for count in span.get_mut("usage").and_then(Value::as_object_mut).into_iter().flat_map(|usage| usage.values_mut()) {
+        if let Some(whole) = count.count().filter(|&whole| count.number() == Some(whole as f64)) {
+            *count = whole.into();
+        }
+    }
+    span
+}
+
+fn from_outside(mut update: SpanUpdate) -> SpanUpdate {
+    if update.status == Some(Status::Paused) && update.pause.is_none() {
+        // The Python package describes a function's parameters there.
+        let schema = update.attributes.as_ref().and_then(|attributes| attributes.get("parameters")).cloned();
+        update.pause = Some(Box::new(Pause { schema, ..Pause::default() }));
+    }
+    // Only a person decides, and only the server forks.
+    SpanUpdate { decision: None, forked_from: None, ..update }
 }

@@ -40,8 +40,17 @@ pub fn header() -> Vec<u8> {
 
 /// A spreadsheet would run text that starts like a formula, unless an apostrophe comes first.
 fn text(cell: &str) -> String {
-    let is_formula = cell.trim_start().starts_with(['=', '+', '-', '@']) || cell.starts_with(['\t', '\r']);
-    if is_formula { format!("'{cell}") } else { cell.into() }
+    const SIGNS: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
+    // A spreadsheet that separates at semicolons or tabs starts a cell after each, and a row at each line's end.
+    const CELL_ENDS: [char; 4] = [';', '\t', '\r', '\n'];
+    let mut guarded = String::from(if cell.starts_with(['\t', '\r']) { "'" } else { "" });
+    for piece in cell.split_inclusive(CELL_ENDS) {
+        if piece.trim_start_matches(|c: char| c.is_whitespace() || c == '"').starts_with(SIGNS) {
+            guarded.push('\'');
+        }
+        guarded.push_str(piece);
+    }
+    guarded
 }
 
 pub fn row(turn: &Turn) -> Vec<u8> {

@@ -4,7 +4,8 @@ use proptest::{prelude::*, test_runner::RngSeed};
 use serde_json::{Value, json};
 use trace::Time;
 
-use super::{otlp, python_literal, read_file};
+use super::{otlp, read_file};
+use crate::python_literal;
 
 const FIELDS: [&str; 24] = [
     "run_id",
@@ -107,7 +108,7 @@ proptest! {
                 format!("{event}\n")
             };
             let file: String = events.iter().map(line).collect();
-            let [first, second] = [(); 2].map(|()| read_file(file.as_bytes(), now()).map(|reading| (reading.updates, json!(reading.records))));
+            let [first, second] = [(); 2].map(|()| read_file(file.as_bytes(), now()).ok().map(|reading| (reading.updates, json!(reading.records))));
             prop_assert_eq!(first, second);
         }
     }
@@ -115,7 +116,7 @@ proptest! {
     #[test]
     fn noise_is_refused_with_a_reason_and_never_becomes_spans(tail in prop::collection::vec(any::<u8>(), 0..60), start in prop::sample::select(vec!["\n", "{", "data: ", "{\"resourceSpans\":[", "AgentResponse(data='AgentResponseData(input="])) {
         let bytes = [start.as_bytes(), &tail].concat();
-        prop_assert!(read_file(&bytes, now()).is_err_and(|reason| !reason.is_empty()));
+        prop_assert!(read_file(&bytes, now()).is_err_and(|reason| !reason.to_string().is_empty()));
         for encoding in [otlp::Encoding::Protobuf, otlp::Encoding::Json] {
             prop_assert!(otlp::read(&bytes, encoding, otlp::Signal::Traces).map_or(true, |reading| reading.updates.is_empty()));
         }

@@ -1,17 +1,19 @@
 //! Agno's run events, from a log or a live stream. A top-level run is a turn; members and steps nest in it.
 
+mod requirements;
 mod timing;
 mod tools;
+mod unstreamed;
+mod workflow;
 
 use std::collections::HashMap;
 
+pub use requirements::{Answer, Undeliverable, answer_requirement, answer_tool, waiting_arguments};
 use serde_json::Value;
 use trace::{Kind, Object, SpanUpdate, Status, Time, Usage, text_of};
 
-use super::{
-    draft::{Drafts, Target},
-    json::{self, Loose},
-};
+use super::draft::{Drafts, Target};
+use crate::json::{self, Loose};
 
 /// An audit log wraps each event in a record with a finer time.
 fn unwrapped(record: &Value) -> &Value {
@@ -84,7 +86,17 @@ struct Run {
     reasoning: Option<usize>,
     /// Delegations that no member has taken up yet.
     delegations: Vec<usize>,
+    /// Delegations that have ended, by the member's run id.
+    delegated: HashMap<String, usize>,
     paused: Vec<usize>,
+    /// The model calls that have their usage.
+    calls: Vec<usize>,
+    /// A member whose events the team keeps to itself.
+    is_silent: bool,
+    hook: Option<usize>,
+    steps: Vec<usize>,
+    /// A workflow's pause.
+    waiting: Option<usize>,
 }
 
 #[derive(Default)]
@@ -112,9 +124,25 @@ impl Reader {
     pub fn push(&mut self, event: &Value, at: Option<Time>) {
         let Some(run_id) = event["run_id"].text() else { return };
         self.drafts.advance(at);
-        let mut run = self.runs.remove(&run_id).unwrap_or_else(|| self.start_run(&run_id, event));
+        self.meet(&run_id, event);
+        match event_name(event) {
+            "RunCompleted" => self.add_silent_members(event),
+            "RunPaused" => self.add_paused_members(event),
+            _ => {}
+        }
+        let Some(mut run) = self.runs.remove(&run_id) else { return };
         self.apply(&mut run, event);
         self.runs.insert(run_id, run);
+    }
+
+    /// Starts a run that is new, and says whether it was.
+    fn meet(&mut self, run_id: &str, event: &Value) -> bool {
+        let is_new = !self.runs.contains_key(run_id);
+        if is_new {
+            let run = self.start_run(run_id, event);
+            self.runs.insert(run_id.into(), run);
+        }
+        is_new
     }
 
     fn start_run(&mut self, run_id: &str, event: &Value) -> Run {
@@ -126,11 +154,14 @@ impl Reader {
             let member_id = event.field(&["agent_id", "team_id"]);
             let arguments = |at: usize| self.drafts.get(at).input.as_ref().unwrap_or(&Value::Null);
             let named = parent.delegations.iter().position(|&at| arguments(at)["member_id"] == *member_id);
-            let delegation =
-                named.map(|index| parent.delegations.remove(index)).or(parent.delegations.first().copied());
+            let ended = parent.delegated.get(run_id).copied();
+            let delegation = ended
+                .or_else(|| named.map(|index| parent.delegations.remove(index)))
+                .or(parent.delegations.first().copied());
             let task = delegation.and_then(|at| arguments(at).field(&["task", "task_description"]).text());
             let step = event["step_id"].as_str().and_then(|id| self.drafts.repeats(parent.span, id).last().copied());
             let span = self.drafts.child(delegation.or(step).unwrap_or(parent.span), Some(run_id), Kind::Agent, &name);
+            self.drafts.edit(span).role = task.as_ref().map(|_| trace::TeamRole::Member);
             self.drafts.edit(span).task = task;
             span
         } else if let Some(target) = &self.target {
@@ -154,11 +185,22 @@ impl Reader {
         }
     }
 
+    /// A call that is tried again gets no event for its failure.
+    fn fail_open_call(&mut self, run: &mut Run) {
+        let Some(call) = run.model_call.take() else { return };
+        for text in [run.thinking.take(), run.message.take()].into_iter().flatten() {
+            self.drafts.end(text, Status::Incomplete, None);
+        }
+        self.drafts.end(call, Status::Error, Some("The call failed, and Agno tried again.".into()));
+    }
+
     fn apply(&mut self, run: &mut Run, event: &Value) {
         let error =
             || event.field(&["error", "content", "error_type"]).present().map(|error| text_of(error).into_owned());
         match event_name(event) {
+            "RunStarted" => self.fail_open_call(run),
             "ModelRequestStarted" => {
+                self.fail_open_call(run);
                 self.close_texts(run);
                 self.reject_paused(run);
                 let model = event["model"].text();
@@ -176,6 +218,7 @@ impl Reader {
                 span.model = event["model"].text().or(span.model.take());
                 span.ttft_ms = event["time_to_first_token"].number().map(|seconds| seconds * 1e3);
                 self.drafts.end(call, Status::Ok, None);
+                run.calls.push(call);
             }
             "RunContent" | "ReasoningContentDelta" => self.add_text(run, event),
             "RunContentCompleted" => self.close_texts(run),
@@ -191,21 +234,28 @@ impl Reader {
             "PreHookStarted" | "PostHookStarted" | "StepStarted" => self.start_part(run, event),
             name @ ("PreHookCompleted" | "PostHookCompleted" | "StepCompleted" | "StepError") => {
                 if let Some(&part) = self.drafts.repeats(run.span, &part_id(event)).last() {
-                    let failed = name == "StepError";
+                    let error = event["step_response"]["error"].text().or(error().filter(|_| name == "StepError"));
+                    let failed = name == "StepError" || error.is_some();
                     self.drafts.edit(part).output = event["content"].present().cloned();
-                    self.drafts.end(part, if failed { Status::Error } else { Status::Ok }, error().filter(|_| failed));
+                    self.drafts.end(part, if failed { Status::Error } else { Status::Ok }, error);
                 }
             }
+            "StepPaused" | "StepOutputReview" | "RouterPaused" | "ConditionPaused" | "WorkflowPaused" => {
+                self.fail_steps(run, event["step_results"].items());
+                self.pause_workflow(run, event);
+            }
+            "StepContinued" => self.resume_workflow(run),
             "RunCompleted" | "WorkflowCompleted" => self.complete(run, event),
             "RunError" | "WorkflowError" => self.end_run(run, Status::Error, error()),
             "RunCancelled" | "WorkflowCancelled" => self.end_run(run, Status::Cancelled, event["reason"].text()),
-            "RunStarted"
-            | "WorkflowStarted"
+            "WorkflowStarted"
             | "RunContinued"
             | "ReasoningStarted"
             | "ReasoningCompleted"
             | "RunIntermediateContent" => {}
             other => {
+                self.fail_steps(run, event["step_results"].items());
+                self.fail_unnamed_step(run, &event["step_output"]);
                 let unknown = self.drafts.child(run.span, None, Kind::Other, other);
                 let span = self.drafts.edit(unknown);
                 (span.attributes, span.folded) = (event.as_object().cloned(), Some(other != "CustomEvent"));
@@ -227,7 +277,8 @@ impl Reader {
         }
     }
 
-    fn start_part(&mut self, run: &Run, event: &Value) {
+    fn start_part(&mut self, run: &mut Run, event: &Value) {
+        self.resume_workflow(run);
         let name =
             event.field(&["pre_hook_name", "post_hook_name", "step_name"]).text().unwrap_or_else(|| "step".into());
         // A loop runs the same step again.
@@ -235,8 +286,13 @@ impl Reader {
         let open =
             self.drafts.repeats(run.span, &id).last().copied().filter(|&at| !self.drafts.status(at).is_finished());
         let part = open.unwrap_or_else(|| self.drafts.repeat(run.span, &id, Kind::Other, &name));
-        self.drafts.edit(part).note =
-            Some(if event_name(event) == "StepStarted" { "workflow step" } else { "hook" }.into());
+        let is_step = event_name(event) == "StepStarted";
+        self.drafts.edit(part).note = Some(if is_step { "workflow step" } else { "hook" }.into());
+        if is_step {
+            run.steps.push(part);
+        } else {
+            run.hook = Some(part);
+        }
         if let Some(message) = event["run_input"]["input_content"].present() {
             self.drafts.edit(run.span).input = Some(message.clone());
         }
@@ -253,8 +309,10 @@ impl Reader {
                 self.drafts.end(change, Status::Ok, None);
             }
         }
+        self.fail_steps(run, event["step_results"].items());
         // A cancelled run is completed too, with a notice in place of an answer.
         if !self.drafts.status(run.span).is_finished() {
+            self.add_unstreamed_calls(run, event);
             let span = self.drafts.edit(run.span);
             span.output = event["content"].present().map(|content| text_of(content).into_owned().into());
             (span.usage, span.cost_usd) = (Some(usage(&event["metrics"])), event["metrics"]["cost"].number());
@@ -268,6 +326,9 @@ impl Reader {
 
     fn end_run(&mut self, run: &mut Run, status: Status, error: Option<String>) {
         self.reject_paused(run);
+        self.resume_workflow(run);
+        // A guardrail blocks by raising in its hook.
+        run.hook.take().into_iter().for_each(|hook| self.drafts.end(hook, status, error.clone()));
         for open in [run.thinking.take(), run.message.take()].into_iter().flatten() {
             self.drafts.end(open, if status == Status::Error { Status::Incomplete } else { status }, None);
         }
@@ -284,5 +345,7 @@ impl Reader {
 fn part_id(event: &Value) -> String {
     let hook = event.field(&["pre_hook_name", "post_hook_name"]).text();
     let hook = hook.map(|name| format!("{}.{name}", text_of(&event["run_id"])));
-    hook.or(event.field(&["step_id", "step_name"]).text()).unwrap_or_else(|| "step".into())
+    // Inside a Parallel, only the response has the step's id.
+    let step = event["step_id"].text().or(event["step_response"]["step_id"].text());
+    hook.or(step).or(event["step_name"].text()).unwrap_or_else(|| "step".into())
 }

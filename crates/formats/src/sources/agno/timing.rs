@@ -8,7 +8,7 @@ use serde_json::Value;
 use trace::Time;
 
 use super::{event_name, is_top_level};
-use crate::sources::json::Loose;
+use crate::json::Loose;
 
 pub(super) fn estimate(events: &[&Value]) -> Vec<Option<Time>> {
     let second = |at: usize| events[at]["created_at"].number();

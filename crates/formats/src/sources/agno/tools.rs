@@ -1,10 +1,10 @@
 //! Agno's tool calls, their confirmations, and the reasoning steps that are made of them.
 
 use serde_json::{Value, json};
-use trace::{Image, Kind, Status, text_of};
+use trace::{GivenOutput, Image, Kind, Status, text_of};
 
-use super::{Reader, Run, event_name};
-use crate::sources::json::{self, Loose};
+use super::{Reader, Run, event_name, is_top_level, requirements};
+use crate::json::{self, Loose};
 
 const MOST_PARALLEL: usize = 64;
 
@@ -93,6 +93,7 @@ impl Reader {
         self.drafts.end(at, if failed { Status::Error } else { Status::Ok }, error);
         self.drafts.edit(at).ended_at = ended_at;
         run.delegations.retain(|&open| open != at);
+        run.delegated.extend(tool["child_run_id"].text().map(|id| (id, at)));
     }
 
     pub(super) fn reasoning_step(&mut self, run: &mut Run, step: &Value) {
@@ -107,14 +108,15 @@ impl Reader {
         let required =
             event["requirements"].items().iter().map(|need| (&need["tool_execution"], &need["member_run_id"]));
         for (tool, member_id) in required.chain(event["tools"].items().iter().map(|tool| (tool, &Value::Null))) {
-            let waits = ["requires_confirmation", "requires_user_input", "external_execution_required"];
+            let Some(arguments) = requirements::waiting_arguments(tool) else { continue };
+            let is_in_team =
+                !is_top_level(event) || event["event"].as_str().is_some_and(|name| name.starts_with("Team"));
+            let pause = requirements::pause(tool, is_in_team);
             let is_paused = |at: usize| {
                 let id = self.drafts.get(at).attributes.as_ref().and_then(|attributes| attributes.get("tool_call_id"));
                 self.drafts.status(at) == Status::Paused && id == tool.get("tool_call_id")
             };
-            let is_open =
-                waits.iter().any(|flag| tool[flag] == true) && tool["result"].is_null() && tool["confirmed"].is_null();
-            if !is_open || self.drafts.unfinished(run.span).into_iter().any(is_paused) {
+            if self.drafts.unfinished(run.span).into_iter().any(is_paused) {
                 continue;
             }
             let mut member = member_id.as_str().and_then(|id| self.runs.remove_entry(id));
@@ -122,16 +124,25 @@ impl Reader {
                 member.as_mut().map_or((&mut *run, &event["run_id"]), |(_, member)| (member, member_id));
             let at = self.tool_span(owner, owner_id, tool, false);
             let span = self.drafts.edit(at);
-            (span.status, span.input) = (Some(Status::Paused), tool["tool_args"].present().cloned());
+            span.status = Some(Status::Paused);
+            span.input = arguments.present().cloned();
+            span.pause = Some(Box::new(pause));
             owner.paused.push(at);
             self.runs.extend(member);
         }
     }
 
-    /// A call that was turned down gets no event: the run just goes on.
+    /// A call that was turned down gets no event: the run just goes on. Nor does one that only asked for an answer.
     pub(super) fn reject_paused(&mut self, run: &mut Run) {
         for at in run.paused.drain(..) {
-            if self.drafts.status(at) == Status::Paused {
+            if self.drafts.status(at) != Status::Paused {
+                continue;
+            }
+            let span = self.drafts.get(at);
+            let asks_for_result = span.pause.as_ref().is_some_and(|pause| pause.output == GivenOutput::Required);
+            if asks_for_result || span.name.as_deref() == Some(requirements::ASKS_FOR_VALUES) {
+                self.drafts.end(at, Status::Ok, None);
+            } else {
                 self.drafts.edit(at).note = Some("rejected".into());
                 self.drafts.end(at, Status::Cancelled, None);
             }

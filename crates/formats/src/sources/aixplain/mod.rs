@@ -8,10 +8,8 @@ pub(super) use printed::parse_printed;
 use serde_json::{Value, json};
 use trace::{Kind, PlanTask, SpanUpdate, Status, TaskStatus, Time, Usage, text_of};
 
-use super::{
-    archive::Record,
-    json::{self, Loose},
-};
+use super::archive::Record;
+use crate::json::{self, Loose};
 
 const STEPS: [&str; 3] = ["intermediate_steps", "intermediateSteps", "steps"];
 const STATS: [&str; 2] = ["executionStats", "execution_stats"];
@@ -199,6 +197,10 @@ impl Layout {
         };
         let name = unit.clone().filter(|_| matches!(kind, Kind::Tool | Kind::Llm)).unwrap_or_else(|| agent.clone());
         let span = self.add("run", kind, &name, step, ms);
+        let role = agent.to_lowercase().replace([' ', '-'], "_");
+        if kind == Kind::Agent && ["orchestrator", "response_generator"].contains(&role.as_str()) {
+            span.role = Some(trace::TeamRole::Lead);
+        }
         span.agent = Some(agent);
         span.model = unit.filter(|_| kind != Kind::Tool);
         span.usage = Some(Usage {

@@ -1,7 +1,14 @@
 //! A turn as OTLP/JSON, in the GenAI conventions. What those cannot say goes into attributes of our own.
 
 use serde_json::{Value, json};
-use trace::{Kind, SpanDetail, SpanUpdate, Status, Time, Turn, chat, text_of};
+use trace::{
+    Kind, SpanDetail, SpanUpdate, Status, Time, Turn, chat,
+    message::{Part, Role},
+    shown, text_of,
+};
+
+use super::{INTERNAL, SPAN_KINDS};
+use crate::json::{self, Loose};
 
 pub(super) const PREFIX: &str = "agent_steps.";
 /// Holds the span as a native update, less its ids, times and attributes.
@@ -28,20 +35,42 @@ fn attributes(fields: Value) -> Value {
         .collect()
 }
 
-fn gen_ai_messages(value: Option<&Value>, default_role: &str) -> Value {
+fn gen_ai_part(part: &Part) -> Option<Value> {
+    Some(match part {
+        Part::Text(text) => json!({"type": "text", "content": text}),
+        Part::Reasoning(text) => json!({"type": "reasoning", "content": text}),
+        Part::Image(image) => {
+            json!({"type": "blob", "modality": "image", "mime_type": image.mime_type, "content": image.data})
+        }
+        Part::ImageUrl(url) => json!({"type": "uri", "modality": "image", "uri": url}),
+        Part::Call(call) => json!({"type": "tool_call", "id": call.id, "name": call.name, "arguments": call.arguments}),
+        Part::Result(result) => json!({"type": "tool_call_response", "id": result.call_id, "response": result.text}),
+        Part::Opaque(_) => return None,
+    })
+}
+
+fn gen_ai_messages(value: Option<&Value>, default_role: Role) -> Value {
     let convert = |message: &Value| {
-        let message = chat::Message::read(message, default_role);
-        let text = match &message.tool_call_id {
-            Some(id) => Some(json!({"type": "tool_call_response", "id": id, "response": message.text})),
-            None => (!message.text.is_empty()).then(|| json!({"type": "text", "content": message.text})),
-        };
-        let calls = message
-            .tool_calls
-            .iter()
-            .map(|c| json!({"type": "tool_call", "id": c.id, "name": c.name, "arguments": c.arguments}));
-        json!({"role": message.role, "parts": text.into_iter().chain(calls).collect::<Value>()})
+        let message = shown::read_message(message, default_role);
+        json!({"role": message.role, "parts": message.parts.iter().filter_map(gen_ai_part).collect::<Value>()})
     };
     value.map(|value| chat::listed(value).iter().map(convert).collect()).unwrap_or_default()
+}
+
+fn nanoseconds(time: Time) -> String {
+    format!("{}000", time.micros())
+}
+
+fn event(event: &Value) -> Value {
+    let time = json::time(&event["time"]).map_or("0".into(), nanoseconds);
+    json!({"name": event["name"], "timeUnixNano": time, "attributes": attributes(event["attributes"].clone())})
+}
+
+fn link(link: &Value) -> Value {
+    json!({
+        "traceId": link["trace_id"], "spanId": link["span_id"], "traceState": link["trace_state"],
+        "attributes": attributes(link["attributes"].clone()),
+    })
 }
 
 fn span(turn: &Turn, mut detail: SpanDetail) -> Value {
@@ -54,8 +83,8 @@ fn span(turn: &Turn, mut detail: SpanDetail) -> Value {
             "gen_ai.request.model": span.model,
             "gen_ai.usage.input_tokens": usage.input_tokens,
             "gen_ai.usage.output_tokens": usage.output_tokens,
-            "gen_ai.input.messages": gen_ai_messages(payload.input.as_ref(), "user"),
-            "gen_ai.output.messages": gen_ai_messages(payload.output.as_ref(), "assistant"),
+            "gen_ai.input.messages": gen_ai_messages(payload.input.as_ref(), Role::User),
+            "gen_ai.output.messages": gen_ai_messages(payload.output.as_ref(), Role::Assistant),
         }),
         Kind::Tool | Kind::Knowledge => json!({
             "gen_ai.operation.name": "execute_tool",
@@ -72,13 +101,17 @@ fn span(turn: &Turn, mut detail: SpanDetail) -> Value {
             fields[key] = value.clone();
         }
     }
-    let nanoseconds = |time: Time| format!("{}000", time.micros());
+    let mut take = |key: &str| fields.as_object_mut().and_then(|fields| fields.shift_remove(key)).unwrap_or_default();
+    let kind = take("otel.kind");
     let mut exported = json!({
         "traceId": hex_id(&turn.id, 32),
         "spanId": hex_id(&span.id, 16),
         "parentSpanId": span.parent_id.as_ref().map(|id| hex_id(id, 16)).unwrap_or_default(),
         "name": span.name,
-        "kind": 1,
+        "kind": SPAN_KINDS.iter().position(|name| kind == *name).unwrap_or(INTERNAL),
+        "traceState": take("otel.trace_state").text().unwrap_or_default(),
+        "events": take("otel.events").items().iter().map(event).collect::<Value>(),
+        "links": take("otel.links").items().iter().map(link).collect::<Value>(),
         "startTimeUnixNano": nanoseconds(span.started_at),
         "endTimeUnixNano": span.ended_at.map_or("0".into(), nanoseconds),
         "status": match span.status {

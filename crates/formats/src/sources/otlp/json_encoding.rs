@@ -3,11 +3,13 @@
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
-use super::{Collector, Raw};
-use crate::sources::{
-    Reading,
+use super::{Collector, Raw, SPAN_KINDS};
+use crate::{
     json::{self, Loose},
+    sources::{Reading, SourceError},
 };
+
+const VALUE_KINDS: [&str; 7] = ["string", "bool", "int", "double", "array", "kvlist", "bytes"];
 
 #[derive(Deserialize)]
 struct Request<'a> {
@@ -32,8 +34,12 @@ struct ScopeItems<'a> {
 }
 
 fn value(any: &Value) -> Value {
-    let Some((kind, inner)) = any.as_object().and_then(|fields| fields.iter().find(|(_, inner)| !inner.is_null()))
-    else {
+    // OTLP asks a reader to ignore the fields that it does not know.
+    let is_known = |(kind, inner): &(&String, &Value)| {
+        let kind = kind.strip_suffix("Value").or(kind.strip_suffix("_value"));
+        kind.is_some_and(|kind| VALUE_KINDS.contains(&kind)) && !inner.is_null()
+    };
+    let Some((kind, inner)) = any.as_object().and_then(|fields| fields.iter().find(is_known)) else {
         return Value::Null;
     };
     match kind.as_str() {
@@ -48,6 +54,11 @@ fn value(any: &Value) -> Value {
 
 fn object(pairs: &Value) -> Value {
     pairs.items().iter().filter_map(|pair| Some((pair["key"].as_str()?, value(&pair["value"])))).collect()
+}
+
+fn span_kind(kind: &Value) -> usize {
+    let named = || SPAN_KINDS.iter().position(|name| *kind == format!("SPAN_KIND_{}", name.to_uppercase()));
+    kind.count().map(|number| number as usize).or_else(named).unwrap_or(0)
 }
 
 fn raw(item: &Value) -> Raw {
@@ -76,12 +87,14 @@ fn raw(item: &Value) -> Raw {
         attributes,
         events: item["events"].items().iter().map(raw).collect(),
         scope: String::new(),
+        kind: span_kind(&item["kind"]),
+        trace_state: item.field(&["traceState", "trace_state"]).text().unwrap_or_default(),
+        links: item["links"].items().iter().map(raw).collect(),
     }
 }
 
-pub(super) fn read(text: &str, collector: &mut Collector) -> Result<(), String> {
-    let request: Request = serde_json::from_str(text.trim_start_matches('\u{feff}'))
-        .map_err(|error| format!("the body is not an OTLP/JSON request: {error}"))?;
+pub(super) fn read(text: &str, collector: &mut Collector) -> Result<(), SourceError> {
+    let request: Request = serde_json::from_str(text).map_err(SourceError::OtlpJson)?;
     for ResourceItems { resource, scopes } in request.resources.into_iter().flatten() {
         collector.resource = object(&resource.unwrap_or_default()["attributes"]);
         for ScopeItems { scope, spans, logs } in scopes.into_iter().flatten() {
@@ -114,7 +127,7 @@ pub fn read_json_file(requests: &[&str], text: &str, reading: &mut Reading) {
     let mended = requests.is_empty().then(|| closed_after_last_span(text)).flatten();
     for request in requests.iter().copied().chain(mended.as_deref()) {
         if let Err(problem) = read(request, &mut collector) {
-            collector.reading.skip(problem);
+            collector.reading.skip(problem.to_string());
         }
     }
     *reading = collector.finish();

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
-use trace::{Kind, Object, SpanUpdate, chat::LOGGED_MESSAGE};
+use trace::{Kind, SpanUpdate};
 
 use super::{Raw, messages};
-use crate::sources::json::{self, Loose};
+use crate::json::{self, Loose};
 
 #[derive(Default)]
 pub(super) struct Exchange {
@@ -48,7 +48,7 @@ impl Exchange {
 struct Logged {
     exchange: Exchange,
     /// Sent messages that came one to a record, and so may be spread over requests.
-    pieces: Object,
+    pieces: BTreeMap<String, Value>,
 }
 
 /// By trace and span. Logs that hold no messages are accepted and dropped.
@@ -70,7 +70,7 @@ impl Logs {
             // and the hash tells a new message from one sent again.
             let (place, rank) = (pieces.len(), u8::from(message["role"] != "system"));
             let hash = blake3::hash(message.to_string().as_bytes()).to_hex();
-            pieces.insert(format!("{LOGGED_MESSAGE}{:020}.{place:05}.{rank}.{}", log.start_ns, &hash[..8]), message);
+            pieces.insert(format!("{:020}.{place:05}.{rank}.{}", log.start_ns, &hash[..8]), message);
         }
     }
 
@@ -79,7 +79,7 @@ impl Logs {
         self.0.into_iter().filter(has_messages).map(|((trace_id, span_id), logged)| {
             let mut update = SpanUpdate {
                 kind: Some(Kind::Llm),
-                attributes: Some(logged.pieces),
+                message_pieces: logged.pieces,
                 ..SpanUpdate::new(trace_id, span_id)
             };
             logged.exchange.attach(&mut update);

@@ -1,5 +1,6 @@
 //! OpenTelemetry traces and logs, as protobuf or JSON. A trace is a turn.
 
+mod botpress_file;
 mod dialects;
 mod export;
 mod json_encoding;
@@ -7,13 +8,19 @@ mod logs;
 mod messages;
 mod protobuf;
 
+pub(super) use botpress_file::{is_botpress_record, read_botpress_file};
 pub use export::resource_spans;
 pub(super) use json_encoding::{is_cut_request, is_request, read_json_file};
 pub(super) use protobuf::read_protobuf_file;
 use serde_json::{Value, json};
 use trace::{Object, SpanUpdate, Status, Time};
 
-use super::{Reading, json::Loose};
+use super::{Reading, SourceError};
+use crate::json::Loose;
+
+/// In the order of their numbers.
+const SPAN_KINDS: [&str; 6] = ["unspecified", "internal", "server", "client", "producer", "consumer"];
+const INTERNAL: usize = 1;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Encoding {
@@ -27,11 +34,11 @@ pub enum Signal {
     Logs,
 }
 
-pub fn read(bytes: &[u8], encoding: Encoding, signal: Signal) -> Result<Reading, String> {
+pub fn read(bytes: &[u8], encoding: Encoding, signal: Signal) -> Result<Reading, SourceError> {
     let mut collector = Collector::default();
     match encoding {
         Encoding::Protobuf => protobuf::read(bytes, signal, &mut collector),
-        Encoding::Json => json_encoding::read(&String::from_utf8_lossy(bytes), &mut collector),
+        Encoding::Json => json_encoding::read(&crate::text::decode_lossy(bytes), &mut collector),
     }?;
     Ok(collector.finish())
 }
@@ -71,6 +78,10 @@ struct Raw {
     attributes: Value,
     events: Vec<Raw>,
     scope: String,
+    /// A position in [`SPAN_KINDS`].
+    kind: usize,
+    trace_state: String,
+    links: Vec<Raw>,
 }
 
 impl Raw {
@@ -115,7 +126,7 @@ impl Collector {
         }
         let mut update = SpanUpdate::new(&raw.trace_id, &raw.span_id);
         dialects::interpret(&raw, &mut update);
-        update.parent_id = raw.has_parent().then_some(raw.parent_id);
+        update.parent_id = Some(raw.parent_id.clone()).filter(|_| raw.has_parent());
         update.name.get_or_insert(raw.name.clone());
         update.started_at = Some(time(raw.start_ns));
         // The live span processor sends a running span with no end.
@@ -130,24 +141,45 @@ impl Collector {
                 let parts = ["exception.type", "exception.message"].iter().filter_map(|name| event.get(&[name]).text());
                 parts.reduce(|kind, message| format!("{kind}: {message}"))
             });
-            update.error = Some(raw.status_message).filter(|message| !message.is_empty()).or(exception);
+            update.error = Some(raw.status_message.clone()).filter(|message| !message.is_empty()).or(exception);
         }
         update.project = self.resource["service.name"].text();
         update.environment = self.resource.field(&["deployment.environment.name", "deployment.environment"]).text();
 
+        update.attributes = Some(self.attributes(raw, &update));
+        self.reading.updates.push(update);
+    }
+
+    /// The span's own attributes, and under `otel.` all else that OTLP said of it.
+    fn attributes(&self, raw: Raw, update: &SpanUpdate) -> Object {
         let mut attributes = if let Value::Object(attributes) = raw.attributes { attributes } else { Object::new() };
         attributes.retain(|key, _| !key.starts_with(export::PREFIX));
+        let mut add = |key: &str, value: Value| {
+            if value != "" && value != json!([]) {
+                attributes.insert(key.into(), value);
+            }
+        };
+        if update.name.as_ref() != Some(&raw.name) {
+            add("otel.name", raw.name.into());
+        }
+        if let Some(&kind) = SPAN_KINDS.get(raw.kind).filter(|_| raw.kind > INTERNAL) {
+            add("otel.kind", kind.into());
+        }
         let event =
             |event: Raw| json!({"name": event.name, "time": time(event.start_ns), "attributes": event.attributes});
-        for (key, value) in [
-            ("otel.name", (update.name.as_ref() != Some(&raw.name)).then(|| raw.name.into())),
-            ("otel.scope", (!raw.scope.is_empty()).then(|| raw.scope.into())),
-            ("otel.events", (!raw.events.is_empty()).then(|| raw.events.into_iter().map(event).collect())),
-            ("otel.resource", update.parent_id.is_none().then(|| self.resource.clone())),
-        ] {
-            attributes.extend(value.map(|value| (key.to_owned(), value)));
+        let link = |link: Raw| {
+            json!({
+                "trace_id": link.trace_id, "span_id": link.span_id, "trace_state": link.trace_state,
+                "attributes": link.attributes,
+            })
+        };
+        add("otel.scope", raw.scope.into());
+        add("otel.trace_state", raw.trace_state.into());
+        add("otel.events", raw.events.into_iter().map(event).collect());
+        add("otel.links", raw.links.into_iter().map(link).collect());
+        if update.parent_id.is_none() {
+            add("otel.resource", self.resource.clone());
         }
-        update.attributes = Some(attributes);
-        self.reading.updates.push(update);
+        attributes
     }
 }

@@ -6,7 +6,7 @@ use prost::{Message, Oneof, bytes::Bytes};
 use serde_json::Value;
 
 use super::{Collector, Raw, Signal};
-use crate::sources::Reading;
+use crate::sources::{Reading, SourceError};
 
 /// Traces and logs nest alike, with the same field numbers.
 #[derive(Message)]
@@ -43,10 +43,14 @@ struct Span {
     trace_id: Bytes,
     #[prost(bytes = "bytes", tag = "2")]
     span_id: Bytes,
+    #[prost(bytes = "bytes", tag = "3")]
+    trace_state: Bytes,
     #[prost(bytes = "bytes", tag = "4")]
     parent_span_id: Bytes,
     #[prost(bytes = "bytes", tag = "5")]
     name: Bytes,
+    #[prost(uint32, tag = "6")]
+    kind: u32,
     #[prost(fixed64, tag = "7")]
     start_ns: u64,
     #[prost(fixed64, tag = "8")]
@@ -55,8 +59,22 @@ struct Span {
     attributes: Vec<KeyValue>,
     #[prost(message, repeated, tag = "11")]
     events: Vec<Event>,
+    #[prost(message, repeated, tag = "13")]
+    links: Vec<Link>,
     #[prost(message, optional, tag = "15")]
     status: Option<Status>,
+}
+
+#[derive(Message)]
+struct Link {
+    #[prost(bytes = "bytes", tag = "1")]
+    trace_id: Bytes,
+    #[prost(bytes = "bytes", tag = "2")]
+    span_id: Bytes,
+    #[prost(bytes = "bytes", tag = "3")]
+    trace_state: Bytes,
+    #[prost(message, repeated, tag = "4")]
+    attributes: Vec<KeyValue>,
 }
 
 #[derive(Message)]
@@ -160,14 +178,6 @@ fn text(bytes: &[u8]) -> String {
     str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes).into_owned(), Into::into)
 }
 
-fn hex(bytes: &[u8]) -> String {
-    bytes
-        .iter()
-        .flat_map(|byte| [byte >> 4, byte & 15])
-        .filter_map(|digit| char::from_digit(digit.into(), 16))
-        .collect()
-}
-
 fn value(any: Option<AnyValue>) -> Value {
     match any.and_then(|any| any.value) {
         None => Value::Null,
@@ -193,11 +203,18 @@ impl From<Span> for Raw {
             attributes: object(e.attributes),
             ..Self::default()
         };
+        let link = |link: Link| Self {
+            trace_id: hex::encode(&link.trace_id),
+            span_id: hex::encode(&link.span_id),
+            trace_state: text(&link.trace_state),
+            attributes: object(link.attributes),
+            ..Self::default()
+        };
         let status = span.status.unwrap_or_default();
         Self {
-            trace_id: hex(&span.trace_id),
-            span_id: hex(&span.span_id),
-            parent_id: hex(&span.parent_span_id),
+            trace_id: hex::encode(&span.trace_id),
+            span_id: hex::encode(&span.span_id),
+            parent_id: hex::encode(&span.parent_span_id),
             name: text(&span.name),
             start_ns: span.start_ns,
             end_ns: span.end_ns,
@@ -206,6 +223,9 @@ impl From<Span> for Raw {
             attributes: object(span.attributes),
             events: span.events.into_iter().map(event).collect(),
             scope: String::new(),
+            kind: span.kind as usize,
+            trace_state: text(&span.trace_state),
+            links: span.links.into_iter().map(link).collect(),
         }
     }
 }
@@ -215,8 +235,8 @@ impl From<LogRecord> for Raw {
         let mut attributes = object(log.attributes);
         attributes["body"] = value(log.body);
         Self {
-            trace_id: hex(&log.trace_id),
-            span_id: hex(&log.span_id),
+            trace_id: hex::encode(&log.trace_id),
+            span_id: hex::encode(&log.span_id),
             name: text(&log.event_name),
             start_ns: if log.time_ns > 0 { log.time_ns } else { log.observed_ns },
             attributes,
@@ -225,9 +245,8 @@ impl From<LogRecord> for Raw {
     }
 }
 
-pub(super) fn read(bytes: &[u8], signal: Signal, collector: &mut Collector) -> Result<(), String> {
-    let request =
-        Request::decode(bytes).map_err(|error| format!("the body is not an OTLP protobuf request: {error}"))?;
+pub(super) fn read(bytes: &[u8], signal: Signal, collector: &mut Collector) -> Result<(), SourceError> {
+    let request = Request::decode(bytes)?;
     for ResourceItems { resource, scopes } in request.resources {
         collector.resource = object(resource.unwrap_or_default().values);
         for ScopeItems { scope, items } in scopes {

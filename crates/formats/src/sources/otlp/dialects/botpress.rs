@@ -3,7 +3,7 @@
 use trace::{Kind, SpanUpdate, Status, Usage};
 
 use super::{Raw, content, json_content};
-use crate::sources::json::Loose;
+use crate::json::Loose;
 
 const PLUMBING: [&str; 12] = [
     "request.incoming",

@@ -7,7 +7,7 @@ use super::{
     super::{logs::Exchange, messages},
     Raw, content, fill,
 };
-use crate::sources::json::Loose;
+use crate::json::Loose;
 
 pub fn read(raw: &Raw, update: &mut SpanUpdate) {
     if !raw.attributes.as_object().is_some_and(|attributes| attributes.keys().any(|key| key.starts_with("gen_ai."))) {

@@ -3,7 +3,7 @@
 use trace::{Kind, SpanUpdate};
 
 use super::{Raw, content, fill};
-use crate::sources::json::Loose;
+use crate::json::Loose;
 
 /// Prefixes under which applications pick their own keys.
 const METADATA: [&str; 3] = ["traceloop.association.properties.", "ai.telemetry.metadata.", "metadata."];

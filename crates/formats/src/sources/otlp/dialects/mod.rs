@@ -13,7 +13,7 @@ use serde_json::Value;
 use trace::{Kind, SpanUpdate};
 
 use super::Raw;
-use crate::sources::json::{self, Loose};
+use crate::json::{self, Loose};
 
 /// Senders mix conventions, so every dialect sees every span. The first to fill a field has it.
 const DIALECTS: [fn(&Raw, &mut SpanUpdate); 7] = [

@@ -4,7 +4,7 @@ use serde_json::Value;
 use trace::{Kind, SpanUpdate, Usage};
 
 use super::{super::messages, Raw, content, fill};
-use crate::sources::json::{self, Loose};
+use crate::json::{self, Loose};
 
 pub fn read(raw: &Raw, update: &mut SpanUpdate) {
     let Some(kind) = raw.get(&["openinference.span.kind"]).as_str().map(str::to_uppercase) else { return };

@@ -4,7 +4,7 @@ use serde_json::Value;
 use trace::{Kind, SpanUpdate};
 
 use super::{super::messages, Raw, fill, json_content};
-use crate::sources::json::Loose;
+use crate::json::Loose;
 
 pub fn read(raw: &Raw, update: &mut SpanUpdate) {
     if let Some(request_type) = raw.get(&["llm.request.type"]).as_str() {

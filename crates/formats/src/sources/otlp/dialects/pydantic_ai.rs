@@ -6,7 +6,7 @@ use super::{
     super::{logs::Exchange, messages},
     Raw, content, fill,
 };
-use crate::sources::json::Loose;
+use crate::json::Loose;
 
 pub fn read(raw: &Raw, update: &mut SpanUpdate) {
     if raw.scope != "pydantic-ai" {

@@ -4,7 +4,7 @@ use serde_json::json;
 use trace::{Kind, SpanUpdate, Usage, chat};
 
 use super::{super::messages, Raw, content, fill, json_content};
-use crate::sources::json::{self, Loose};
+use crate::json::{self, Loose};
 
 pub fn read(raw: &Raw, update: &mut SpanUpdate) {
     let Some(operation) = raw.get(&["ai.operationId"]).as_str() else { return };

@@ -1,0 +1,47 @@
+//! What there is to talk to.
+
+use trace::commands::{AgentCard, AgentKind, Roster, TriggerCard};
+
+use super::{demo, host::Host};
+use crate::{
+    config::{Entry, Protocol, Runner, Trigger},
+    pause::breakpoints::Breakpoints,
+    refusal::Refusal,
+};
+
+impl Host {
+    pub async fn roster(&self) -> Result<Roster, Refusal> {
+        let config = self.config();
+        let breakpoints = Breakpoints::load(&self.live).await?;
+        Ok(Roster {
+            agents: config.agents.iter().map(agent_card).collect(),
+            triggers: config.triggers.iter().cloned().map(trigger_card).collect(),
+            breakpoints: breakpoints.everywhere,
+            conversation_breakpoints: breakpoints.by_conversation,
+            is_shared: self.options.is_shared,
+            config_file: self.source.file().map(|path| path.display().to_string()),
+            config_error: self.source.problem().map(|problem| self.live.rules().redactor.text(&problem.0).into_owned()),
+            demo_rate: [demo::RATE.input, demo::RATE.output],
+        })
+    }
+}
+
+fn agent_card(entry: &Entry) -> AgentCard {
+    let (kind, model) = match &entry.runner {
+        Runner::Agent(agent) => (AgentKind::Agent, Some(&agent.model)),
+        Runner::Team(team) => (AgentKind::Team, Some(&team.model)),
+        Runner::Remote(remote) if remote.protocol == Protocol::Agno => (AgentKind::Agno, None),
+        Runner::Remote(_) => (AgentKind::AgUi, None),
+    };
+    AgentCard {
+        name: entry.name.clone(),
+        description: entry.description.clone(),
+        kind,
+        model: model.map(ToString::to_string),
+        prompts: entry.prompts.clone(),
+    }
+}
+
+fn trigger_card(Trigger { name, event, agent, example, .. }: Trigger) -> TriggerCard {
+    TriggerCard { name, event, agent, example }
+}

@@ -1,0 +1,99 @@
+//! Puts one record of an export back. What the store already has is left as it is.
+
+use std::collections::HashSet;
+
+use formats::{
+    rules::{Identity, PseudonymKey},
+    sources::archive::Record,
+};
+use hex::FromHex;
+use serde_json::Value;
+use trace::{SpanUpdate, Status, commands::Imported, shorten};
+
+use crate::{
+    journal::{Entry, Journal, StepId},
+    live::{Control, Live},
+    refusal::Refusal,
+    store::{RunChange, SharedValue},
+};
+
+pub async fn restore(live: &Live, record: Record) -> Result<Imported, Refusal> {
+    let keys: Vec<PseudonymKey> =
+        record.pseudonym_keys.iter().filter_map(|key| PseudonymKey::from_hex(key).ok()).collect();
+    if !keys.is_empty() {
+        live.import_pseudonym_keys(&keys).await?;
+    }
+    if !record.shared.is_empty() {
+        restore_shared(live, record.shared).await?;
+    }
+    let Some(turn) = record.turn.filter(|_| !record.spans.is_empty()) else { return Ok(Imported::default()) };
+    let mut problems = Vec::new();
+    let mut journal = Journal::read(&record.journal).unwrap_or_else(|error| {
+        problems.push(format!("the turn {} can be read, but not continued or forked. {error}", shorten(&turn.id, 80)));
+        Journal::default()
+    });
+    let is_paused = |span: &&SpanUpdate| span.status == Some(Status::Paused);
+    let paused: HashSet<StepId> = record.spans.iter().filter(is_paused).map(|span| StepId::of_span(&span.id)).collect();
+    distrust(&mut journal, &paused);
+
+    let span_count = record.spans.len();
+    let is_unfinished = record.spans.iter().any(|span| span.ending().is_none());
+    let mut control = Control {
+        create: Some(turn.origin),
+        updates: record.spans,
+        journal: journal.rows(live),
+        ..Control::of(&turn.id)
+    };
+    let can_go_on = !paused.is_empty() && journal.request().is_some();
+    match &turn.conversation_id {
+        Some(id) if turn.origin.is_own() && can_go_on => {
+            control.run = Some(RunChange::Park { conversation_id: live.stored_id(Identity::Conversation, id) });
+        }
+        _ if turn.origin.is_own() && is_unfinished => {
+            control.end_unfinished = Some((Status::Incomplete, Some("It was exported while it ran.".into())));
+        }
+        _ if !turn.origin.is_own() && (turn.stale || turn.status == Status::Incomplete) => {
+            control.silent_since = Some(turn.started_at.plus_ms(turn.duration_ms.unwrap_or(0.0)));
+        }
+        _ => {}
+    }
+    let mut imported = Imported::from(live.submit(control).await?);
+    imported.spans = span_count - imported.skipped;
+    imported.problems.extend(problems);
+    Ok(imported)
+}
+
+/// Anyone can write a file, so nothing in it counts as a person's choice. `paused` are the calls that it shows as waiting.
+fn distrust(journal: &mut Journal, paused: &HashSet<StepId>) {
+    let decided: HashSet<StepId> = journal.entries().into_iter().filter_map(decided_step).cloned().collect();
+    journal.retain(|entry| match entry {
+        Entry::Decision(step, _) => !paused.contains(step),
+        Entry::Paused(step) => paused.contains(step) || decided.contains(step),
+        _ => true,
+    });
+    for entry in journal.entries_mut() {
+        match entry {
+            Entry::Model(_, call) => call.is_imported = true,
+            Entry::Decision(_, decided) => decided.is_unreliable = true,
+            // The file may lack the earlier turns, which would then pass for deleted and be forgotten.
+            Entry::Before(context) | Entry::After(context) => context.turn_starts.clear(),
+            _ => {}
+        }
+    }
+}
+
+fn decided_step(entry: &Entry) -> Option<&StepId> {
+    if let Entry::Decision(step, _) = entry { Some(step) } else { None }
+}
+
+async fn restore_shared(live: &Live, shared: Vec<(String, String, Value)>) -> Result<(), Refusal> {
+    let known: HashSet<(String, String)> = live.shared(None).await?.into_iter().map(|it| (it.scope, it.name)).collect();
+    let mut values = Vec::new();
+    for (scope, name, mut value) in shared {
+        if !known.contains(&(scope.clone(), name.clone())) {
+            live.rules().redactor.field(&name, &mut value);
+            values.push(SharedValue::new(scope, name, value));
+        }
+    }
+    Ok(live.share(values).await?)
+}

@@ -1,0 +1,112 @@
+//! Runs a saved test.
+
+use std::sync::Arc;
+
+use serde::Deserialize;
+use trace::{Image, Status, format, message::Role};
+
+use super::{
+    file::{Recorded, SavedTest, Trigger},
+    judge::unmet_expectations,
+    results::changed_results,
+    toml_json::Json,
+};
+use crate::{
+    agent::{Agents, NewTurn, RealTools, Recording, Rehearsal, new_id, new_request},
+    config::{Protocol, Runner},
+    journal::{Context, Entry, Fired, Journal, Outcome, Request, State, ToolCallRecord, chat_message},
+    live::View,
+    refusal::Refusal,
+};
+
+#[derive(Default)]
+pub struct Verdict {
+    /// One for each expectation that was not met. Lines that start with `-` are expected, and with `+` actual.
+    pub failures: Vec<String>,
+    /// What a reader should know, whether or not it passed.
+    pub notes: Vec<String>,
+    pub summary: String,
+}
+
+fn state_in(json: Option<&Json>) -> Result<State, Refusal> {
+    let state = json.map(|json| State::deserialize(&json.0)).transpose();
+    Ok(state.map_err(|error| Refusal::Invalid(format!("`state` is not valid: {error}")))?.unwrap_or_default())
+}
+
+fn recording(recorded: &Recorded) -> Result<Recording, Refusal> {
+    let json = |field: &Option<Json>| field.as_ref().map(|json| json.0.clone());
+    let rejected = recorded.error.as_ref().is_some_and(|error| error.starts_with(Outcome::REJECTED));
+    // A model is told only how many images there were.
+    let blank_image = Image { mime_type: "image/png".into(), data: String::new() };
+    let outcome = Outcome {
+        error: recorded.error.clone(),
+        rejected,
+        state: state_in(recorded.state.as_ref())?,
+        message: recorded.direct_message.clone(),
+        edited_arguments: json(&recorded.edited_arguments),
+        images: vec![blank_image; recorded.image_count.unwrap_or(0).into()],
+        ..Outcome::of(json(&recorded.result))
+    };
+    let call = ToolCallRecord {
+        name: recorded.tool.clone(),
+        arguments: json(&recorded.arguments).unwrap_or_default(),
+        outcome,
+    };
+    Ok(Recording { call, is_pinned: recorded.pinned.unwrap_or(rejected) })
+}
+
+async fn run_turn(agents: &Arc<Agents>, turn: NewTurn) -> Result<String, Refusal> {
+    let turn_id = agents.start(turn).await?;
+    agents.wait(&turn_id, |status| status != Status::Running).await?;
+    Ok(turn_id)
+}
+
+pub async fn run(agents: &Arc<Agents>, test: &SavedTest, real_tools: RealTools) -> Result<Verdict, Refusal> {
+    let config = agents.host.config();
+    let entry = config.entry(Some(&test.agent)).map_err(Refusal::not_found)?;
+    let recordings: Vec<Recording> = test.recorded.iter().map(recording).collect::<Result<_, _>>()?;
+    let recorded_calls: Vec<ToolCallRecord> = recordings.iter().map(|recording| recording.call.clone()).collect();
+    let compares_results = test.expect.same_results == Some(true) && !matches!(real_tools, RealTools::None);
+    let rehearsal = Arc::new(Rehearsal::new(recordings, real_tools));
+    let request = Request { user_id: test.user_id.clone(), ..new_request(entry, new_id(), test.message.clone()) };
+    let history: Vec<_> = test.history.iter().map(|message| chat_message(&message.0)).collect();
+
+    // Agno keeps a session's history itself, so the only way to give it one is to say it all again.
+    if matches!(&entry.runner, Runner::Remote(remote) if remote.protocol == Protocol::Agno) {
+        for earlier in history.iter().filter(|message| message.role == Role::User) {
+            run_turn(agents, Request { text: earlier.text(), ..request.clone() }.into()).await?;
+        }
+    }
+    let mut journal = Journal::default();
+    journal.add(Entry::Before(Context {
+        history,
+        state: state_in(test.state.as_ref())?,
+        isolated: true,
+        ..Context::default()
+    }));
+    let fired = |it: &Trigger| Fired { name: it.name.clone(), event: it.event.clone(), payload: it.payload.0.clone() };
+    let request = Request { trigger: test.trigger.as_ref().map(fired), ..request };
+    let turn_id = run_turn(agents, NewTurn { request, journal, rehearsal: Some(rehearsal.clone()) }).await?;
+
+    let live = agents.live();
+    let (turn, spans) = live.whole(&turn_id, View::Shown).await?.ok_or_else(|| Refusal::no_turn(&turn_id))?;
+    let journal = Journal::load_masked(live, &turn_id).await?;
+    let calls = journal.tool_calls_of(&spans);
+    let mut failures = unmet_expectations(&test.expect, &turn, &spans, &journal);
+    failures.extend(changed_results(&recorded_calls, &calls, compares_results));
+
+    let redactor = &live.rules().redactor;
+    let mut notes: Vec<String> = rehearsal.notes().iter().map(|note| redactor.text(note).into_owned()).collect();
+    if matches!(entry.runner, Runner::Remote(_)) {
+        notes.push(format!("{} is a remote agent, so its tools really run", entry.name));
+    }
+    if !failures.is_empty() {
+        // A failed tool is often why the answer differs.
+        let tools = spans.iter().map(|detail| &detail.span).filter(|span| span.kind.is_tool_call());
+        notes.extend(tools.filter_map(|span| {
+            Some(format!("{} failed: {}", span.name, span.error_preview.as_ref()?.lines().next()?))
+        }));
+        notes.extend(test.note.clone());
+    }
+    Ok(Verdict { failures, notes, summary: format::totals(&turn, ", ") })
+}

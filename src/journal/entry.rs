@@ -1,0 +1,193 @@
+//! The entries of a journal. These types are a stored format: add fields with defaults, and remove none.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use trace::{Image, Time, Usage, Verdict, message::Message, text_of};
+
+use super::{recipe::Recipe, state::State, step::StepId};
+
+// Tagged externally: with `arbitrary_precision`, serde cannot read a float inside `#[serde(tag = "…")]`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Entry {
+    Request(Box<Request>),
+    /// What the turn began with.
+    Before(Context),
+    /// What the next turn begins with.
+    After(Context),
+    Model(StepId, ModelCall),
+    Tool(StepId, ToolCallRecord),
+    /// A tool, or a request to a remote agent, has begun. It is never begun again.
+    Started(StepId),
+    Paused(StepId),
+    Decision(StepId, Decided),
+    /// Of the agent or team that works within this step.
+    Clock(StepId, Clock),
+    /// The events of one request to a remote agent, which ended in a pause.
+    Leg(StepId, Vec<(Time, Value)>),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Request {
+    pub agent: String,
+    pub recipe: Recipe,
+    pub conversation_id: String,
+    pub user_id: Option<String>,
+    pub text: String,
+    pub trigger: Option<Fired>,
+    pub step_mode: bool,
+    pub debug: Option<u8>,
+    pub fork: Option<Forked>,
+}
+
+impl Request {
+    /// What the model is told that the user said.
+    pub fn user_text(&self) -> String {
+        match &self.trigger {
+            Some(Fired { event, payload, .. }) => {
+                format!("{}\n\nEvent {event}: {}", self.text, text_of(payload)).trim().into()
+            }
+            None => self.text.clone(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Fired {
+    pub name: String,
+    pub event: String,
+    pub payload: Value,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Forked {
+    pub turn_id: String,
+    pub reused: BTreeSet<StepId>,
+    /// The tool call whose result was replaced.
+    pub edited: Option<StepId>,
+    /// The calls that really ran in the original, and in the turns that it was forked from.
+    #[serde(default)]
+    pub already_ran: Vec<ToolCallRecord>,
+}
+
+/// A conversation between two turns.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Context {
+    pub agent: String,
+    /// As the user gave them, where the turns have pseudonyms.
+    pub conversation_id: Option<String>,
+    pub user_id: Option<String>,
+    pub history: Vec<Message>,
+    /// Where each turn's messages begin, so that a deleted turn's can be forgotten.
+    pub turn_starts: Vec<TurnStart>,
+    /// The same conversation as an AG-UI agent knows it, if one answered last.
+    pub thread: Vec<Value>,
+    pub state: State,
+    /// A fork has its own copy of bot and user state.
+    pub isolated: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TurnStart {
+    pub turn_id: String,
+    /// A position in the history.
+    pub at: usize,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ModelCall {
+    /// The attempt that ended the step.
+    pub attempt: u32,
+    /// Exactly what goes back to the model in the next request.
+    pub message: Message,
+    pub model: String,
+    pub usage: Option<Usage>,
+    pub cost_usd: Option<f64>,
+    pub is_demo: bool,
+    pub ttft_ms: Option<f64>,
+    pub finish_reason: Option<String>,
+    /// A few words on how it ended, where that was not as usual.
+    pub note: Option<String>,
+    pub error: Option<String>,
+    /// It came from an imported file, so nobody here has chosen to let its calls run.
+    #[serde(default)]
+    pub is_imported: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ToolCallRecord {
+    pub name: String,
+    /// As the model gave them, before any edit.
+    pub arguments: Value,
+    pub outcome: Outcome,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Outcome {
+    pub result: Value,
+    pub error: Option<String>,
+    pub rejected: bool,
+    /// A person gave the result, and no tool ran.
+    pub is_given: bool,
+    pub edited_arguments: Option<Value>,
+    pub state: State,
+    pub images: Vec<Image>,
+    /// Said to the user at once, without the model.
+    pub message: Option<String>,
+}
+
+impl Outcome {
+    pub const REJECTED: &str = "The user rejected this call";
+
+    pub fn of(result: impl Into<Value>) -> Self {
+        Self { result: result.into(), ..Self::default() }
+    }
+
+    pub fn given(result: Value) -> Self {
+        Self { is_given: true, ..Self::of(result) }
+    }
+
+    pub fn failed(error: impl ToString) -> Self {
+        Self { error: Some(error.to_string()), ..Self::default() }
+    }
+
+    pub fn rejected(reason: Option<&str>) -> Self {
+        let ending = reason.map_or(".".into(), |reason| format!(": {reason}"));
+        Self { rejected: true, ..Self::failed(format!("{}{ending}", Self::REJECTED)) }
+    }
+}
+
+/// What a person chose for a paused call, and what they had before them.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Decided {
+    pub verdict: Verdict,
+    pub reason: Option<String>,
+    pub shown_name: Option<String>,
+    /// The arguments on the card, with their secrets masked.
+    pub shown: Value,
+    /// What the person made of `shown`.
+    pub edited: Option<Value>,
+    /// In a list, so that a result of null differs from none.
+    pub output: Option<[Value; 1]>,
+    /// The person was told that the tool would be sent a mask.
+    pub accepts_masks: bool,
+    /// It came from an imported file, or what was typed was sealed with another key.
+    pub is_unreliable: bool,
+}
+
+impl Decided {
+    pub fn output(&self) -> Option<&Value> {
+        self.output.as_ref().map(|[output]| output)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Clock {
+    /// Before the run last paused.
+    pub worked_seconds: f64,
+    pub has_run_out: bool,
+}

@@ -1,0 +1,49 @@
+//! Takes in what a reader made of a request, and notes its arrival for the Connect page.
+
+use formats::sources::Reading;
+use trace::{Arrival, Origin, commands::Imported, shorten};
+
+use super::{Live, LiveError, jobs::Receipt, now};
+
+impl Live {
+    /// The receipt also counts what could not be read.
+    pub async fn receive(
+        &self,
+        route: &str,
+        origin: Origin,
+        reading: Reading,
+        heartbeats: Vec<String>,
+    ) -> Result<Receipt, LiveError> {
+        let turn_id = reading.updates.last().map(|update| update.turn_id.clone());
+        let mut of_turn = reading.updates.iter().rev().filter(|update| Some(&update.turn_id) == turn_id.as_ref());
+        let project = of_turn.find_map(|update| update.project.clone());
+        let mut receipt = self.ingest(origin, reading.updates, heartbeats).await?;
+        receipt.rejected += reading.skipped;
+        receipt.reasons.extend(reading.problems);
+        self.metrics.count_spans(0, reading.skipped);
+
+        let redactor = &self.rules().redactor;
+        for reason in &mut receipt.reasons {
+            *reason = shorten(&redactor.text(reason), 400);
+        }
+        // The other routes refuse a request with nothing good in it, and that refusal is noted.
+        let is_otlp = !route.starts_with("/api");
+        if receipt.accepted > 0 || receipt.rejected > 0 && is_otlp {
+            self.metrics.note_arrival(Arrival {
+                at: now(),
+                route: route.into(),
+                project: project.map(|name| shorten(&redactor.text(&name), 100)),
+                turn_id,
+                spans: receipt.accepted,
+                problem: receipt.reasons.first().cloned(),
+            });
+        }
+        Ok(receipt)
+    }
+}
+
+impl From<Receipt> for Imported {
+    fn from(Receipt { accepted, added, rejected, reasons, .. }: Receipt) -> Self {
+        Self { spans: accepted, new_spans: added, skipped: rejected, problems: reasons, ..Self::default() }
+    }
+}

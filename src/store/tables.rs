@@ -1,0 +1,88 @@
+//! A struct for each table's rows. A field's name is its column's.
+
+use trace::Time;
+
+use super::{
+    codec::Key,
+    db::{Arg, Table},
+};
+
+macro_rules! tables {
+    ($($table:ident: $row:ident { $($column:ident: $type:ty,)* })*) => {$(
+        pub struct $row {
+            $(pub $column: $type,)*
+        }
+
+        impl Table for $row {
+            const NAME: &'static str = stringify!($table);
+            const COLUMNS: &'static [&'static str] = &[$(stringify!($column)),*];
+
+            fn into_args(self) -> Vec<Arg> {
+                vec![$(self.$column.into()),*]
+            }
+        }
+    )*};
+}
+
+tables! {
+    turns: TurnRecord {
+        key: Key,
+        id: String,
+        project: Option<String>,
+        environment: Option<String>,
+        conversation_id: Option<String>,
+        user_id: Option<String>,
+        forked_from: Option<String>,
+        status: &'static str,
+        error_count: i64,
+        span_count: i64,
+        listed: bool,
+        started_at: Time,
+        duration_us: i64,
+        cost_nano_usd: i64,
+        heard_at: Time,
+        silent_at: Option<Time>,
+        body: Vec<u8>,
+    }
+    spans: SpanRecord {
+        key: i64,
+        id: String,
+        body: Vec<u8>,
+    }
+    unindexed: UnindexedRecord {
+        turn_key: Key,
+        since: i64,
+        revision: i64,
+        queued_at: Time,
+    }
+    digests: DigestRecord {
+        turn_key: Key,
+        started_at: Time,
+        facets: String,
+        body: Vec<u8>,
+    }
+    journal: JournalRecord {
+        turn_key: Key,
+        step: String,
+        body: Vec<u8>,
+        sealed: Option<Vec<u8>>,
+    }
+    runs: RunRecord {
+        turn_id: String,
+        conversation_id: String,
+        state: &'static str,
+        owner: String,
+        beat_at: Time,
+    }
+    shared_values: SharedRecord {
+        scope: String,
+        name: String,
+        value: String,
+        sealed: Option<Vec<u8>>,
+        turn_id: Option<String>,
+    }
+    pseudonym_keys: PseudonymKeyRecord {
+        key: String,
+        is_own: bool,
+    }
+}

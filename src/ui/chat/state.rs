@@ -1,0 +1,135 @@
+//! What the parts of the Chat page share.
+
+use std::sync::Arc;
+
+use leptos::prelude::*;
+use trace::{
+    Turn,
+    commands::{AgentCard, ForkOrigin, TriggerCard},
+};
+
+use super::conversation::{Conversation, Scope};
+use crate::{
+    calls,
+    ui::{query::Query, settings::random_id, shared::use_shared},
+};
+
+#[derive(Clone, Copy)]
+pub struct Chat {
+    query: Query,
+    pub conversation: Conversation,
+    pub last_turn: Signal<Option<Arc<Turn>>>,
+    pub follows_newest: Memo<bool>,
+    /// The agent that the next message goes to.
+    pub agent: Memo<Option<AgentCard>>,
+    pub picked_agent: RwSignal<Option<String>>,
+    pub triggers: Memo<Vec<TriggerCard>>,
+    /// The conversation is another program's, and can only be watched.
+    pub is_outside: Memo<bool>,
+    /// Set if the conversation began as a fork.
+    pub fork_origin: Memo<Option<ForkOrigin>>,
+    /// The id that a new conversation will get.
+    fresh_id: RwSignal<Option<String>>,
+    pub transcript_follows: RwSignal<bool>,
+    pub steps_follow: RwSignal<bool>,
+}
+
+fn fork_origin(conversation: Conversation) -> Memo<Option<ForkOrigin>> {
+    let fork_id = Memo::new(move |_| {
+        let first = conversation.turns.read().first()?.turn.get();
+        first.forked_from.as_ref().map(|_| first.id.clone())
+    });
+    let loaded = LocalResource::new(move || {
+        let id = fork_id.get();
+        async move { Some((id.clone(), calls::fork_origin(id?).await.ok()?)) }
+    });
+    Memo::new(move |_| loaded.get().flatten().filter(|(id, _)| *id == fork_id.get()).map(|(_, origin)| origin))
+}
+
+impl Chat {
+    pub fn start() -> Self {
+        let query = Query::of_page("/");
+        let roster = use_shared().roster;
+        let fresh_id = RwSignal::new(None);
+        let picked_agent = RwSignal::new(None::<String>);
+        let named = Memo::new(move |_| {
+            query.get("conversation").map(Scope::Conversation).or(query.get("turn").map(Scope::Turn))
+        });
+        Effect::new(move || {
+            if named.read().is_none() {
+                fresh_id.set(Some(random_id()));
+            }
+        });
+        let follows_newest = Memo::new(move |_| query.get("follow").is_some());
+        let chosen = Memo::new(move |_| named.get().or_else(|| fresh_id.get().map(Scope::Conversation)));
+        let conversation = Conversation::open(chosen, follows_newest);
+        let last_turn = Signal::derive(move || conversation.turns.read().last().map(|live| live.turn.get()));
+        let last_agent = Memo::new(move |_| last_turn.get()?.agents.first().cloned());
+        let agent = Memo::new(move |_| {
+            let wanted = picked_agent.get().or_else(|| last_agent.get());
+            let agents = &roster.read().agents;
+            agents.iter().find(|agent| Some(&agent.name) == wanted.as_ref()).or(agents.first()).cloned()
+        });
+        let is_outside =
+            Memo::new(move |_| follows_newest.get() || last_turn.get().is_some_and(|turn| !turn.origin.is_own()));
+        let triggers = Memo::new(move |_| {
+            let agent = agent.get().filter(|_| !is_outside.get()).map(|agent| agent.name);
+            roster.read().triggers.iter().filter(|trigger| Some(&trigger.agent) == agent.as_ref()).cloned().collect()
+        });
+        // A link to a turn opens its whole conversation.
+        Effect::new(move || {
+            let Some(turn) = query.get("turn").and_then(|id| Some(conversation.find(&id)?.turn.get())) else { return };
+            if let Some(id) = &turn.conversation_id {
+                conversation.seek(turn.clone());
+                query.set(&[("turn", ""), ("conversation", id)]);
+            }
+        });
+        let chat = Self {
+            query,
+            conversation,
+            last_turn,
+            follows_newest,
+            agent,
+            picked_agent,
+            triggers,
+            is_outside,
+            fork_origin: fork_origin(conversation),
+            fresh_id,
+            transcript_follows: RwSignal::new(true),
+            steps_follow: RwSignal::new(true),
+        };
+        Effect::new(move || {
+            if conversation.scope.get() != fresh_id.get_untracked().map(Scope::Conversation) {
+                picked_agent.set(None);
+            }
+            chat.set_following(true);
+        });
+        chat
+    }
+
+    /// Whether both the transcript and the steps follow new content.
+    pub fn set_following(self, is_following: bool) {
+        self.transcript_follows.set(is_following);
+        self.steps_follow.set(is_following);
+    }
+
+    pub fn is_built_in(self) -> bool {
+        self.agent.read().as_ref().is_none_or(|agent| agent.model.is_some())
+    }
+
+    pub fn conversation_id(self) -> String {
+        self.conversation.scope.get_untracked().map(|scope| scope.pair().1.into()).unwrap_or_default()
+    }
+
+    /// Puts a new conversation into the URL once it has a turn, so that reloading keeps it.
+    pub fn keep_in_url(self, id: &str) {
+        self.query.set(&[("conversation", id)]);
+        self.set_following(true);
+    }
+
+    pub fn start_new(self) {
+        self.picked_agent.set(self.agent.get_untracked().map(|agent| agent.name));
+        self.fresh_id.set(Some(random_id()));
+        self.query.go("/".into());
+    }
+}

@@ -1,0 +1,91 @@
+//! What all the cards of one turn share.
+
+use leptos::{html, prelude::*};
+use trace::outline::{Item, Outline};
+use web_sys::ScrollLogicalPosition;
+
+use super::panel::{Panel, Selection};
+use crate::ui::{live_turn::LiveTurn, widgets::scroll_to};
+
+/// A turn with more spans than this is windowed.
+const LONG_TURN: usize = 150;
+const SETTLING_FRAMES: u32 = 10;
+
+#[derive(Clone, Copy)]
+pub struct Tree {
+    pub panel: Panel,
+    pub outline: Memo<Outline>,
+    pub is_long: Memo<bool>,
+    /// The position of the selected span, if it is in this turn.
+    pub selected: Memo<Option<usize>>,
+    /// The items from the top down to the selected span.
+    pub path: Memo<Vec<Item>>,
+    live: StoredValue<LiveTurn>,
+}
+
+impl Tree {
+    pub fn of(live: LiveTurn) -> Self {
+        let panel = expect_context::<Panel>();
+        let live = StoredValue::new(live);
+        let build = move |_: Option<&Outline>| {
+            let (live, is_raw) = (live.get_value(), panel.is_raw.get());
+            let turn = live.turn.get_untracked();
+            live.with_shape(|spans| if is_raw { Outline::raw(&turn, spans) } else { Outline::of(&turn, spans) })
+        };
+        let outline = Memo::new_with_compare(build, |_, _| true);
+        let selected = Memo::new(move |_| {
+            let live = live.get_value();
+            live.position(&panel.selection.get().filter(|selection| selection.turn_id == live.id)?.span_id)
+        });
+        let path = Memo::new(move |_| selected.get().map(|at| outline.read().path(at)).unwrap_or_default());
+        let is_long = Memo::new(move |_| live.get_value().with_shape(<[_]>::len) > LONG_TURN);
+        Self { panel, outline, is_long, selected, path, live }
+    }
+
+    pub fn live(self) -> LiveTurn {
+        self.live.get_value()
+    }
+
+    pub fn select(self, at: usize) {
+        let live = self.live();
+        let span_id = live.cell(at).span.read_untracked().id.clone();
+        self.panel.select.run(Some(Selection { turn_id: live.id, span_id }));
+    }
+
+    pub(super) fn is_open(self, item: Item) -> Memo<bool> {
+        let id = self.live().id;
+        Memo::new(move |_| self.panel.is_open(&id, item))
+    }
+
+    pub(super) fn toggle(self, item: Item) {
+        let id = self.live().id;
+        self.panel.set_open(&id, item, !untrack(|| self.panel.is_open(&id, item)));
+    }
+
+    /// Scrolls to an element when its span becomes the selected one.
+    pub fn reveal(self, at: usize, element: NodeRef<html::Div>) -> Memo<bool> {
+        let is_selected = Memo::new(move |_| self.selected.get() == Some(at));
+        Effect::new(move || {
+            if is_selected.get()
+                && let Some(element) = element.get()
+            {
+                keep_in_view(element.into(), SETTLING_FRAMES);
+            }
+        });
+        is_selected
+    }
+}
+
+/// For some frames, since the cards that scrolling brings near are built with other heights than was guessed.
+fn keep_in_view(element: web_sys::Element, frames: u32) {
+    request_animation_frame(move || {
+        let before = element.get_bounding_client_rect();
+        scroll_to(&element, ScrollLogicalPosition::Nearest);
+        if (element.get_bounding_client_rect().top() - before.top()).abs() > before.height() {
+            scroll_to(&element, ScrollLogicalPosition::Center);
+        }
+        if frames > 1 {
+            keep_in_view(element, frames - 1);
+        }
+    });
+}

@@ -1,0 +1,18 @@
+//! The links that download turns.
+
+use leptos::prelude::*;
+
+const FORMATS: [(&str, &str); 3] = [
+    ("jsonl", "JSONL: everything, to import again"),
+    ("csv", "CSV: one row for each turn"),
+    ("otlp", "OTLP: for other tracing tools"),
+];
+
+/// `filter` is a query string.
+#[component]
+pub fn ExportLinks(filter: String) -> impl IntoView {
+    let link = |(format, label): (&str, &'static str)| {
+        view! { <a class="entry" href=format!("/api/v1/export?format={format}&{filter}") download="" rel="external">{label}</a> }
+    };
+    FORMATS.map(link).into_iter().collect_view()
+}
