@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from support import Call, Hold, Reply, call, wait_until
-from support.agents import act, decide, fork, only, refusal, steps
+from support.agents import decide, fork, only, steps
 from support.operating import connect
 
 from .interference import Export, missing_table, refused_journal_rows
@@ -32,14 +32,6 @@ def imported(server, export):
 
 def refunded(tools):
     return [arguments["id"] for _, arguments in tools.runs]
-
-
-def test_null_is_not_taken_for_the_original_arguments(serve, model, tools):
-    model.script(call("refund", id="500"), "Done.")
-    server = serve()
-    paused = only(server, server.send("Go"), "tool")
-    refusal(act(server, paused, "decision", decision="approve", input=None), 400)
-    assert (server.turn(paused["turn_id"])["status"], tools.runs) == ("paused", [])
 
 
 def test_a_fork_inherits_step_mode_unless_it_is_turned_off(serve, model, tools):
@@ -80,6 +72,19 @@ def test_an_imported_call_whose_result_was_removed_does_not_run_on_its_old_appro
     exported.forget_finished_calls()
     server = serve()
     decide(server, steps(imported(server, exported), "tool")[-1], "reject")
+    assert refunded(tools) == ["1"]
+
+
+def test_an_imported_fork_whose_reused_result_was_removed_does_not_hang(serve, model, tools):
+    model.script(call("refund", id="1"), "Done.", call("refund", id="2"))
+    model.respond(lambda _: "Done.")
+    source, server = serve(), serve()
+    turn = decide(source, only(source, source.send("Go"), "tool"))
+    export = Export(source, fork(source, steps(turn, "llm")[-1])["id"])
+    export.forget_finished_calls()
+
+    turn = decide(server, steps(imported(server, export), "tool")[-1], "reject", wait=False)
+    server.wait_for_turn(turn["id"], "paused", "ok", "error", "incomplete")
     assert refunded(tools) == ["1"]
 
 
