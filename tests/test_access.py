@@ -17,7 +17,7 @@ def guarded_paths():
     """Read from the source, so that a new route is walked without anyone listing it."""
     source = "".join(path.read_text() for path in (ROOT / "src/api").rglob("*.rs"))
     pages = re.findall(r'"(.*?)"', re.search(r"const PAGES: .*? = \[(.*?)\];", source, re.S)[1])
-    routes = re.findall(r'\.route\(\s*"(.*?)"', source)
+    routes = re.findall(r'(?:\.route\(\s*|\bpath = )"(.*?)"', source)
     paths = {re.sub(r"\{.*?\}", "1", route) for route in routes + pages}
     assert {"/", "/traces", "/ui/1", "/assets/1/1", "/metrics", "/api/v1/events", *SENDING} <= paths
     odd = {"/no-such-route", "/healthz/", "/healthz/x", "/signin/x", "/api/v1/spans/", "/api/v1/turns?/healthz"}

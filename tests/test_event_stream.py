@@ -56,7 +56,8 @@ def test_heartbeats_keep_an_idle_stream_open_and_leave_the_resume_position(serve
     last_id = until_turn(stream, "t1")[-1].id
     with raw_request(server, SUBSCRIBE.format("c1")) as reader:
         server.post_spans(root("other"))
-        assert not re.search(rb"^(id|data|event):", read_until(reader, b": heartbeat\n\n"), re.M)
+        # Only the first frame has an id.
+        assert re.findall(rb"^(id|data|event):", read_until(reader, b": heartbeat\n\n"), re.M) == [b"id"]
     server.post_spans(root("t2", conversation_id="c1"))
     assert until_turn(server.events({"Last-Event-ID": last_id}, conversation="c1"), "t2") == until_turn(stream, "t2")
 

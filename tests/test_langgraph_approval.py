@@ -64,8 +64,8 @@ def test_the_pause_is_in_the_running_turn_under_its_tool(server, model, tracer, 
         held = wait_for_span(server, "tool", "paused")
         turn_id = held["turn_id"]
         # The graph's own spans may arrive after the pause.
-        wait_until(lambda: server.turn(turn_id)["conversation_id"])
-        assert pick(server.turn(turn_id), "status", "project", "conversation_id") == ("paused", "shop", "chat-1")
+        whole = ("paused", "shop", "chat-1")
+        wait_until(lambda: pick(server.turn(turn_id), "status", "project", "conversation_id") == whole, str(whole))
         decide(server, held, input={"order_id": "456"}, wait=False)
         assert result.result()["messages"][-2].text == "Refunded 456"
     assert server.wait_for_turn(turn_id)["status"] == "ok"

@@ -142,11 +142,11 @@ def test_a_run_paused_across_a_restart_gives_the_real_secret_to_tool_and_model_a
         assert "[redacted]" in text and SECRET.lower() not in text.lower()
 
 
-def test_stopping_a_paused_run_drops_what_it_kept(start_server, model):
+def test_a_paused_run_keeps_its_secret_only_sealed(start_server, model):
     model.script(call("pay", api_key=SECRET))
     server = start_server(PAYING_AGENT)
     turn = server.send("Pay")
-    assert SECRET.lower() in stored_text(server)
+    assert turn["status"] == "paused" and SECRET.lower() not in stored_text(server)
     assert server.post(f"/api/v1/turns/{turn['id']}/cancel")["status"] == "cancelled"
     assert SECRET.lower() not in stored_text(server)
 

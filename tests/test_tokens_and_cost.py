@@ -33,7 +33,7 @@ def test_usage_found_only_on_the_parent_counts(server):
     assert pick(turn_of(server, {}, {}, usage=usage(300, 30)), "input_tokens", "output_tokens") == (300, 30)
 
 
-@pytest.mark.parametrize("name", ["house-model", "gpt-4o-ultra", "gpt-4o-mini-tts", "gpt-4.7", "o3-max"])
+@pytest.mark.parametrize("name", ["house-model", "gpt-4o-ultra", "gpt-4o-mini-house", "gpt-4.7", "o3-max"])
 def test_a_model_with_no_price_of_its_own_has_an_unknown_cost(server, name):
     turn = turn_of(server, {"model": name, "usage": usage(100, 10)})
     assert pick(turn, "cost_usd", "cost_incomplete") == (None, True)

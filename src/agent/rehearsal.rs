@@ -29,6 +29,7 @@ pub(super) struct Tool<'a> {
     pub would_get_mask: bool,
 }
 
+#[expect(clippy::large_enum_variant, reason = "it is made once for a call, and never kept")]
 pub(super) enum Cue {
     Recorded(Outcome),
     Run(Value),

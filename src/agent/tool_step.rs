@@ -32,6 +32,7 @@ pub struct Asked<'a> {
 }
 
 /// What is to become of a call.
+#[expect(clippy::large_enum_variant, reason = "it is made once for a call, and never kept")]
 enum Course {
     Run(Value),
     Settled(Outcome),

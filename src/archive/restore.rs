@@ -35,6 +35,12 @@ pub async fn restore(live: &Live, record: Record) -> Result<Imported, Refusal> {
     let is_paused = |span: &&SpanUpdate| span.status == Some(Status::Paused);
     let paused: HashSet<StepId> = record.spans.iter().filter(is_paused).map(|span| StepId::of_span(&span.id)).collect();
     distrust(&mut journal, &paused);
+    // A call that the file shows as begun must not begin here, even if its journal has no word of it.
+    for step in record.spans.iter().map(|span| StepId::of_span(&span.id)).filter(|step| !paused.contains(step)) {
+        if journal.asked_call(&step).is_some() && journal.tool_call(&step).is_none() {
+            journal.add(Entry::Started(step));
+        }
+    }
 
     let span_count = record.spans.len();
     let is_unfinished = record.spans.iter().any(|span| span.ending().is_none());

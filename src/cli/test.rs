@@ -101,9 +101,16 @@ fn find_tests(named: &[PathBuf]) -> Result<Vec<PathBuf>> {
 
 /// A TOML file that cannot be read may be a test, and so must fail.
 fn may_be_test(path: &Path) -> bool {
-    let is_toml = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"));
-    let table = || toml_file::parse(&toml_file::read(path).ok()?, path).ok();
-    is_toml && table().is_none_or(|table| SavedTest::is_meant_by(&table))
+    if !path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml")) {
+        return false;
+    }
+    let Ok(table) = toml_file::read(path).and_then(|text| toml_file::parse::<toml::Table>(&text, path)) else {
+        return true;
+    };
+    if table.is_empty() {
+        eprintln!("warning: {} is empty, and was skipped", path.display());
+    }
+    SavedTest::is_meant_by(&table)
 }
 
 async fn run_one(agents: &Arc<Agents>, path: &Path, real_tools: RealTools) -> Result<Verdict> {

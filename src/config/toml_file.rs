@@ -45,6 +45,8 @@ fn syntax_slip(line: &str) -> Option<&'static str> {
         Some("this line has curly quotes; replace them with straight ones (\")")
     } else if line.contains(['\u{a0}', '\u{202f}', '\u{3000}', '\u{200b}']) {
         Some("this line has a no-break space or the like; replace it with a plain space")
+    } else if line.trim_start().starts_with("```") {
+        Some("this line is a Markdown code fence; delete it")
     } else if line.contains('\\') && line.contains('"') {
         Some(
             "a backslash within double quotes starts an escape; put a path or a pattern in single quotes, as in 'C:\\Users'",

@@ -14,6 +14,8 @@ const SHORTEST_INTERVAL: Duration = Duration::from_secs(5);
 const LONGEST_INTERVAL: Duration = Duration::from_secs(60);
 /// A round may take one part in this many of the time, however large the store.
 const IDLE_RATIO: u32 = 100;
+/// The same for a round that deleted something, after which there may soon be more.
+const PURGE_IDLE_RATIO: u32 = 10;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Retention {
@@ -25,11 +27,13 @@ pub(super) async fn enforce(live: Arc<Live>, retention: Retention) {
     let mut gauge = Gauge::default();
     loop {
         let mut started = Instant::now();
+        let mut idle_ratio = IDLE_RATIO;
         match delete_excess(&live, retention, &mut gauge).await {
             Ok(0) => {}
             Ok(turns) => {
                 // Deleting is work that had to be done, so only the time of the purge makes the next wait longer.
                 started = Instant::now();
+                idle_ratio = PURGE_IDLE_RATIO;
                 if let Err(error) = live.store.purge().await {
                     tracing::error!(%error, "retention could not clear out what it deleted");
                 }
@@ -38,7 +42,7 @@ pub(super) async fn enforce(live: Arc<Live>, retention: Retention) {
             }
             Err(error) => tracing::error!(%error, "retention failed"),
         }
-        tokio::time::sleep((started.elapsed() * IDLE_RATIO).clamp(SHORTEST_INTERVAL, LONGEST_INTERVAL)).await;
+        tokio::time::sleep((started.elapsed() * idle_ratio).clamp(SHORTEST_INTERVAL, LONGEST_INTERVAL)).await;
     }
 }
 

@@ -54,11 +54,11 @@ impl Store {
         for SharedValue { scope, name, value, real, turn_id } in values {
             let sealed = self.sealed(&json!([name, value]), &real)?;
             let name = Value::from(name).to_string();
-            if value.is_null() {
-                db.run(sql!("DELETE FROM shared_values WHERE scope = ? AND name = ?", &scope, &name)).await?;
-            } else {
-                let record = SharedRecord { scope, name, value: value.to_string(), sealed, turn_id };
-                db.put([record], OnConflict::Replace("scope, name")).await?;
+            // Names may be too long for a unique index, so there is none to replace by.
+            db.run(sql!("DELETE FROM shared_values WHERE scope = ? AND name = ?", &scope, &name)).await?;
+            if !value.is_null() {
+                db.put([SharedRecord { scope, name, value: value.to_string(), sealed, turn_id }], OnConflict::Keep)
+                    .await?;
             }
         }
         Ok(())

@@ -54,11 +54,11 @@ def test_a_tool_reads_and_writes_state(serve, model, tools):
     assert model.requests[1].messages[-1]["content"] == "Counted."
 
 
-def test_a_credential_in_the_state_is_stored_masked(serve, model):
+def test_a_credential_in_the_state_is_served_masked_and_given_back_whole(serve, model):
     model.script(call("set_state", scope="user", key="password", value="open-sesame"), "Ok.")
     server = serve("state = true")
-    server.send("Set")
-    assert seen(server, model, "c1")["user"] == {"password": "[redacted]"}
+    assert only(server, server.send("Set"), "state")["output"] == {"password": "[redacted]"}
+    assert seen(server, model, "c1")["user"] == {"password": "open-sesame"}
 
 
 def test_conversations_running_at_once_keep_each_others_keys(serve, model, tools):

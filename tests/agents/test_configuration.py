@@ -39,7 +39,7 @@ BROKEN = {
     "url env": ('[tools.t]\nhttp = "http://127.0.0.1/"\nenv = { A = "b" }\n', 1, "give a URL `headers`"),
     "mcp state": ('[tools.t]\nmcp_command = ["cat"]\nstate = true\n', 1, "no `state`"),
     "no object": (TOOL + 'parameters = { type = "string" }\n', 3, "must describe an object"),
-    "demo tool": ('[tools.t]\ndemo = "lookup_order"\n', 1, "exactly one of"),
+    "demo tool": ('[tools.t]\ndemo = "lookup_order"\n', 2, "unknown field `demo`"),
     "remote limit": (
         '[agents.far]\nagno = "http://127.0.0.1:7777/agents/a"\nmax_seconds = 5',
         2,

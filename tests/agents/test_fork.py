@@ -66,7 +66,7 @@ def test_new_instructions_and_another_model_apply_from_that_step(original, model
     model.script("Forked.")
     forked = fork(server, steps(turn, kind)[-1], instructions="Be bold.", model="anthropic:claude-sonnet-4-5")
     assert (len(model.requests), len(tools.runs)) == (4, 2)
-    assert (model.requests[3].path, model.requests[3].body["system"]) == ("/v1/messages", "Be bold.")
+    assert (model.requests[3].path, model.requests[3].body["system"][0]["text"]) == ("/v1/messages", "Be bold.")
     assert column(steps(forked, "llm"), "model") == ["gpt-4o", "gpt-4o", "claude-sonnet-4-5"]
     assert details(server, forked, "llm")[0]["input"] == details(server, turn, "llm")[0]["input"]
 

@@ -9,7 +9,7 @@ FILES = {
     "shop.md": "# Shop\n\nWe sell lamps.\n\n## Returns\n\nLamps are returned within 30 days.\n",
     "notes/bulbs.txt": "Bulbs for lamps last two years.",
     "zh.md": "# 帮助\n\n申请退款需要五天。",
-    "prices.csv": "zebra,5",
+    "prices.pdf": "zebra,5",
     ".draft.md": "zebra",
 }
 
@@ -46,7 +46,8 @@ def test_a_chinese_word_is_found(search):
 
 
 def test_hidden_files_and_other_types_are_left_out_and_edits_apply_at_once(search, folder):
-    assert search("zebra") == search("") == "No passage matches."
+    assert search("zebra") == search("")
+    assert search("zebra").startswith("No passage matches.") and "prices.pdf" in search("zebra")
     (folder / "new.md").write_text("A zebra pattern.")
     assert "`new.md`" in search("zebra")
 

@@ -40,7 +40,7 @@ def test_anthropic_is_sent_its_own_format(serve, model):
     serve(on="anthropic:claude-sonnet-4-5").send("Go")
 
     request = model.requests[1]
-    assert (request.headers["x-api-key"], request.body["system"]) == ("test-anthropic-key", "Be brief.")
+    assert (request.headers["x-api-key"], request.body["system"][0]["text"]) == ("test-anthropic-key", "Be brief.")
     assert request.body["tools"][0]["input_schema"]["required"] == ["id"]
     _, asked, answered = request.messages
     assert asked["content"][0] == {"type": "tool_use", "id": "a", "name": "lookup", "input": {"id": "7"}}

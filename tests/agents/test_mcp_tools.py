@@ -48,15 +48,14 @@ def test_its_tools_are_offered_checked_and_called(serve, model, transport, tmp_p
     assert events(tmp_path) == ["started", "stock", "stock", "stock"]
 
 
-def test_of_two_tools_with_one_name_the_first_is_used_and_the_log_warns(serve, model, tools):
+def test_of_two_tools_with_one_name_the_second_gets_another(serve, model, tools):
     model.script(call("stock", id="7"), "Done.")
     server = serve(f"[tools.shop]\n{STDIO}\n{tools.table('stock')}", uses=["stock", "shop"])
     server.send("Go")
 
-    assert column(column(model.requests[0].body["tools"], "function"), "name") == ["stock", "photo", "hang", "crash"]
+    offered = column(column(model.requests[0].body["tools"], "function"), "name")
+    assert offered == ["stock", "shop_stock", "photo", "hang", "crash"]
     assert tools.runs == [("stock", {"id": "7"})]
-    [warning] = [line for line in server.log.splitlines() if "two tools" in line]
-    assert "WARN" in warning and '"helper" has two tools named "stock"' in warning
 
 
 def test_stopping_the_turn_stops_the_call(serve, model, transport, tmp_path):

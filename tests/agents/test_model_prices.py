@@ -12,7 +12,7 @@ MILLION = {"input_tokens": 1_000_000, "output_tokens": 1_000_000}
     ("name", "cost"),
     [
         ("openai:gpt-4o-2024-08-06", 12.5),
-        ("anthropic:claude-sonnet-4-5-20250929", 18),
+        ("anthropic:claude-sonnet-4-5-20250929", 28.5),  # At the rate for a long context.
         ("openai:gpt-4o-ultra", None),
     ],
 )

@@ -62,7 +62,7 @@ def test_a_rejected_call_never_runs_and_the_model_sees_the_reason(pause, model, 
 def test_a_bad_decision_is_refused_and_the_call_stays_paused(pause):
     server, paused = pause()
     assert "`id`" in refusal(act(server, paused, "decision", decision="approve", input={"id": 2}), 400)
-    assert "`approve` or `reject`" in refusal(act(server, paused, "decision", decision="maybe"), 400)
+    assert "`approve`, `reject`, `answer`" in refusal(act(server, paused, "decision", decision="maybe"), 400)
     refusal(act(server, {**paused, "id": "nothing"}, "decision", decision="approve"), 404)
     for other in ("root", "i2", "i1.t0"):
         refusal(act(server, {**paused, "id": other}, "decision", decision="approve"), 409)

@@ -1,7 +1,8 @@
 """Think and analyze steps, and a model's own thinking."""
 
 from support import Hold, call, say
-from support.agents import column, details, only
+from support.agents import details, only
+from support.providers.wire import text_of
 
 THOUGHT = {"title": "Guess", "reasoning": "Surely shipped.", "action": "Look", "confidence": 0.4}
 ANALYSIS = {"title": "I was wrong", "result": "Not shipped.", "next_action": "correct", "confidence": 1}
@@ -45,4 +46,4 @@ def test_a_models_own_thinking_streams_as_reasoning(serve, model, provider):
     turn = server.wait_for_turn(turn["id"])
     assert (only(server, turn, "reasoning")["output"], turn["final_text"]) == ("Two and two.", "Four.")
     server.send("Sure?")
-    assert "Two and two" not in str(column(model.requests[1].messages, "content"))
+    assert text_of(model.requests[1].messages[-2]["content"]) == "Four."

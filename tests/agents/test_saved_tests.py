@@ -116,8 +116,8 @@ def test_an_edited_call_and_its_fork_pass_without_pausing(serve, model, tools, k
     assert (model.requests[-1].messages[-1]["content"].splitlines()[0], len(tools.runs)) == ("No funds", 1)
 
 
-def test_a_price_is_saved_as_a_plain_number(serve, model, tools):
-    tools.answers["lookup"] = Raw(b'{"total": 84.50}')
+def test_a_number_that_toml_can_hold_is_saved_plainly(serve, model, tools):
+    tools.answers["lookup"] = Raw(b'{"total": 84.5}')
     model.script(*TURN)
     server = serve()
     assert "total = 84.5" in server.http.get(f"/api/v1/turns/{server.send('Go')['id']}/test").text
@@ -155,9 +155,9 @@ def test_junit_lists_each_file_and_a_broken_one_fails_alone(run, tmp_path):
     assert "1 passed, 1 failed" in report(run(*TURN, flags=["--junit", "junit.xml"]))
     suite = ElementTree.parse(tmp_path / "junit.xml").find("testsuite")
     broken, passed = suite
-    assert (suite.get("tests"), suite.get("failures")) == ("2", "1")
+    assert (suite.get("tests"), suite.get("errors")) == ("2", "1")
     assert (broken.get("name"), passed.get("name"), list(passed)) == ("saved/<&>.toml", "saved/turn.toml", [])
-    assert "line 4: unknown field `statsu`; did you mean `status`" in broken.find("failure").text
+    assert "line 4: unknown field `statsu`; did you mean `status`" in broken.find("error").text
 
 
 def test_finding_no_test_is_an_error(cli):

@@ -23,28 +23,28 @@ def test_a_secret_masked_on_a_tools_card_is_masked_in_the_models_messages_too(se
 
 def test_an_edit_gives_each_secret_back_to_its_owner_or_is_refused(serve, model, tools):
     users = [{"name": "first", "password": "one"}, {"name": "second", "password": "two"}]
-    model.script(call("refund", id="1", users=users, link="/v1?key=abc"), "Done.")
+    model.script(call("refund", id="1", users=users, link="/v1?token=abc123def"), "Done.")
     server = serve()
     paused = only(server, server.send("Go"), "tool")
     shown = paused["input"]
     moved = {**shown, "link": shown["link"].replace("v1", "v2")}
     assert "unclear" in refusal(act(server, paused, "decision", decision="approve", input=moved), 400)
     decide(server, paused, input={**shown, "users": shown["users"][1:]})
-    assert tools.runs == [("refund", {"id": "1", "users": users[1:], "link": "/v1?key=abc"})]
+    assert tools.runs == [("refund", {"id": "1", "users": users[1:], "link": "/v1?token=abc123def"})]
 
 
-def test_a_mask_from_the_model_is_checked_like_any_text(serve, model, tools):
+def test_a_mask_from_the_model_waits_for_a_person(serve, model, tools):
     model.script(call("pay", amount="[redacted]"), "Done.")
     schema = '{ properties = { amount = { type = "integer" } } }'
     server = serve(f'[tools.pay]\nhttp = "{tools.url}/pay"\nparameters = {schema}', uses=["pay"])
-    assert "do not fit" in only(server, server.send("Go"), "tool")["error"]
+    assert only(server, server.send("Go"), "tool")["pause"]["sends_mask"]
     assert tools.runs == []
 
 
 def test_a_call_cut_off_before_its_arguments_does_not_run_without_them(serve, model, tools):
     model.script(Reply(calls=[Call("wipe", "")], finish_reason="length"), "Done.")
     server = serve(f'[tools.wipe]\nhttp = "{tools.url}/wipe"', uses=["wipe"])
-    assert "not valid JSON" in only(server, server.send("Go"), "tool")["error"]
+    assert "token limit" in server.send("Go")["error"]
     assert tools.runs == []
 
 

@@ -31,11 +31,18 @@ def finished_steps(turn):
     return {pick(span, "id", "started_at", "ended_at", "cost_usd") for span in finished}
 
 
+def decide_once_warned(server, recording, call, **choice):
+    """An export has only the masked values, so the first approval of a call that holds one is answered by a warning."""
+    if recording.source == "export" and "[redacted]" in str(call["input"]):
+        assert "[redacted]" in refusal(act(server, call, "decision", decision="approve", **choice), 409)
+    return decide(server, call, **choice)
+
+
 @pytest.mark.parametrize("name", PAUSED)
-def test_approving_runs_the_tool_once_and_repeats_no_model_call(server, ids, peers, name):
+def test_approving_runs_the_tool_once_and_repeats_no_model_call(server, recording, ids, peers, name):
     tool, order, answer = PAUSED[name]
     before, call = server.turn(ids[name]), paused_call(server, ids[name])
-    turn = decide(server, call)
+    turn = decide_once_warned(server, recording, call)
 
     assert pick(turn, "status", "final_text", "error_count") == ("ok", answer, 0)
     assert [(ran, arguments["id"]) for ran, arguments in peers.shop.runs] == [(tool, order)]
@@ -45,8 +52,7 @@ def test_approving_runs_the_tool_once_and_repeats_no_model_call(server, ids, pee
 
 
 def test_a_secret_reaches_the_tool_and_the_model_but_stays_masked(server, recording, ids, peers):
-    turn = approve(server, ids["paused-secret"])
-    # An export has only the masked values.
+    turn = decide_once_warned(server, recording, paused_call(server, ids["paused-secret"]))
     key, password = ("sk-[redacted]", "[redacted]") if recording.source == "export" else (API_KEY, PASSWORD)
     assert peers.shop.runs == [("refund", {"id": "201", "password": password})]
     said = [text_of(message) for message in peers.model.requests[0].messages if message["role"] == "user"]
@@ -59,7 +65,7 @@ def test_a_secret_reaches_the_tool_and_the_model_but_stays_masked(server, record
 def test_an_edit_is_checked_against_the_schema_and_keeps_the_masked_value(server, recording, ids, peers):
     call = paused_call(server, ids["paused-secret"])
     assert "`id`" in refusal(act(server, call, "decision", decision="approve", input={**call["input"], "id": 2}), 400)
-    assert decide(server, call, input={**call["input"], "id": "210"})["status"] == "ok"
+    assert decide_once_warned(server, recording, call, input={**call["input"], "id": "210"})["status"] == "ok"
     password = "[redacted]" if recording.source == "export" else PASSWORD
     assert peers.shop.runs == [("refund", {"id": "210", "password": password})]
 
@@ -172,7 +178,9 @@ def test_an_ag_ui_agent_gets_the_answer_to_its_interrupt(server, ids, peers):
     run = RunAgentInput.model_validate(body)
     assert [(answer.interrupt_id, answer.payload["approved"]) for answer in run.resume] == [("ask-1", True)]
     assert (run.thread_id, run.state) == ("ag-ui", {"drafts": 1})
-    assert column(body["messages"], "content") == ["Draft a letter", "The letter is drafted.", "Send the letter"]
+    *said, asked = body["messages"]
+    assert column(said, "content") == ["Draft a letter", "The letter is drafted.", "Send the letter"]
+    assert column(asked["toolCalls"], "id") == [call["attributes"]["tool_call_id"]]
 
 
 def test_an_outside_program_gets_its_decision_and_ends_its_turn(server, ids):

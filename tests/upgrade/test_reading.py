@@ -45,6 +45,8 @@ def losses(old, new, where):
         for key, value in with_moves(old, new).items():
             if key not in new:
                 yield f"{where}.{key} is gone"
+            elif key == "slowest" and value and new[key]["duration_ms"] < value["duration_ms"]:
+                continue  # A call's duration leaves out its wait for a person, where that is known.
             elif key != "revision":  # It only counts writes.
                 yield from losses(value, new[key], f"{where}.{key}")
     elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):

@@ -51,6 +51,9 @@ pub fn choose(it: &Situation) -> Option<Move> {
         Some(id) if it.mentions(&["think", "cancel"]) => think_through(it, id),
         Some(id) if it.mentions(&["refund"]) && !is_about_policy => {
             single(it, "refundOrder", json!({"orderId": id}), |refund| {
+                if refund["refunded"] != true {
+                    return format!("The refund did not go through: {}", shorten(&text_of(refund), 500));
+                }
                 format!(
                     "I refunded **${}** for order #{}. It should reach you within 5 working days.",
                     field(refund, "amount"),

@@ -58,7 +58,7 @@ pub fn Breakpoints(chat: Chat) -> impl IntoView {
                 {if is_own { tool } else { format!("{tool}, in all conversations") }}
             </button>
             {is_own.then(|| view! {
-                <button type="button" class="text" aria-label=widen.clone() title=widen on:click=apply(Change::SetForAll)>"in all"</button>
+                <button type="button" class="text" aria-label=widen.clone() title=widen on:click=apply(Change::SetForAll)>"Set for all"</button>
             })}
         }
     };

@@ -67,12 +67,12 @@ pub fn Header(chat: Chat) -> impl IntoView {
 
 #[component]
 fn DemoNote() -> impl IntoView {
-    let [input, output] = use_shared().roster.read().demo_rate;
+    let [input, output] = use_shared().roster.read_untracked().demo_rate;
     view! {
         <p class="demo">
             <strong>"Demo model."</strong>
             {format!(" It follows a few rules offline, and its costs are simulated at ${input} in and ${output} out per million tokens. For a real one, start with ")}
-            <code>"--model openai:NAME"</code> ", " <code>"anthropic:NAME"</code> " or " <code>"gemini:NAME"</code> "."
+            <code>"--model openai:NAME"</code> " or the like."
         </p>
     }
 }

@@ -39,7 +39,7 @@ pub fn Overview(span: Arc<Span>) -> impl IntoView {
         <dl class="facts">
             <dt>"Duration"</dt>
             <dd><Timer timing=Timing::of_span(&span) /></dd>
-            <Fact name="Waited for a person" value=duration(span.waited_ms) />
+            <Fact name="Paused for" value=duration(span.waited_ms) />
             <Fact name="Started" value=Some(clock::full(span.started_at)) />
             <Fact name="Agent" value=span.agent.clone() />
             <Fact name="Model" value=span.model.clone() />

@@ -107,7 +107,9 @@ fn Choices(cell: Cell, focus_after: &'static str) -> impl IntoView {
             calls::decide(span.turn_id.clone(), span.id.clone(), choice?).await?;
             let is_focus_free =
                 document().active_element().is_none_or(|it| it.matches("body, .decision *").unwrap_or(false));
-            next_focus.filter(|_| is_focus_free).inspect(|element| focus(element));
+            if let Some(element) = next_focus.filter(|_| is_focus_free) {
+                focus(&element);
+            }
             Ok(())
         }
     });

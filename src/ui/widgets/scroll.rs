@@ -28,7 +28,7 @@ pub fn FollowBottom(label: &'static str, is_following: RwSignal<bool>, children:
         let is_at_bottom = area.scroll_height() - area.client_height() - top <= NEAR_BOTTOM;
         // Content that grows moves the bottom away too; only the reader moves upwards.
         let follows = if is_at_bottom {
-            was_following || top > last_top.get_value()
+            was_following || top > last_top.get_value() || area.scroll_height() <= area.client_height()
         } else {
             was_following && top >= last_top.get_value()
         };

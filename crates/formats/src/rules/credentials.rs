@@ -134,7 +134,7 @@ fn up_to<'a>(text: &'a str, end: &Regex) -> &'a str {
 /// What stands between the quotes that `text` starts with. In JSON within JSON, they have backslashes before them.
 fn quoted(text: &str) -> Option<Range<usize>> {
     let backslashes = text.bytes().take_while(|&byte| byte == b'\\').count();
-    let quote = text.bytes().nth(backslashes).filter(|byte| b"\"'".contains(byte))?;
+    let quote = text.as_bytes().get(backslashes).copied().filter(|byte| b"\"'".contains(byte))?;
     let start = backslashes + 1;
     let mut run = 0;
     for (at, byte) in text.bytes().enumerate().skip(start) {

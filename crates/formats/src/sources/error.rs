@@ -13,7 +13,7 @@ pub enum SourceError {
     OtlpProtobuf(#[from] prost::DecodeError),
     #[error("the body is not JSON of the form {{\"spans\": […]}}: {0}")]
     NativeBody(serde_json::Error),
-    #[error("the file cannot be read: {0}")]
+    #[error("the file cannot be read: {0}. The formats are: {FORMATS}")]
     Encoding(#[from] UnknownEncoding),
     #[error("the file is empty. The formats are: {FORMATS}")]
     Empty,

@@ -59,11 +59,18 @@ fn read_span(text: &str, place: &str, reading: &mut Reading) {
     }
 }
 
-/// Takes names in any letter case, and counts written as decimals or as text.
+/// Takes names in any letter case, numbers written as text, and counts written as decimals.
 fn tidied(mut span: Value) -> Value {
     for key in ["status", "kind"] {
         if let Some(Value::String(name)) = span.get_mut(key) {
             *name = name.trim().to_lowercase();
+        }
+    }
+    for key in ["cost_usd", "input_cost_usd", "output_cost_usd", "credits", "ttft_ms"] {
+        if let Some(amount) = span.get_mut(key)
+            && let Some(number) = amount.number()
+        {
+            *amount = number.into();
         }
     }
     for count in span.get_mut("usage").and_then(Value::as_object_mut).into_iter().flat_map(|usage| usage.values_mut()) {

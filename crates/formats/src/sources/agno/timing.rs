@@ -8,10 +8,10 @@ use serde_json::Value;
 use trace::Time;
 
 use super::{event_name, is_top_level};
-use crate::json::Loose;
+use crate::json::{self, Loose};
 
 pub(super) fn estimate(events: &[&Value]) -> Vec<Option<Time>> {
-    let second = |at: usize| events[at]["created_at"].number();
+    let second = |at: usize| json::time(&events[at]["created_at"]).map(|time| time.millis() / 1e3);
     let mut exact: Vec<Option<f64>> = vec![None; events.len()];
     let mut starts = HashMap::new();
     for (at, event) in events.iter().enumerate() {
