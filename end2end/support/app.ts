@@ -72,6 +72,29 @@ export class App {
     await expect(totals).toHaveCount(before + 1);
   }
 
+  /** Opens the fork form on the first card of a kind. */
+  async openFork(kind: string) {
+    await this.inspect(kind);
+    await this.details.getByRole("button", { name: /^(Edit result and fork|Fork from here)$/ }).click();
+    await expect(this.button("Fork")).toBeVisible();
+  }
+
+  /** One click of a series, wherever the pointer is: 2 is the second of a double click. */
+  async clickInPlace(clickCount: number) {
+    await this.page.mouse.down({ clickCount });
+    await this.page.mouse.up({ clickCount });
+    await this.settle();
+  }
+
+  /** A double click that is slower than the page: `next` has taken the place of `control` by the second click. */
+  async doubleClick(control: Locator, changed: () => Promise<void>, next: Locator) {
+    await control.hover();
+    await this.clickInPlace(1);
+    await changed();
+    await expect(next.and(this.page.locator(":hover")), "the control under the pointer").toBeVisible();
+    await this.clickInPlace(2);
+  }
+
   async expectClipboard(expected: string | RegExp) {
     await expect.poll(() => this.page.evaluate(() => navigator.clipboard.readText())).toMatch(expected);
   }

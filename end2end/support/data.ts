@@ -1,6 +1,6 @@
 import type { ServerOptions } from "./server";
 
-const refund = `
+const refundScript = `
 const fs = require("node:fs");
 const input = JSON.parse(fs.readFileSync(0, "utf8"));
 fs.appendFileSync("runs.jsonl", JSON.stringify(input) + "\\n");
@@ -22,8 +22,26 @@ approve = ${approve}
 
 /** An agent on the scripted model, whose tool logs each real run in `runs.jsonl`. */
 export const helperAgent = (approve = false): ServerOptions => ({
-  files: { "agent-steps.toml": helperConfig(approve), "refund.cjs": refund, "runs.jsonl": "" },
+  files: { "agent-steps.toml": helperConfig(approve), "refund.cjs": refundScript, "runs.jsonl": "" },
 });
+
+export const refund = (amount: number) => ({ tool: "refund", arguments: { amount } });
+
+const clerkConfig = `
+[agents.clerk]
+model = "openai:gpt-4o-mini"
+instructions = "You keep the records."
+tools = ["lookup"]
+state = true
+
+[tools.lookup]
+command = [${JSON.stringify(process.execPath)}, "-p", "fs.readFileSync('result.json', 'utf8')"]
+`;
+
+/** An agent that is shown the state, and whose tool gives whatever is in `result.json`. */
+export const clerkAgent: ServerOptions = { files: { "agent-steps.toml": clerkConfig, "result.json": "{}" } };
+
+export const lookup = { tool: "lookup", arguments: {} };
 
 /** The native spans of one turn in the conversation `c1`: a root, and `steps` under it. All are `ok` unless they say. */
 export function turn(turn_id: string, root: object = {}, ...steps: object[]): object[] {

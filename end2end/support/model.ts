@@ -4,17 +4,22 @@ import type { AddressInfo } from "node:net";
 import { json } from "node:stream/consumers";
 
 interface ChatRequest {
+  model: string;
   stream?: boolean;
   messages: { role: string; content: string | null }[];
 }
 
 /** A reply that the test writes piece by piece, so that it decides how long the run lasts. */
 export class HeldReply {
-  private controller!: ReadableStreamDefaultController<string>;
-  readonly pieces = new ReadableStream<string>({ start: (controller) => void (this.controller = controller) });
+  private controller!: ReadableStreamDefaultController<object>;
+  readonly deltas = new ReadableStream<object>({ start: (controller) => void (this.controller = controller) });
+
+  think(text: string) {
+    this.controller.enqueue({ reasoning_content: text });
+  }
 
   write(text: string) {
-    this.controller.enqueue(text);
+    this.controller.enqueue({ content: text });
   }
 
   end(text: string) {
@@ -23,7 +28,13 @@ export class HeldReply {
   }
 }
 
-type Reply = string | HeldReply | { tool: string; arguments: object };
+interface Call {
+  tool: string;
+  arguments: object;
+}
+
+/** A list is one reply with parallel calls. */
+type Reply = string | HeldReply | Call | Call[];
 
 const usage = { prompt_tokens: 100, completion_tokens: 20, total_tokens: 120 };
 
@@ -62,14 +73,17 @@ export class Model {
     const reply = this.replies.shift();
     if (reply === undefined) return response.writeHead(400).end('{"error": {"message": "the script has ended"}}');
 
-    const isCall = typeof reply === "object" && "tool" in reply;
-    const call = isCall && { name: reply.tool, arguments: JSON.stringify(reply.arguments) };
-    const message = call
-      ? { role: "assistant", tool_calls: [{ index: 0, id, type: "function", function: call }] }
-      : { role: "assistant", content: reply };
-    const finish_reason = isCall ? "tool_calls" : "stop";
-    const head = { id, created: 1, model: "gpt-4o-mini" };
-    if (!body.stream) {
+    const calls = typeof reply === "string" || reply instanceof HeldReply ? [] : [reply].flat();
+    const tool_calls = calls.map((call, index) => ({
+      index,
+      id: `${id}-${index}`,
+      type: "function",
+      function: { name: call.tool, arguments: JSON.stringify(call.arguments) },
+    }));
+    const message = calls.length ? { role: "assistant", tool_calls } : { role: "assistant", content: reply };
+    const finish_reason = calls.length ? "tool_calls" : "stop";
+    const head = { id, created: 1, model: body.model };
+    if (!body.stream && !(reply instanceof HeldReply)) {
       const whole = { ...head, object: "chat.completion", choices: [{ index: 0, message, finish_reason }], usage };
       return response.writeHead(200, { "content-type": "application/json" }).end(JSON.stringify(whole));
     }
@@ -77,7 +91,7 @@ export class Model {
     const send = (choice: object, rest = {}) =>
       response.write(`data: ${JSON.stringify({ ...head, choices: [{ index: 0, ...choice }], ...rest })}\n\n`);
     response.writeHead(200, { "content-type": "text/event-stream" }).flushHeaders();
-    if (reply instanceof HeldReply) for await (const content of reply.pieces) send({ delta: { content } });
+    if (reply instanceof HeldReply) for await (const delta of reply.deltas) send({ delta });
     else send({ delta: message });
     send({ delta: {}, finish_reason }, { usage });
     response.end("data: [DONE]\n\n");

@@ -1,9 +1,7 @@
 import path from "node:path";
 import { App } from "../support/app";
-import { helperAgent } from "../support/data";
+import { helperAgent, refund } from "../support/data";
 import { expect, test } from "../support/fixtures";
-
-const refund = (amount: number) => ({ tool: "refund", arguments: { amount } });
 
 test.describe("a tool that needs approval", () => {
   test.use({ serverOptions: helperAgent(true) });
@@ -45,7 +43,7 @@ test.describe("a tool that needs approval", () => {
     await expect(app.link("Open fork 1")).toBeVisible();
     await app.button("More").click();
     const download = page.waitForEvent("download");
-    await app.link("Save turn as test").click();
+    await app.button("Save turn as test").click();
     expect((await download).suggestedFilename()).toMatch(/\.toml$/);
     await (await download).saveAs(path.join(server.directory, "saved.toml"));
     await server.kill();
@@ -86,7 +84,7 @@ test.describe("a tool that needs approval", () => {
 
     // Neither decision reaches the server until both buttons are pressed.
     const held: (() => Promise<void>)[] = [];
-    await context.route("**/decision", (route) => void held.push(() => route.continue()));
+    await context.route("**/ui/decide", (route) => void held.push(() => route.continue()));
     for (const tab of tabs) await tab.button("Approve", tab.steps).click();
     await expect.poll(() => held.length).toBe(2);
     await Promise.all(held.map((release) => release()));

@@ -25,6 +25,22 @@ test("a step is seen running, and a reload in mid-run loses nothing", async ({ a
   expect(model.requests).toHaveLength(1);
 });
 
+test("a model's thinking streams into a card of its own, and stays out of the chat", async ({ app, model }) => {
+  const thinking = app.cards("reasoning");
+  const reply = model.hold();
+  await app.open();
+  await app.send("Hi");
+  reply.think("A greeting, ");
+  await expect(thinking).toContainText(/Thinking.*A greeting,/s);
+  await expect(thinking).toHaveAttribute("data-status", "running");
+  reply.think("so I greet back.");
+  await expect(thinking).toContainText("A greeting, so I greet back.");
+  reply.end("Hello.");
+  await expect(app.turns).toHaveAttribute("data-status", "ok");
+  await expect(thinking).toHaveAttribute("data-status", "ok");
+  await expect(app.answers).toHaveText(["Hello."]);
+});
+
 test("two tabs show the same run, and either can stop it", async ({ app, context, model }) => {
   const other = new App(await context.newPage());
   for (const tab of [app, other]) await tab.open("/?conversation=c1");

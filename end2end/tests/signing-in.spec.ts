@@ -1,4 +1,5 @@
-import { shop } from "../support/data";
+import { App } from "../support/app";
+import { clerkAgent, lookup, shop } from "../support/data";
 import { expect, test } from "../support/fixtures";
 
 const token = "a-token-for-the-browser-tests";
@@ -23,4 +24,30 @@ test("the token signs in, and leads on to the page that was asked for", async ({
 
   await context.clearCookies();
   await expect(app.button("Sign in")).toBeVisible();
+});
+
+test.describe("with an agent that keeps state", () => {
+  test.use({ serverOptions: { ...clerkAgent, env: { AGENT_STEPS_TOKEN: token } } });
+
+  test("each browser is its own user", async ({ app, browser, model, server }) => {
+    const other = new App(await browser.newPage());
+    for (const each of [app, other]) {
+      await each.page.goto(server.url);
+      await each.page.getByLabel("Token", { exact: true }).fill(token);
+      await each.button("Sign in").click();
+      await expect(each.message).toBeVisible();
+      await each.ready();
+    }
+    server.write("result.json", JSON.stringify({ result: "Saved", state: { user: { address: "12 Elm Street" } } }));
+    model.script(lookup, "Saved.", "I do not know.", "On Elm Street.");
+    await app.ask("Save my address");
+    await other.ask("Where do I live?");
+    expect(model.requests[2].messages[0].content).not.toContain("12 Elm Street");
+    await other.page.close();
+
+    await app.open();
+    await app.button("New").click();
+    await app.ask("Where do I live?");
+    expect(model.requests[3].messages[0].content).toContain("12 Elm Street");
+  });
 });

@@ -162,6 +162,22 @@ test("any two turns can be compared", async ({ app }) => {
   await expect(app.region("Comparison").getByRole("row", { name: /^Time/ })).toContainText(/−7(\.0+)?s/);
 });
 
+test("a comparison shows different histories, and each turn's error", async ({ app, server }) => {
+  const failed = (id: string, earlier: string, error: string) => {
+    const messages = [
+      { role: "user", content: earlier },
+      { role: "assistant", content: "Noted." },
+      { role: "user", content: "Send it" },
+    ];
+    return turn(id, { input: "Send it", status: "error", error }, { kind: "llm", input: { messages } });
+  };
+  await server.send(...failed("ada", "I am Ada", "No address"), ...failed("bob", "I am Bob", "Out of stamps"));
+  await app.open("/traces?turn=ada&compare=bob");
+  const sides = (label: string) => app.region("Comparison").locator(`.label:text-is("${label}") + pre`);
+  await expect(sides("Earlier messages")).toHaveText([/I am Ada/, /I am Bob/]);
+  await expect(sides("Error")).toHaveText(["No address", "Out of stamps"]);
+});
+
 test("an export holds the filtered turns only", async ({ app, page }) => {
   await app.open("/traces?status=error");
   await app.button("Export").click();
