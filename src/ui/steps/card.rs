@@ -5,7 +5,13 @@ use std::sync::Arc;
 use leptos::{html, prelude::*};
 use trace::{Kind, Origin, Span, Status, format, ledger::Ledger, outline::Item};
 
-use super::{bodies::Body, breakpoint::Breakpoint, decision::Decision, output::compact, tree::Tree};
+use super::{
+    bodies::Body,
+    breakpoint::Breakpoint,
+    decision::{Abandoned, Decision},
+    output::compact,
+    tree::Tree,
+};
 use crate::ui::widgets::{StatusMark, Timer, Timing, closest, has_selection, status_word};
 
 /// The sum is redone at every update, so a member with more steps has it in Stats alone.
@@ -166,6 +172,9 @@ pub fn Card(tree: Tree, item: Item, at: usize, kind: Kind, children: ChildrenFn)
                 </Show>
                 <Show when=awaits_decision>
                     <Decision cell=tree.live().cell(at) origin focus_after=".stop" />
+                </Show>
+                <Show when=move || span.with(|span| span.stale && span.pause.is_some())>
+                    <Abandoned turn_id=tree.live().id.to_string() />
                 </Show>
             </div>
             <Show when=move || is_open.get() && has_children.get()>{children()}</Show>

@@ -52,16 +52,12 @@ pub fn Decision(cell: Cell, origin: Origin, focus_after: &'static str) -> impl I
     if !is_answerable {
         return view! { <p class="decision muted">"This call waits in the agent's own program, so it cannot be answered here."</p> }.into_any();
     }
-    view! {
-        <Show when=move || !span.read().stale fallback=move || view! { <Abandoned turn_id=span.read_untracked().turn_id.clone() /> }>
-            <Choices cell=cell.clone() focus_after />
-        </Show>
-    }
-    .into_any()
+    view! { <Choices cell focus_after /> }.into_any()
 }
 
+/// For a call whose program went silent while it waited.
 #[component]
-fn Abandoned(turn_id: String) -> impl IntoView {
+pub fn Abandoned(turn_id: String) -> impl IntoView {
     let stop = Action::new_local(move |(): &()| calls::stop_turn(turn_id.clone()));
     view! {
         <div class="decision">

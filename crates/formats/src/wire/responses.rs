@@ -169,7 +169,8 @@ fn write_reply(model: &str, message: &Message) -> Vec<Value> {
                 json!({})
             }
             Part::Text(text) if fields.contains_key("id") => events::message_item(text),
-            Part::Text(text) if !text.is_empty() => json!({"role": "assistant", "content": text}),
+            // Some servers need the type, which OpenAI infers.
+            Part::Text(text) if !text.is_empty() => json!({"type": "message", "role": "assistant", "content": text}),
             Part::Call(call) => {
                 json!({"type": "function_call", "call_id": call.id, "name": call.name, "arguments": call.arguments})
             }
