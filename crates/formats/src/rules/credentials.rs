@@ -30,6 +30,8 @@ fn regex(pattern: &str) -> Regex {
 
 static SHAPED: LazyLock<Regex> = LazyLock::new(|| regex(&SHAPES.join("|")));
 static NAMED: LazyLock<Regex> = LazyLock::new(|| regex(&format!(r"{NAME_END}{SIGN}|--[a-z-]*{NAME_END} +")));
+/// Most texts hold no credential, and are read only by this.
+static EITHER: LazyLock<Regex> = LazyLock::new(|| regex(&format!("{}|{}", SHAPED.as_str(), NAMED.as_str())));
 /// Code that fetches a secret, such as `os.environ[` or `self.api_key`, and does not hold one.
 static CODE: LazyLock<Regex> = LazyLock::new(|| {
     regex(
@@ -45,10 +47,11 @@ static END_OF_LINE: LazyLock<Regex> = LazyLock::new(|| regex(r"[\r\n\x22'\\]"));
 /// The stretches of `text` that are secret, in no order. They may overlap.
 pub fn find(text: &str) -> Vec<Range<usize>> {
     let mut found = Vec::new();
-    if SHAPED.is_match(text) {
-        for shape in SHAPED.captures_iter(text) {
-            found.extend(shape.iter().skip(1).flatten().map(|secret| secret.range()));
-        }
+    if !EITHER.is_match(text) {
+        return found;
+    }
+    for shape in SHAPED.captures_iter(text) {
+        found.extend(shape.iter().skip(1).flatten().map(|secret| secret.range()));
     }
     let mut covered = 0;
     for sign in NAMED.find_iter(text) {
