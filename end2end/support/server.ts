@@ -30,7 +30,9 @@ export class Server {
   ) {
     mkdirSync(directory, { recursive: true });
     for (const [name, text] of Object.entries(files)) this.write(name, text);
-    this.env = { ...cleanEnv, AGENT_STEPS_DATA_DIR: path.join(directory, "data"), ...env };
+    // With a secret, the server leaves no key file in the user's home.
+    const own = { AGENT_STEPS_DATA_DIR: path.join(directory, "data"), AGENT_STEPS_SECRET: "secret-for-the-tests" };
+    this.env = { ...cleanEnv, ...own, ...env };
   }
 
   write(name: string, text: string) {

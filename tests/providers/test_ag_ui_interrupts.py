@@ -63,6 +63,13 @@ def test_an_answer_that_does_not_fit_the_schema_is_refused_and_can_be_given_agai
     assert resumed_with(remote) == ("i1", "resolved", "Medium")
 
 
+def test_a_result_that_comes_after_a_rejection_is_shown(desk, remote):
+    remote.script(Run(CALL, interrupt(reason="tool_call", toolCallId="c1", responseSchema=APPROVAL)))
+    remote.script(Run([RESULT, *says()]))
+    turn = decide(desk.server, only(desk.server, desk.send(), "tool"), "reject")
+    assert pick(only(desk.server, turn, "tool"), "status", "note", "output") == ("cancelled", "rejected", "Shipped")
+
+
 def test_a_rejected_question_is_sent_as_cancelled(desk, remote, ask):
     assert_answered(decide(desk.server, ask(SIZE), "reject"))
     assert resumed_with(remote) == ("i1", "cancelled", None)

@@ -104,7 +104,11 @@ impl<'a> Mirror<'a> {
         }
         // A decision has already said what became of its call, where the agent says nothing more.
         match (self.verdicts.get(&span.id), span.status) {
-            (Some(Verdict::Reject), _) => return None,
+            // If it reports a result all the same, the card must show that.
+            (Some(Verdict::Reject), _) => {
+                let output = Some(span.output?);
+                return Some(SpanUpdate { output, ..SpanUpdate::new(span.turn_id, span.id) });
+            }
             (Some(Verdict::Answer), Some(Status::Cancelled)) => span.status = Some(Status::Ok),
             _ => {}
         }

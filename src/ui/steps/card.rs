@@ -173,7 +173,7 @@ pub fn Card(tree: Tree, item: Item, at: usize, kind: Kind, children: ChildrenFn)
                 <Show when=awaits_decision>
                     <Decision cell=tree.live().cell(at) origin focus_after=".stop" />
                 </Show>
-                <Show when=move || span.with(|span| span.stale && span.pause.is_some())>
+                <Show when=move || kind.is_tool_call() && span.with(|span| span.stale && span.pause.is_some())>
                     <Abandoned turn_id=tree.live().id.to_string() />
                 </Show>
             </div>
