@@ -29,9 +29,10 @@ pub(super) struct Tool<'a> {
     pub would_get_mask: bool,
 }
 
+/// What is to become of a call.
 #[expect(clippy::large_enum_variant, reason = "it is made once for a call, and never kept")]
-pub(super) enum Cue {
-    Recorded(Outcome),
+pub(super) enum Course {
+    Settled(Outcome),
     Run(Value),
 }
 
@@ -61,7 +62,7 @@ impl Rehearsal {
         self.log.lock().notes.clone()
     }
 
-    pub(super) fn cue(&self, tool: Tool<'_>, arguments: &Value) -> Cue {
+    pub(super) fn course(&self, tool: Tool<'_>, arguments: &Value) -> Course {
         let mut log = self.log.lock();
         let name = tool.name;
         let found = self.find(name, arguments, &log.used);
@@ -77,12 +78,12 @@ impl Rehearsal {
             } else if tool.would_get_mask || edited.is_some_and(holds_mask) {
                 "it would be sent a mask".into()
             } else {
-                return Cue::Run(edited.unwrap_or(arguments).clone());
+                return Course::Run(edited.unwrap_or(arguments).clone());
             };
             log.notes.push(format!("{name} did not really run, since {held_back}"));
         }
         let Some(Recording { call, .. }) = recording else {
-            return Cue::Recorded(Outcome::failed(format!(
+            return Course::Settled(Outcome::failed(format!(
                 "The test has no recorded result for {name} {}.",
                 brief(arguments)
             )));
@@ -92,7 +93,7 @@ impl Rehearsal {
             log.notes
                 .push(format!("{name} {asked} was not recorded, and got the result that was recorded for {recorded}"));
         }
-        Cue::Recorded(call.outcome.clone())
+        Course::Settled(call.outcome.clone())
     }
 
     /// The recorded call with these arguments, or else the next one of this tool.

@@ -9,7 +9,7 @@ use trace::{GivenOutput, Kind, Pause, SpanUpdate, Status, Verdict, message::Tool
 use super::{
     debug_log, gate,
     place::Place,
-    rehearsal::{Cue, Tool},
+    rehearsal::{Course, Tool},
     run::{RETRY_STORE, Run, Stop},
     tools::{Offer, Toolbox},
 };
@@ -31,13 +31,6 @@ pub struct Asked<'a> {
     pub state: &'a State,
 }
 
-/// What is to become of a call.
-#[expect(clippy::large_enum_variant, reason = "it is made once for a call, and never kept")]
-enum Course {
-    Run(Value),
-    Settled(Outcome),
-}
-
 struct Step<'a> {
     run: &'a Run,
     place: &'a Place,
@@ -47,14 +40,10 @@ struct Step<'a> {
     opening: SpanUpdate,
 }
 
-fn parse_arguments(text: &str) -> Result<Value, Misfit> {
-    Ok(serde_json::from_str(if text.trim().is_empty() { "{}" } else { text })?)
-}
-
 pub async fn call(run: &Run, place: &Place, toolbox: &Toolbox, asked: Asked<'_>) -> Result<Outcome, Stop> {
     let call = asked.call;
     let offer = toolbox.find(&call.name);
-    let parsed = parse_arguments(&call.arguments);
+    let parsed = call.parsed_arguments().map_err(Misfit::from);
     let arguments = parsed.as_ref().map_or_else(|_| call.arguments.as_str().into(), Value::clone);
     let opening = opening(run, place, &asked, offer.as_ref().map_or(Kind::Tool, |offer| offer.kind()), &arguments);
     let step = Step { run, place, asked, arguments, opening };
@@ -130,20 +119,20 @@ impl Step<'_> {
                     needs_approval: offer.needs_approval(),
                     would_get_mask: pause.sends_mask,
                 };
-                Ok(match rehearsal.cue(tool, &self.arguments) {
-                    Cue::Recorded(outcome) => Course::Settled(outcome),
-                    Cue::Run(arguments) => Course::Run(arguments),
-                })
+                Ok(rehearsal.course(tool, &self.arguments))
             }
             None if has_paused || self.must_pause(offer, &pause).await => self.ask_person(offer, pause).await,
             _ => Ok(Course::Run(self.arguments.clone())),
         }
     }
 
+    fn reads_masked_state(&self, offer: &Offer) -> bool {
+        offer.reads_state() && holds_mask(&self.asked.state.to_json())
+    }
+
     /// The pause that this call would have. It has a reason if the call must pause although nobody asked.
     fn pause(&self, offer: &Offer) -> Pause {
-        let has_masked_state = offer.reads_state() && holds_mask(&self.asked.state.to_json());
-        let sends_mask = offer.has_effects() && (holds_mask(&self.arguments) || has_masked_state);
+        let sends_mask = offer.has_effects() && (holds_mask(&self.arguments) || self.reads_masked_state(offer));
         let reusable = self.earlier_outcome(offer).is_some();
         let causes = [(sends_mask, MASK_WARNING), (reusable, RAN_BEFORE), (self.asked.is_imported, FROM_A_FILE)];
         let reasons: Vec<&str> = causes.into_iter().filter(|(applies, _)| *applies).map(|(_, reason)| reason).collect();
@@ -187,7 +176,7 @@ impl Step<'_> {
     }
 
     async fn ask_person(&self, offer: &Offer, pause: Pause) -> Result<Course, Stop> {
-        let has_masked_state = pause.sends_mask && offer.reads_state() && holds_mask(&self.asked.state.to_json());
+        let has_masked_state = pause.sends_mask && self.reads_masked_state(offer);
         let paused = SpanUpdate { status: Some(Status::Paused), pause: Some(Box::new(pause)), ..self.opening.clone() };
         let decided = gate::decided(self.run, paused).await?;
         Ok(Course::Settled(match (decided.verdict, decided.output()) {

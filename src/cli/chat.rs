@@ -69,16 +69,18 @@ async fn check_same_configuration(client: &Client, common: &Common) -> Result<()
 
 /// What a line typed at the prompt decides.
 fn choice(line: &str, pause: &Pause) -> serde_json::Result<Decide> {
-    let plainly = |decision| Decide { decision, input: None, output: None, reason: None };
     Ok(if ["y", "yes"].contains(&line.to_lowercase().as_str()) {
-        plainly(Verdict::Approve)
+        Decide::from(Verdict::Approve)
     } else if line.starts_with('{') {
-        Decide { input: Some(serde_json::from_str(line)?), ..plainly(Verdict::Approve) }
+        Decide { input: Some(serde_json::from_str(line)?), ..Decide::from(Verdict::Approve) }
     } else if let Some(result) = line.strip_prefix('=').map(str::trim) {
         let output = serde_json::from_str(result).unwrap_or_else(|_| result.into());
-        Decide { output: Some(output).filter(|_| !(pause.reusable && result.is_empty())), ..plainly(Verdict::Answer) }
+        Decide {
+            output: Some(output).filter(|_| !(pause.reusable && result.is_empty())),
+            ..Decide::from(Verdict::Answer)
+        }
     } else {
-        Decide { reason: Some(line.into()), ..plainly(Verdict::Reject) }
+        Decide { reason: Some(line.into()), ..Decide::from(Verdict::Reject) }
     })
 }
 

@@ -43,7 +43,7 @@ impl ForkPoint {
 
     pub fn unfinished_call(&self, step: &StepId) -> Option<ToolCallRecord> {
         let asked = self.journal.asked_call(step)?;
-        let arguments = serde_json::from_str(&asked.arguments).unwrap_or_default();
+        let arguments = asked.parsed_arguments().unwrap_or_default();
         let outcome = Outcome::failed("This call was stopped, so its outcome is unknown.");
         Some(ToolCallRecord { name: asked.name.clone(), arguments, outcome })
     }

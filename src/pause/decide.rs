@@ -156,7 +156,7 @@ impl Waiting {
         }
         let journal = Journal::load(live, &self.turn.id).await?;
         let call = journal.asked_call(&StepId::of_span(&self.span.id));
-        let asked: Value = call.and_then(|call| serde_json::from_str(&call.arguments).ok()).unwrap_or_default();
+        let asked: Value = call.and_then(|call| call.parsed_arguments().ok()).unwrap_or_default();
         let arguments = match (&choice.input, &self.shown) {
             (Some(edited), Some(shown)) => unmask(edited, shown, &asked).map_err(Refusal::invalid)?,
             _ => asked,

@@ -49,6 +49,12 @@ pub struct Decide {
     pub reason: Option<String>,
 }
 
+impl From<Verdict> for Decide {
+    fn from(decision: Verdict) -> Self {
+        Self { decision, input: None, output: None, reason: None }
+    }
+}
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]

@@ -104,6 +104,13 @@ pub struct Request {
     pub settings: Settings,
 }
 
+impl ToolCall {
+    /// Some models write nothing at all for a call with no arguments.
+    pub fn parsed_arguments(&self) -> serde_json::Result<Value> {
+        serde_json::from_str(if self.arguments.trim().is_empty() { "{}" } else { &self.arguments })
+    }
+}
+
 impl Message {
     pub fn new(role: Role, text: impl Into<String>) -> Self {
         Self { role, parts: vec![Part::Text(text.into())] }

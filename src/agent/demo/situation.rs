@@ -45,7 +45,7 @@ impl<'a> Situation<'a> {
         let recent = &messages[messages.iter().rposition(|message| message.role == Role::User).unwrap_or(0)..];
         let done = recent.iter().flat_map(Message::calls).filter_map(|call| {
             let result = recent.iter().flat_map(Message::results).find(|result| result.call_id == call.id)?;
-            let arguments = serde_json::from_str(&call.arguments).unwrap_or_default();
+            let arguments = call.parsed_arguments().unwrap_or_default();
             Some(Done { name: call.name.clone(), arguments, result: read_result(result) })
         });
         let text = recent.first().map(Message::text).unwrap_or_default();

@@ -18,28 +18,24 @@ use crate::{
 
 const ARGUMENT_BYTES_SHOWN: usize = 20_000;
 
-fn plainly(decision: Verdict) -> Decide {
-    Decide { decision, input: None, output: None, reason: None }
-}
-
 /// What confirming the open form decides.
 fn choice(form: Form, typed: String, pause: &Pause) -> api::Result<Decide> {
     let json = serde_json::from_str::<Value>(&typed);
     let is_meant_as_json = typed.trim_start().starts_with(['{', '[']);
     let refuse = |cause: String| Err(CallError::Refused(cause));
     match (form, json) {
-        (Form::Closed, _) => Ok(plainly(Verdict::Approve)),
-        (Form::Reason, _) => Ok(Decide { reason: Some(typed), ..plainly(Verdict::Reject) }),
+        (Form::Closed, _) => Ok(Decide::from(Verdict::Approve)),
+        (Form::Reason, _) => Ok(Decide { reason: Some(typed), ..Decide::from(Verdict::Reject) }),
         (Form::Arguments, Ok(input)) if input.is_object() => {
-            Ok(Decide { input: Some(input), ..plainly(Verdict::Approve) })
+            Ok(Decide { input: Some(input), ..Decide::from(Verdict::Approve) })
         }
         (Form::Arguments, Ok(_)) => refuse("The arguments must be a JSON object.".into()),
         (Form::Arguments, Err(error)) => refuse(format!("The arguments are not valid JSON: {error}.")),
         (Form::Result, Ok(output)) if is_meant_as_json || pause.output_schema.is_some() => {
-            Ok(Decide { output: Some(output), ..plainly(Verdict::Answer) })
+            Ok(Decide { output: Some(output), ..Decide::from(Verdict::Answer) })
         }
         (Form::Result, Err(error)) if is_meant_as_json => refuse(format!("The result is not valid JSON: {error}.")),
-        (Form::Result, _) => Ok(Decide { output: Some(typed.into()), ..plainly(Verdict::Answer) }),
+        (Form::Result, _) => Ok(Decide { output: Some(typed.into()), ..Decide::from(Verdict::Answer) }),
     }
 }
 
@@ -158,7 +154,7 @@ fn Choices(cell: Cell, focus_after: &'static str) -> impl IntoView {
                             <button type="button" class="primary" disabled=move || !is_read() on:click=move |_| confirm()>"Approve"</button>
                         </Show>
                         <Show when=move || pause.read().reusable>
-                            <button type="button" on:click=move |_| dispatch_once(decide, Ok(plainly(Verdict::Answer)))>"Reuse result"</button>
+                            <button type="button" on:click=move |_| dispatch_once(decide, Ok(Decide::from(Verdict::Answer)))>"Reuse result"</button>
                         </Show>
                         <Show when=move || pause.read().editable>
                             <button type="button" disabled=move || !is_read() on:click=move |_| open(Form::Arguments)>"Edit arguments"</button>
