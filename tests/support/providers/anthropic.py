@@ -99,6 +99,7 @@ def read(request: Request, issued: dict[str, Any]) -> None:
                 require(block["tool_use_id"] in unanswered, f"messages.{at}: unexpected `tool_use_id`.")
                 unanswered.remove(block["tool_use_id"])
                 request.results.append(text_of(block.get("content")))
+                request.all_results.append(request.results[-1])
             elif block["type"] == "thinking":
                 read_thinking(request, at, block, issued)
     require(not unanswered, "`tool_use` ids were found without `tool_result` blocks.")

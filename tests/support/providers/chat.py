@@ -48,6 +48,7 @@ def read(request: Request, issued: dict[str, Any]) -> None:
             require(message["tool_call_id"] in unanswered, "A tool message must answer a preceding tool call.")
             unanswered.remove(message["tool_call_id"])
             request.results.append(text)
+            request.all_results.append(text)
             continue
         require(not unanswered, "Each tool call must be followed by its tool message.")
         if role in ("system", "developer"):

@@ -89,6 +89,7 @@ def read(request: Request, issued: dict[str, Any]) -> None:
         text = text_of([part for part in parts if not part.get("thought")])
         request.said += [text] if text else []
         request.results = [json.dumps(result["response"]) for result in results]
+        request.all_results += request.results
         # Only the steps since the user last spoke need their signatures.
         is_unsigned &= not (role == "user" and text)
         for part in calls[:1]:
@@ -108,6 +109,9 @@ def write(request: Request, reply: Reply, issued: dict[str, Any]) -> Answer:
     for at, call in enumerate(reply.calls):
         # Of parallel calls, only the first is signed.
         function = {"id": f"call_{number}_{at}", "name": call.name, "args": call.arguments}
+        if request.model.startswith("gemini-2"):
+            # Calls have had ids only since Gemini 3.
+            del function["id"]
         parts.append({"functionCall": function, **(signed if at == 0 else {})})
     parts.append({"text": "", **({} if reply.calls else signed)})
     usage = {

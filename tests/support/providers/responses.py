@@ -90,6 +90,7 @@ def read(request: Request, issued: dict[str, Any]) -> None:
             require(item["call_id"] in unanswered, f"No tool call found for the output of {item['call_id']}.")
             unanswered.remove(item["call_id"])
             request.results.append(text_of(item["output"]))
+            request.all_results.append(request.results[-1])
     require(not unanswered, f"No tool output found for function call {min(unanswered, default='')}.")
 
 

@@ -34,6 +34,8 @@ class Request:
     said: list[str] = field(default_factory=list)
     # The tool results since the model last spoke.
     results: list[str] = field(default_factory=list)
+    # Every tool result of the history, in order.
+    all_results: list[str] = field(default_factory=list)
     # The numbers of the earlier requests whose signed thinking came back whole.
     thinking_from: set[int] = field(default_factory=set)
     shows_thinking: bool = False
