@@ -17,6 +17,7 @@ def recorder(monkeypatch: pytest.MonkeyPatch) -> Iterator[Recorder]:
     monkeypatch.setenv("AGENT_STEPS_URL", recorder.url)
     monkeypatch.delenv("AGENT_STEPS_TOKEN", raising=False)
     monkeypatch.delenv("AGENT_STEPS_INGEST_TOKEN", raising=False)
+    monkeypatch.delenv("AGENT_STEPS_PROXY", raising=False)
     yield recorder
     recorder.stop()
     # A thread left retrying would log into a later test, or post to whoever gets this port next.

@@ -37,6 +37,8 @@ class Recorder:
         self.status = 200
         self.hanging = False
         self.decisions: queue.Queue[Any] = queue.Queue()
+        # The answers to /tools/start, which waits for one.
+        self.starts: queue.Queue[Any] = queue.Queue()
         self.port = 0
         self.start()
         self.url = f"http://127.0.0.1:{self.port}"
@@ -85,6 +87,8 @@ class _Handler(BaseHTTPRequestHandler):
                 answer = json.dumps(recorder.decisions.get(timeout=0.05)).encode()
             except queue.Empty:
                 status, answer = 204, b""
+        elif self.path.endswith("/tools/start") and status == 200:
+            answer = json.dumps(recorder.starts.get(timeout=15)).encode()
         recorder.requests.append(Request(self.path, self.headers["Authorization"], body, status))
         with suppress(ConnectionError):
             self.send_response(status)

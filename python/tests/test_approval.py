@@ -45,7 +45,9 @@ def test_waits_for_approval_then_runs_and_reports(recorder):
     paused = recorder.native_spans()[0]
     turn_id, span_id = paused.pop("turn_id"), paused.pop("id")
     assert recorder.accepted("/decision")[0].path == f"/api/v1/turns/{turn_id}/spans/{span_id}/decision"
-    assert paused.pop("attributes")["parameters"] == {
+    schema = paused.pop("attributes")["parameters"]
+    assert paused.pop("pause") == {"schema": schema, "output": "allowed"}
+    assert schema == {
         "type": "object",
         "properties": {"order_id": {"type": "string"}, "amount": {"type": "number"}},
         "required": ["order_id"],
@@ -84,6 +86,21 @@ class Address(pydantic.BaseModel):
 @dataclass
 class Item:
     due: date
+
+
+def test_an_answer_is_the_result_and_nothing_runs(recorder):
+    @approval
+    def next_item() -> Item:
+        forbidden()
+
+    @approval
+    async def next_item_async() -> Item:
+        forbidden()
+
+    for _ in range(2):
+        recorder.decisions.put({"decision": "answer", "output": {"due": "2030-01-02"}})
+    assert next_item() == asyncio.run(next_item_async()) == Item(date(2030, 1, 2))
+    assert ending(recorder).items() >= {"status": "ok", "output": {"due": "2030-01-02"}}.items()
 
 
 def test_edits_arrive_as_the_hinted_types(recorder):
@@ -186,7 +203,9 @@ def test_edits_that_do_not_fit_are_a_no(recorder, edited):
     assert ending(recorder)["status"] == "error"
 
 
-@pytest.mark.parametrize("answer", [{}, [], "approve", {"decision": "maybe"}, {**APPROVE, "input": []}])
+@pytest.mark.parametrize(
+    "answer", [{}, [], "approve", {"decision": "maybe"}, {"decision": "answer"}, {**APPROVE, "input": []}]
+)
 def test_an_unclear_answer_is_a_no(recorder, answer):
     recorder.decisions.put(answer)
     with pytest.raises(Rejected, match="not a decision"):

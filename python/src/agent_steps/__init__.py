@@ -1,13 +1,15 @@
-"""Show a Python agent's steps in agent-steps while they run, and hold its tools for approval."""
+"""Show a Python agent's steps in agent-steps while they run, replay its tools, and hold them for approval."""
 
 from typing import TYPE_CHECKING
 
 from ._approval import approval
 from ._decision import Rejected
+from ._proxy import RecordedError
+from ._tool import tool
 from ._watch import watch
 
 # LiveSpanProcessor is left out so that `import *` works without OpenTelemetry.
-__all__ = ["Rejected", "approval", "watch"]
+__all__ = ["RecordedError", "Rejected", "approval", "tool", "watch"]
 
 if TYPE_CHECKING:
     from ._otel import LiveSpanProcessor as LiveSpanProcessor

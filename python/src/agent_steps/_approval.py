@@ -2,22 +2,19 @@
 
 import asyncio
 import functools
-import inspect
-import secrets
 import threading
-from collections.abc import Callable, Collection, Iterator
-from concurrent.futures import Future
-from contextlib import contextmanager
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any, TypeVar, cast, overload
 
 from ._arguments import Arguments
+from ._card import Card
 from ._client import Client
-from ._decision import Rejected, poll, register
-from ._json import plain, timestamp
+from ._decision import Decision, Rejected, poll, register
+from ._functions import as_result, check_wrappable, is_async, name_of
 from ._masks import unmask
-from ._native import forwarder
 from ._position import position
+from ._threads import in_thread
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -45,7 +42,7 @@ def approval(
     timeout: float | None = None,
     reconnect: float = 30.0,
 ) -> F | Callable[[F], F]:
-    """Hold each call until the panel approves or edits it; otherwise raise `Rejected`.
+    """Hold each call until the panel approves, edits or answers it; otherwise raise `Rejected`.
 
     `hide` names parameters to keep from the panel. `timeout` limits the wait for a decision, and `reconnect` how long
     the server may be away during it, both in seconds.
@@ -53,26 +50,29 @@ def approval(
     options = _Options(url, token, conversation_id, {hide} if isinstance(hide, str) else set(hide), timeout, reconnect)
 
     def decorate(function: F) -> F:
-        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
-            raise TypeError("@approval cannot hold a generator; make the tool return its result")
-        if unknown := options.hide - inspect.signature(function).parameters.keys():
-            raise TypeError(f"@approval cannot hide {min(unknown)!r}: the function has no such parameter")
+        check_wrappable("approval", function, options.hide)
 
         def held(*args: Any, **kwargs: Any) -> Any:
-            call = _Call(function, Arguments(function, args, kwargs, options.hide), options)
-            call.wait()
-            with call.running() as bound:
-                call.output = function(*bound.args, **bound.kwargs)
-            return call.output
+            arguments = Arguments(function, args, kwargs, options.hide)
+            call = _Call(name_of(function), arguments, options)
+            decision = call.wait()
+            if decision.verdict == "answer":
+                return as_result(function, decision.output)
+            with call.card.running():
+                call.card.output = function(*arguments.bound.args, **arguments.bound.kwargs)
+            return call.card.output
 
         async def held_async(*args: Any, **kwargs: Any) -> Any:
-            call = _Call(function, Arguments(function, args, kwargs, options.hide), options)
-            await call.wait_async()
-            with call.running() as bound:
-                call.output = await function(*bound.args, **bound.kwargs)
-            return call.output
+            arguments = Arguments(function, args, kwargs, options.hide)
+            call = _Call(name_of(function), arguments, options)
+            decision = await call.wait_async()
+            if decision.verdict == "answer":
+                return as_result(function, decision.output)
+            with call.card.running():
+                call.card.output = await function(*arguments.bound.args, **arguments.bound.kwargs)
+            return call.card.output
 
-        return cast(F, functools.wraps(function)(held_async if inspect.iscoroutinefunction(function) else held))
+        return cast(F, functools.wraps(function)(held_async if is_async(function) else held))
 
     return decorate if function is None else decorate(function)
 
@@ -88,91 +88,55 @@ class _Options:
 
 
 class _Call:
-    """One held call and its span."""
+    """One held call."""
 
-    def __init__(self, function: Callable[..., Any], arguments: Arguments, options: _Options) -> None:
-        self.output: Any = None
-        self._name = getattr(function, "__name__", type(function).__name__)
+    def __init__(self, name: str, arguments: Arguments, options: _Options) -> None:
+        self._name = name
         self._arguments = arguments
         self._options = options
         self._client = Client.configured(options.url, options.token, ingest_only=False)
-        self._turn_id, self._parent_id = position()
-        self._id = secrets.token_hex(8)
         self._registered = False
         self._abandoned = threading.Event()
+        self.card = Card(self._client, position(), name, options.conversation_id)
 
-    def wait(self) -> None:
-        """Return once the call is approved, with any edits applied."""
-        options = self._options
+    def wait(self) -> Decision:
+        """Return once the call is answered, or approved with any edits applied."""
+        options, card = self._options, self.card
         register(self._client, self._paused_span(), self._abandoned)
         self._registered = True
         try:
-            decision = poll(self._client, self._turn_id, self._id, options.timeout, options.reconnect, self._abandoned)
+            decision = poll(self._client, card.turn_id, card.id, options.timeout, options.reconnect, self._abandoned)
         except BaseException as error:
             # Left alone, the pause would go stale, and its card would not say why.
-            self._end("cancelled", error=str(error) or type(error).__name__)
+            card.end("cancelled", error=str(error) or type(error).__name__)
             raise
-        if not decision.approved:
+        if decision.verdict == "reject":
             raise Rejected(decision.reason)
-        if decision.edited is not None:
+        if decision.verdict == "answer":
+            card.end("ok", output=decision.output)
+        elif decision.edited is not None:
             try:
                 self._arguments.edit(unmask(decision.edited, decision.shown, self._arguments.shown()))
             except Exception as error:
                 reason = f"The edited arguments do not fit {self._name}: {error}"
-                self._end("error", error=reason)
+                card.end("error", error=reason)
                 raise Rejected(reason) from error
+        return decision
 
-    async def wait_async(self) -> None:
-        # A daemon thread of its own: a wait of hours must neither fill the loop's executor nor hold up exit.
-        outcome: Future[None] = Future()
-        outcome.set_running_or_notify_cancel()
-
-        def wait() -> None:
-            try:
-                self.wait()
-                outcome.set_result(None)
-            except Exception as error:
-                outcome.set_exception(error)
-
-        threading.Thread(target=wait, name="agent-steps-approval", daemon=True).start()
+    async def wait_async(self) -> Decision:
         try:
-            await asyncio.wrap_future(outcome)
+            return await in_thread(self.wait)
         except asyncio.CancelledError:
             self._abandoned.set()
             if self._registered:
-                self._end("cancelled", error="The caller stopped waiting.")
+                self.card.end("cancelled", error="The caller stopped waiting.")
             raise
-
-    @contextmanager
-    def running(self) -> Iterator[inspect.BoundArguments]:
-        self._update("running")
-        try:
-            yield self._arguments.bound
-        except BaseException as error:
-            self._end("error" if isinstance(error, Exception) else "cancelled", error=_describe(error))
-            raise
-        self._end("ok", output=plain(self.output))
 
     def _paused_span(self) -> dict[str, Any]:
-        span = {
-            "turn_id": self._turn_id,
-            "id": self._id,
-            "parent_id": self._parent_id,
-            "conversation_id": self._options.conversation_id,
-            "kind": "tool",
-            "name": self._name,
-            "status": "paused",
-            "input": self._arguments.shown(),
-            "attributes": {"parameters": self._arguments.schema()},
-        }
-        return {key: value for key, value in span.items() if value is not None}
-
-    def _end(self, status: str, **fields: Any) -> None:
-        self._update(status, ended_at=timestamp(), **fields)
-
-    def _update(self, status: str, **fields: Any) -> None:
-        forwarder(self._client).update({"turn_id": self._turn_id, "id": self._id, "status": status, **fields})
-
-
-def _describe(error: BaseException) -> str:
-    return f"{type(error).__name__}: {plain(error)}".removesuffix(": ")
+        schema = self._arguments.schema()
+        return self.card.first_span(
+            status="paused",
+            input=self._arguments.shown(),
+            pause={"schema": schema, "output": "allowed"},
+            attributes={"parameters": schema},
+        )

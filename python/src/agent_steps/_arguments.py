@@ -3,10 +3,10 @@
 import inspect
 from collections.abc import Callable, Collection
 from inspect import Parameter
-from types import SimpleNamespace
-from typing import Any, get_type_hints
+from typing import Any
 
 from ._edits import apply_edit
+from ._functions import resolve_hint
 from ._json import plain
 from ._types import Schema, schema
 
@@ -22,6 +22,7 @@ class Arguments:
         self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], hide: Collection[str]
     ) -> None:
         self.bound = inspect.signature(function).bind(*args, **kwargs)
+        self._passed = set(self.bound.arguments)
         self.bound.apply_defaults()
         self._parameters = self.bound.signature.parameters
         self._hints = {
@@ -32,6 +33,15 @@ class Arguments:
 
     def shown(self) -> dict[str, Any]:
         return {name: plain(self.bound.arguments[name]) for name in self._hints}
+
+    def given(self) -> dict[str, Any]:
+        """As a model would write them: without defaults that were left out, and with `**kwargs` spread out."""
+        given: dict[str, Any] = {}
+        for name in self._hints:
+            if name in self._passed:
+                value = self.bound.arguments[name]
+                given.update(value if self._parameters[name].kind is Parameter.VAR_KEYWORD else {name: value})
+        return {name: plain(value) for name, value in given.items()}
 
     def schema(self) -> Schema:
         definitions: Schema = {}
@@ -70,10 +80,8 @@ def _injected(parameter: Parameter, value: object) -> bool:
 
 
 def _hint(function: Callable[..., Any], parameter: Parameter) -> Any:
-    # One at a time, so that a name imported only for type checkers costs just its own hint.
-    holder = SimpleNamespace(__annotations__={"hint": parameter.annotation})
     try:
-        hint: Any = get_type_hints(holder, getattr(inspect.unwrap(function), "__globals__", {}))["hint"]
+        hint: Any = resolve_hint(function, parameter.annotation)
         if parameter.kind is Parameter.VAR_POSITIONAL:
             return tuple[hint, ...]
         if parameter.kind is Parameter.VAR_KEYWORD:

@@ -5,7 +5,7 @@ import math
 import threading
 from dataclasses import dataclass
 from time import monotonic
-from typing import Any
+from typing import Any, Literal
 
 from ._client import Busy, Client, Refused, ServerError, Unavailable
 
@@ -16,7 +16,7 @@ BUSY_PATIENCE = 5.0
 
 
 class Rejected(Exception):
-    """The tool did not run: the panel rejected the call, or could not be asked."""
+    """The tool did not run: the call was rejected, or nobody could be asked."""
 
     def __init__(self, reason: str) -> None:
         super().__init__(reason)
@@ -25,11 +25,13 @@ class Rejected(Exception):
 
 @dataclass(frozen=True)
 class Decision:
-    approved: bool
+    verdict: Literal["approve", "reject", "answer"]
     edited: dict[str, Any] | None
     reason: str
     # The arguments as the panel had them, with credentials masked.
     shown: Any
+    # The result that an answer gives the call.
+    output: Any
 
 
 def register(client: Client, span: dict[str, Any], abandoned: threading.Event) -> None:
@@ -72,9 +74,10 @@ def _parse(answer: bytes) -> Decision:
     try:
         body = json.loads(answer)
         verdict, edited = body["decision"], body.get("input")
-        if verdict in ("approve", "reject") and isinstance(edited, dict | None):
+        is_clear = verdict in ("approve", "reject") or (verdict == "answer" and "output" in body)
+        if is_clear and isinstance(edited, dict | None):
             reason = str(body.get("reason") or "The call was rejected.")
-            return Decision(verdict == "approve", edited, reason, body.get("original_input"))
+            return Decision(verdict, edited, reason, body.get("original_input"), body.get("output"))
     except (ValueError, KeyError, TypeError):
         pass
     raise Rejected(f"The server's answer is not a decision: {answer[:200]!r}")

@@ -41,6 +41,10 @@ def plain(value: Any, parents: tuple[int, ...] = ()) -> Any:
         return f"<{type(value).__name__}>"
 
 
+def describe(error: BaseException) -> str:
+    return f"{type(error).__name__}: {plain(error)}".removesuffix(": ")
+
+
 def encode(value: Any) -> bytes:
     """Serialise a plain value. Lone surrogates are replaced, since strict parsers refuse them."""
     return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")

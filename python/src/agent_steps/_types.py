@@ -96,8 +96,19 @@ def revive(value: Any, hint: Any) -> Any:
         return base.model_validate(value)
     if dataclasses.is_dataclass(base) or is_typeddict(base):
         fields = get_type_hints(base)
-        return base(**{name: revive(item, fields.get(name, Any)) for name, item in _expect(value, dict).items()})
+        parts = {name: revive(item, fields.get(name, Any)) for name, item in _expect(value, dict).items()}
+        return _build(base, parts)
     return value
+
+
+def _build(kind: type, parts: dict[str, Any]) -> Any:
+    """A dataclass may have fields that its constructor does not take."""
+    fields = dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else ()
+    set_later = {field.name for field in fields if not field.init} & parts.keys()
+    built = kind(**{name: part for name, part in parts.items() if name not in set_later})
+    for name in set_later:
+        object.__setattr__(built, name, parts[name])  # It may be frozen.
+    return built
 
 
 def _revive_union(value: Any, options: tuple[Any, ...]) -> Any:

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from time import monotonic
 from typing import Any, TypeVar, overload
 from urllib.parse import urlencode
@@ -11,6 +11,7 @@ from ._client import Client
 from ._event_log import MAX_BYTES, Event, EventLog
 from ._forwarder import Forwarder
 from ._json import plain
+from ._position import Position, inside
 
 # Each post repeats the whole log, so a long one is posted less often.
 BYTES_PER_SECOND = 500_000
@@ -135,6 +136,8 @@ class _Tap:
     message: str | None
     project: str | None
     run: _Run | None = None
+    # The name of each tool that has started and not ended, by its call's id.
+    open_tools: dict[str, str] = field(default_factory=dict)
 
     def see(self, item: Any) -> None:
         with self.forwarder.shielded():
@@ -144,6 +147,19 @@ class _Tap:
                 event = plain(data)
                 self.run = self.run or self.forwarder.open(event, self.message, self.project)
                 self.forwarder.add(self.run, event)
+                self._note_tool(event)
+
+    def position(self) -> Position | None:
+        """Where the cards of wrapped tools go. A run's root span has the id of its turn."""
+        turn_id = self.run.log.turn_id if self.run else None
+        return Position(turn_id, turn_id, self.open_tools.values()) if turn_id else None
+
+    def _note_tool(self, event: Event) -> None:
+        name, call = event["event"], event.get("tool") or {}
+        if name.endswith("ToolCallStarted"):
+            self.open_tools[call.get("tool_call_id", "")] = call.get("tool_name", "")
+        elif name.endswith(("ToolCallCompleted", "ToolCallError")):
+            self.open_tools.pop(call.get("tool_call_id", ""), None)
 
     def finish(self) -> None:
         with self.forwarder.shielded():
@@ -153,7 +169,14 @@ class _Tap:
 
 def _relay(stream: Iterable[T], tap: _Tap) -> Iterator[T]:
     try:
-        for event in stream:
+        events = iter(stream)
+        while True:
+            # Tools run while the stream works on its next event.
+            with inside(tap.position()):
+                try:
+                    event = next(events)
+                except StopIteration:
+                    return
             tap.see(event)
             yield event
     except GeneratorExit:
@@ -166,7 +189,13 @@ def _relay(stream: Iterable[T], tap: _Tap) -> Iterator[T]:
 
 async def _relay_async(stream: AsyncIterable[T], tap: _Tap) -> AsyncIterator[T]:
     try:
-        async for event in stream:
+        events = aiter(stream)
+        while True:
+            with inside(tap.position()):
+                try:
+                    event = await anext(events)
+                except StopAsyncIteration:
+                    return
             tap.see(event)
             yield event
     except GeneratorExit:
