@@ -104,7 +104,7 @@ pub async fn fork(turn_id: String, span_id: String, change: Fork) -> Result<Turn
 
 #[server(name = GetForkOptions, prefix = "/ui", endpoint = "fork_options", input = Json)]
 pub async fn fork_options(turn_id: String, span_id: String) -> Result<ForkOptions, CallError> {
-    Ok(debug::fork_options(agents().live(), &turn_id, &span_id).await?)
+    Ok(debug::fork_options(&agents().host, &turn_id, &span_id).await?)
 }
 
 #[server(name = GetForkOrigin, prefix = "/ui", endpoint = "fork_origin", input = Json)]

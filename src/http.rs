@@ -11,19 +11,35 @@ use crate::config::Endpoint;
 #[error("No HTTP client could be made: {0}.")]
 pub struct NoClient(String);
 
-/// Each is made on first use, since loading the system's certificates would slow every start.
-static DIRECT: OnceLock<Result<Client, NoClient>> = OnceLock::new();
-static PROXIED: OnceLock<Result<Client, NoClient>> = OnceLock::new();
+#[derive(Clone, Copy)]
+enum Redirects {
+    FollowSafeOnes,
+    PassOn,
+}
 
-/// What is meant for this machine never goes to the proxy that `HTTP_PROXY` names.
 pub fn client_for(url: &str) -> Result<Client, NoClient> {
+    shared_client(url, Redirects::FollowSafeOnes)
+}
+
+/// For requests that are someone else's, who must see each redirect.
+pub fn relay_client_for(url: &str) -> Result<Client, NoClient> {
+    shared_client(url, Redirects::PassOn)
+}
+
+/// Each is made on first use, since loading the system's certificates would slow every start.
+fn shared_client(url: &str, redirects: Redirects) -> Result<Client, NoClient> {
+    static CLIENTS: [[OnceLock<Result<Client, NoClient>>; 2]; 2] = [const { [const { OnceLock::new() }; 2] }; 2];
     let is_local = Url::parse(url).is_ok_and(|url| url.host_str().is_some_and(is_this_machine));
-    let client = if is_local {
-        DIRECT.get_or_init(|| build(|it| it.no_proxy()))
-    } else {
-        PROXIED.get_or_init(|| build(|it| it))
+    let builder = || {
+        let policy = match redirects {
+            Redirects::FollowSafeOnes => redirect::Policy::custom(follow),
+            Redirects::PassOn => redirect::Policy::none(),
+        };
+        let builder = Client::builder().connect_timeout(Duration::from_secs(10)).redirect(policy);
+        // What is meant for this machine never goes to the proxy that `HTTP_PROXY` names.
+        if is_local { builder.no_proxy() } else { builder }
     };
-    client.clone()
+    CLIENTS[usize::from(is_local)][redirects as usize].get_or_init(|| build(builder)).clone()
 }
 
 fn is_this_machine(host: &str) -> bool {
@@ -33,15 +49,12 @@ fn is_this_machine(host: &str) -> bool {
         || address.is_ok_and(|it| it.is_loopback() || it.is_unspecified())
 }
 
-fn build(adjust: fn(reqwest::ClientBuilder) -> reqwest::ClientBuilder) -> Result<Client, NoClient> {
+fn build(builder: impl Fn() -> reqwest::ClientBuilder) -> Result<Client, NoClient> {
     #[allow(
         deprecated,
         reason = "ring lacks post-quantum key exchange, but builds in seconds with a C compiler alone"
     )]
     rustls::crypto::ring::default_provider().install_default().ok();
-    let builder = || {
-        adjust(Client::builder()).connect_timeout(Duration::from_secs(10)).redirect(redirect::Policy::custom(follow))
-    };
     // A machine with no certificates at all can still reach plain HTTP servers.
     builder().build().or_else(|_| builder().tls_certs_only([]).build()).map_err(|error| NoClient(root_cause(&error)))
 }

@@ -14,6 +14,8 @@ mod journal;
 mod live;
 mod models;
 mod pause;
+mod playback;
+mod proxy;
 mod refusal;
 mod store;
 

@@ -16,14 +16,16 @@ MAY_USE = {
     "models": {"config", "http"},
     "journal": {"config", "store", "live", "refusal"},
     "pause": {"config", "store", "live", "refusal", "journal"},
-    "agent": {"config", "store", "live", "refusal", "http", "models", "journal", "pause"},
-    "debug": {"config", "live", "refusal", "journal", "pause", "agent"},
-    "evals": {"config", "live", "refusal", "journal", "agent"},
+    "playback": {"config", "live", "journal"},
+    "proxy": {"config", "live", "http", "models", "journal", "pause", "playback"},
+    "agent": {"config", "store", "live", "refusal", "http", "models", "journal", "pause", "playback", "proxy"},
+    "debug": {"config", "live", "refusal", "journal", "pause", "playback", "agent"},
+    "evals": {"config", "live", "refusal", "journal", "playback", "agent"},
     "archive": {"store", "live", "refusal", "journal"},
     "calls": {"live", "refusal", "pause", "agent", "debug", "evals"},
     "ui": {"calls"},
-    "api": {"store", "live", "refusal", "pause", "agent", "debug", "evals", "archive", "calls"},
-    "cli": {"config", "store", "live", "http", "pause", "agent", "evals", "api"},
+    "api": {"store", "live", "refusal", "pause", "proxy", "agent", "debug", "evals", "archive", "calls"},
+    "cli": {"config", "store", "live", "http", "journal", "pause", "proxy", "agent", "evals", "api"},
 }
 
 

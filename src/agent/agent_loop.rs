@@ -38,6 +38,9 @@ pub async fn converse(run: &Run, place: &Place, agent: &AgentRecipe, history: Ve
 
 /// A server whose tools cannot be listed gets a failed card, and the agent goes on without them.
 async fn open_toolbox(run: &Run, place: &Place, agent: &AgentRecipe) -> Result<Toolbox, Stop> {
+    if let Recipe::Trace(trace) = &run.request.recipe {
+        return Ok(Toolbox::of_trace(&trace.tools));
+    }
     let (toolbox, problems) = Toolbox::open(&run.host.connections, &run.config, agent).await;
     for (server, problem) in problems {
         let step = place.parent.child(&format!("mcp-{server}"));

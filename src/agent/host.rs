@@ -70,6 +70,7 @@ impl Host {
             note: answer.error.as_ref().and_then(ModelError::note).map(Into::into),
             error: answer.error.map(|error| error.to_string()),
             is_imported: false,
+            request_print: None,
         }
     }
 }

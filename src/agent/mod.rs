@@ -13,6 +13,8 @@ mod host;
 mod limits;
 mod model_step;
 mod place;
+mod process;
+mod program;
 mod rehearsal;
 mod remote;
 mod roster;
@@ -25,6 +27,7 @@ mod tool_step;
 mod tools;
 mod turn;
 
+pub use demo::FOR_PROXY as DEMO;
 pub use host::{Host, Options};
 pub use rehearsal::{RealTools, Recording, Rehearsal};
 pub use start::{NewTurn, OWN_PROJECT, check_text, new_id, new_request};

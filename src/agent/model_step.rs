@@ -14,9 +14,10 @@ use super::{
 };
 use crate::{
     config::Model,
-    journal::{Entry, ModelCall, StepId},
+    journal::{Entry, ModelCall, Recipe, StepId},
     live::{self, now},
     models::{self, Progress},
+    playback::comparable,
 };
 
 /// Whom a reply's text is for.
@@ -111,6 +112,9 @@ impl Step<'_> {
     async fn perform(&self) -> Result<ModelCall, Stop> {
         let Self { run, place, ask } = *self;
         let _working = run.begin_work()?;
+        if let Some(call) = self.played_back().await? {
+            return Ok(call);
+        }
         let server = server_of(&run.config, ask.model)
             .map_err(|unknown| Stop::Failed(format!("The model cannot be asked: {unknown}")))?;
         let mut exchange = std::pin::pin!(models::ask(server, ask.model.name(), ask.request));
@@ -139,6 +143,19 @@ impl Step<'_> {
                 }
             }
         }
+    }
+
+    /// The recorded reply, in an offline test.
+    async fn played_back(&self) -> Result<Option<ModelCall>, Stop> {
+        let Self { run, place, ask } = *self;
+        let Some(playback) = &run.playback else { return Ok(None) };
+        let request = comparable(ask.model.name(), ask.request, &run.live().rules());
+        let Some((recorded, warning)) = playback.reply_to(&request).map_err(Stop::failed)? else { return Ok(None) };
+        let call = ModelCall { usage: None, cost_usd: Some(0.0), ..recorded.call.clone() };
+        let mut updates = vec![SpanUpdate { warnings: Vec::from_iter(warning), ..self.opening(1) }];
+        updates.extend(self.texts_of(&call).iter().map(|text| place.opening(run, &text.step, text.kind, text.name)));
+        run.show(updates).await?;
+        Ok(Some(call))
     }
 
     /// `opened` are the kinds of text that have their card already.
@@ -186,6 +203,7 @@ impl Step<'_> {
         let Self { run, place, .. } = *self;
         let mut opening = SpanUpdate { name: Some(call.model.clone()), ..self.opening(call.attempt) };
         if let Some(fork) = &run.request.fork
+            && !matches!(run.request.recipe, Recipe::Trace(_))
             && let Ok(Some(original)) = run.live().span(&fork.turn_id, &opening.id).await
         {
             opening.input = original.payload.input;

@@ -5,14 +5,14 @@ use trace::commands::{AgentCard, AgentKind, Roster, TriggerCard};
 use super::{demo, host::Host};
 use crate::{
     config::{Entry, Protocol, Runner, Trigger},
-    pause::breakpoints::Breakpoints,
+    pause::breakpoints,
     refusal::Refusal,
 };
 
 impl Host {
     pub async fn roster(&self) -> Result<Roster, Refusal> {
         let config = self.config();
-        let breakpoints = Breakpoints::load(&self.live).await?;
+        let breakpoints = breakpoints::load(&self.live).await?;
         Ok(Roster {
             agents: config.agents.iter().map(agent_card).collect(),
             triggers: config.triggers.iter().cloned().map(trigger_card).collect(),
@@ -32,6 +32,7 @@ fn agent_card(entry: &Entry) -> AgentCard {
         Runner::Team(team) => (AgentKind::Team, Some(&team.model)),
         Runner::Remote(remote) if remote.protocol == Protocol::Agno => (AgentKind::Agno, None),
         Runner::Remote(_) => (AgentKind::AgUi, None),
+        Runner::Program(_) => (AgentKind::Program, None),
     };
     AgentCard {
         name: entry.name.clone(),

@@ -9,16 +9,14 @@ use std::{
 use formats::rules::Identity;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::watch;
-use trace::{
-    Delta, Kind, SpanUpdate, Status, Time,
-    message::{Message, Role},
-};
+use trace::{Delta, Kind, SpanUpdate, Status, Time};
 
 use super::{host::Host, rehearsal::Rehearsal};
 use crate::{
     config::Config,
     journal::{Context, Entry, Journal, Request, StepId, TurnStart},
     live::{Audience, Condition, Control, Live, Progress, now},
+    playback::Playback,
     store::Durability,
 };
 
@@ -83,6 +81,7 @@ pub struct Setup {
     pub before: Context,
     pub earlier_spans: HashSet<String>,
     pub rehearsal: Option<Arc<Rehearsal>>,
+    pub playback: Option<Arc<Playback>>,
     /// It was stopped while it was paused, and is replayed only to be ended.
     pub is_stopping: bool,
 }
@@ -95,6 +94,8 @@ pub struct Run {
     pub before: Context,
     /// Set for a saved test, which never pauses.
     pub rehearsal: Option<Arc<Rehearsal>>,
+    /// Set for a saved test, and for a fork of a program.
+    pub playback: Option<Arc<Playback>>,
     is_stopping: bool,
     stored_conversation_id: Arc<str>,
     /// The number of model calls and tools at work.
@@ -112,7 +113,7 @@ impl Drop for Working<'_> {
 
 impl Run {
     pub fn new(host: Arc<Host>, setup: Setup) -> Self {
-        let Setup { turn_id, journal, request, before, earlier_spans, rehearsal, is_stopping } = setup;
+        let Setup { turn_id, journal, request, before, earlier_spans, rehearsal, playback, is_stopping } = setup;
         let mut after = Context {
             agent: request.agent.clone(),
             conversation_id: Some(request.conversation_id.clone()),
@@ -121,7 +122,7 @@ impl Run {
             ..before.clone()
         };
         after.turn_starts.push(TurnStart { turn_id: turn_id.clone(), at: after.history.len() });
-        after.history.push(Message::new(Role::User, request.user_text()));
+        after.history.extend(request.opening());
         Self {
             config: host.config(),
             stored_conversation_id: host.live.stored_id(Identity::Conversation, &request.conversation_id).into(),
@@ -130,6 +131,7 @@ impl Run {
             request,
             before,
             rehearsal,
+            playback,
             is_stopping,
             working: watch::Sender::new(0),
             state: Mutex::new(RunState { journal, after, earlier_spans, ..RunState::default() }),

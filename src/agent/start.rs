@@ -15,6 +15,7 @@ use crate::{
     config::{self, UnknownName},
     journal::{self, Context, Entry, Fired, Journal, Recipe, Request, StepId},
     live::{Control, LiveError, now},
+    playback::Playback,
     refusal::Refusal,
     store::RunChange,
 };
@@ -29,11 +30,13 @@ pub struct NewTurn {
     /// What it starts with: nothing, or what a fork or a test gives it.
     pub journal: Journal,
     pub rehearsal: Option<Arc<Rehearsal>>,
+    pub playback: Option<Arc<Playback>>,
+    pub warnings: Vec<String>,
 }
 
 impl From<Request> for NewTurn {
     fn from(request: Request) -> Self {
-        Self { request, journal: Journal::default(), rehearsal: None }
+        Self { request, journal: Journal::default(), rehearsal: None, playback: None, warnings: Vec::new() }
     }
 }
 
@@ -87,6 +90,8 @@ fn root_span(request: &Request, turn_id: &str) -> SpanUpdate {
         Recipe::Agent(agent) => json!({"model": agent.model, "limits": agent.limits, "step_mode": request.step_mode}),
         Recipe::Team(team) => json!({"model": team.model, "limits": team.limits, "max_attempts": team.max_attempts}),
         Recipe::Remote => json!({"remote": request.agent}),
+        Recipe::Program => json!({"program": request.agent, "step_mode": request.step_mode}),
+        Recipe::Trace(trace) => json!({"model": trace.agent.model, "step_mode": request.step_mode}),
     };
     SpanUpdate {
         kind: Some(kind),
@@ -97,6 +102,7 @@ fn root_span(request: &Request, turn_id: &str) -> SpanUpdate {
         agent: Some(request.agent.clone()),
         input: Some(input),
         attributes: json!({"params": params, "instructions": request.recipe.instructions()}).as_object().cloned(),
+        proxied: Some(true).filter(|_| request.recipe.origin() == Origin::Program),
         project: Some(OWN_PROJECT.into()),
         conversation_id: Some(request.conversation_id.clone()),
         user_id: request.user_id.clone(),
@@ -168,7 +174,7 @@ impl Agents {
     /// Returns the new turn's id.
     pub async fn start(
         self: &Arc<Self>,
-        NewTurn { request, mut journal, rehearsal }: NewTurn,
+        NewTurn { request, mut journal, rehearsal, playback, warnings }: NewTurn,
     ) -> Result<String, Refusal> {
         let live = self.live();
         check_id("conversation", &request.conversation_id)?;
@@ -180,8 +186,8 @@ impl Agents {
         }
         let conversation_id = self.lease_name(&request.conversation_id).await?;
         let turn_id = new_id();
-        let root = root_span(&request, &turn_id);
-        let origin = if request.recipe.is_remote() { Origin::Remote } else { Origin::BuiltIn };
+        let root = SpanUpdate { warnings, ..root_span(&request, &turn_id) };
+        let origin = request.recipe.origin();
         journal.add(Entry::Request(Box::new(request)));
         let run = if waits {
             RunChange::Queue { conversation_id }
@@ -204,7 +210,7 @@ impl Agents {
             if waits {
                 agents.resume(&turn_id).await?;
             } else {
-                agents.launch(&turn_id, Some(Fresh { journal, rehearsal }));
+                agents.launch(&turn_id, Some(Fresh { journal, rehearsal, playback }));
             }
             Ok(turn_id)
         };

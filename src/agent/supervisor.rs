@@ -8,7 +8,7 @@ use std::{
 
 use parking_lot::Mutex;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
-use trace::{Event, Status, Time, commands::Decide};
+use trace::{Event, Origin, Status, Time, commands::Decide};
 
 use super::{
     host::Host,
@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     journal::{Journal, JournalError, StepId},
-    live::{Condition, Live, now},
+    live::{Live, now},
     pause,
     refusal::Refusal,
     store::{Lease, LeaseState},
@@ -168,8 +168,10 @@ impl Agents {
     /// A run that waits for a decision, or has yet to act on one, goes on; any other ends here.
     async fn cut_off(&self, lease: &Lease) -> Result<(), Refusal> {
         let live = self.live();
-        let end = turn::end(live, &lease.turn_id, Status::Incomplete, Some(CUT_OFF.into()), vec![Condition::NotPaused]);
-        if self.has_unused_decision(&lease.turn_id).await? || !end.await? {
+        let origin = live.listed_turn(&lease.turn_id).await?.map(|turn| turn.origin).unwrap_or_default();
+        let end =
+            turn::end(live, &lease.turn_id, Status::Incomplete, Some(CUT_OFF.into()), turn::unless_it_can_wait(origin));
+        if origin != Origin::Program && self.has_unused_decision(&lease.turn_id).await? || !end.await? {
             live.park(&lease.turn_id, &lease.owner).await?;
         }
         Ok(())
@@ -212,6 +214,8 @@ impl Agents {
         if !mine.is_empty() {
             self.live().beat(&mine, now()).await?;
         }
+        // Another replica or an import may have changed them.
+        pause::breakpoints::load(self.live()).await?;
         let mut queues_tried = HashSet::new();
         for lease in self.live().leases().await? {
             let is_overdue = now().ms_since(lease.beat_at.max(hearing_since)) > LEASE_MS;

@@ -2,7 +2,10 @@
 
 use std::time::Instant;
 
-use formats::rules::unmask::{holds_mask, shows};
+use formats::rules::{
+    Identity,
+    unmask::{holds_mask, shows},
+};
 use serde_json::{Value, json};
 use trace::{GivenOutput, Kind, Pause, SpanUpdate, Status, Verdict, message::ToolCall};
 
@@ -14,13 +17,14 @@ use super::{
     tools::{Offer, Toolbox},
 };
 use crate::{
-    journal::{Entry, Outcome, State, StepId, ToolCallRecord},
-    pause::{MASK_WARNING, Misfit, Withheld, breakpoints::Breakpoints, check_arguments, released_arguments},
+    journal::{Entry, Outcome, Recipe, State, StepId, ToolCallRecord},
+    pause::{FROM_A_FILE, MASK_WARNING, Misfit, Withheld, breakpoints, check_arguments, released_arguments},
 };
 
 const UNKNOWN_OUTCOME: &str = "This tool was cut off while it ran, so its outcome is unknown. It was not run again.";
 const RAN_BEFORE: &str = "This same call ran in the turn that this is a fork of. Reuse its result, or run it again.";
-const FROM_A_FILE: &str = "This call came from an imported file.";
+const NOT_RECORDED: &str =
+    "The trace has no result for this call, and its tool is not here. Type the result that it would give.";
 
 /// A call that a model made.
 pub struct Asked<'a> {
@@ -108,6 +112,9 @@ impl Step<'_> {
     async fn course(&self, offer: &Offer) -> Result<Course, Stop> {
         // A breakpoint that is removed during its pause must not let the call run undecided.
         let has_paused = self.run.state().journal.has_paused(&self.asked.step);
+        if matches!(self.run.request.recipe, Recipe::Trace(_)) {
+            return self.course_in_trace(offer, has_paused).await;
+        }
         if !has_paused && let Err(misfit) = check_arguments(&offer.spec.parameters, &self.arguments) {
             return Ok(Course::Settled(Outcome::failed(misfit)));
         }
@@ -123,6 +130,25 @@ impl Step<'_> {
             }
             None if has_paused || self.must_pause(offer, &pause).await => self.ask_person(offer, pause).await,
             _ => Ok(Course::Run(self.arguments.clone())),
+        }
+    }
+
+    /// Nothing runs: the result is a recorded one, or one that a person types.
+    async fn course_in_trace(&self, offer: &Offer, has_paused: bool) -> Result<Course, Stop> {
+        let recorded = self.earlier_outcome(offer);
+        let pause = Pause {
+            editable: false,
+            output: GivenOutput::Required,
+            reusable: recorded.is_some(),
+            reason: recorded.is_none().then(|| NOT_RECORDED.into()),
+            ..Pause::default()
+        };
+        match recorded {
+            Some(outcome) if !has_paused && !self.must_pause(offer, &pause).await => {
+                self.run.show(vec![SpanUpdate { note: Some("result reused".into()), ..self.opening.clone() }]).await?;
+                Ok(Course::Settled(outcome.clone()))
+            }
+            _ => self.ask_person(offer, pause).await,
         }
     }
 
@@ -148,12 +174,30 @@ impl Step<'_> {
 
     /// What an equal call came to in the turn that this is a fork of.
     fn earlier_outcome(&self, offer: &Offer) -> Option<&Outcome> {
+        if let Recipe::Trace(trace) = &self.run.request.recipe {
+            return self.recorded_outcome(&trace.recorded);
+        }
         let fork = self.run.request.fork.as_ref().filter(|_| offer.leaves_the_server())?;
         let is_equal = |earlier: &&ToolCallRecord| {
             let mut forms = [&earlier.arguments].into_iter().chain(&earlier.outcome.edited_arguments);
             earlier.name == offer.spec.name && forms.any(|arguments| shows(arguments, &self.arguments))
         };
         fork.already_ran.iter().rfind(is_equal).map(|earlier| &earlier.outcome)
+    }
+
+    /// Equal calls get their recordings in order, and the last one again once those are used up.
+    fn recorded_outcome<'a>(&self, recorded: &'a [ToolCallRecord]) -> Option<&'a Outcome> {
+        let is_equal =
+            |call: &ToolCallRecord| call.name == self.asked.call.name && shows(&call.arguments, &self.arguments);
+        let made_before = {
+            let journal = &self.run.state().journal;
+            journal
+                .entries()
+                .into_iter()
+                .filter(|entry| matches!(entry, Entry::Tool(_, call) if is_equal(call)))
+                .count()
+        };
+        recorded.iter().filter(|call| is_equal(call)).take(made_before + 1).last().map(|call| &call.outcome)
     }
 
     async fn must_pause(&self, offer: &Offer, pause: &Pause) -> bool {
@@ -166,13 +210,13 @@ impl Step<'_> {
         }
         // Until the breakpoints can be read, nobody knows that the call may run.
         let breakpoints = loop {
-            match Breakpoints::load(run.live()).await {
+            match breakpoints::load(run.live()).await {
                 Ok(breakpoints) => break breakpoints,
                 Err(_) => tokio::time::sleep(RETRY_STORE).await,
             }
         };
-        let own = breakpoints.of_conversation(run.live(), &run.request.conversation_id);
-        breakpoints.everywhere.contains(&offer.spec.name) || own.contains(&offer.spec.name)
+        let ids = run.live().stored_ids(Identity::Conversation, &run.request.conversation_id);
+        breakpoints.in_force(&ids).any(|tool| *tool == offer.spec.name)
     }
 
     async fn ask_person(&self, offer: &Offer, pause: Pause) -> Result<Course, Stop> {

@@ -5,12 +5,13 @@ use std::{collections::HashSet, panic::AssertUnwindSafe, sync::Arc, time::Durati
 use futures::FutureExt;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
-use trace::{Kind, SpanUpdate, Status};
+use trace::{Kind, Origin, SpanUpdate, Status};
 
 use super::{
     agent_loop,
     host::Host,
     place::Place,
+    program,
     rehearsal::Rehearsal,
     remote,
     run::{CUT_OFF, RETRY_STORE, Run, Setup, Stop},
@@ -20,6 +21,7 @@ use super::{
 use crate::{
     journal::{self, Context, Entry, Journal, Recipe, Request, StepId},
     live::{Condition, Control, Live},
+    playback::Playback,
     refusal::Refusal,
     store::RunChange,
 };
@@ -36,6 +38,7 @@ pub enum Ending {
 pub struct Fresh {
     pub journal: Journal,
     pub rehearsal: Option<Arc<Rehearsal>>,
+    pub playback: Option<Arc<Playback>>,
 }
 
 pub async fn perform(host: &Arc<Host>, turn_id: &str, fresh: Option<Fresh>, stop: &CancellationToken) -> Ending {
@@ -53,7 +56,8 @@ pub async fn perform(host: &Arc<Host>, turn_id: &str, fresh: Option<Fresh>, stop
         outcome = AssertUnwindSafe(answer(&run)).catch_unwind() => outcome.unwrap_or_else(bug),
         () = stop.cancelled() => Err(Stop::Cancelled),
         () = closing.cancelled() => {
-            let finish = Finish { error: Some(CUT_OFF.into()), only_if: vec![Condition::NotPaused], ..Finish::of(Status::Incomplete) };
+            let only_if = unless_it_can_wait(run.request.recipe.origin());
+            let finish = Finish { error: Some(CUT_OFF.into()), only_if, ..Finish::of(Status::Incomplete) };
             return if finish.commit(&run).await { Ending::Over } else { Ending::Paused(Vec::new()) };
         }
     };
@@ -71,6 +75,11 @@ pub async fn perform(host: &Arc<Host>, turn_id: &str, fresh: Option<Fresh>, stop
     };
     finish.commit(&run).await;
     Ending::Over
+}
+
+/// A paused turn outlasts its server, but a program that waits does not.
+pub fn unless_it_can_wait(origin: Origin) -> Vec<Condition> {
+    if origin == Origin::Program { Vec::new() } else { vec![Condition::NotPaused] }
 }
 
 /// Ends a turn without running it.
@@ -91,6 +100,11 @@ async fn answer(run: &Run) -> Result<String, Stop> {
             let history = run.state().after.history.clone();
             agent_loop::converse(run, &Place::top(&agent.name), agent, history).await
         }
+        Recipe::Trace(trace) => {
+            let history = run.state().after.history.clone();
+            agent_loop::converse(run, &Place::top(&trace.agent.name), &trace.agent, history).await
+        }
+        Recipe::Program => program::drive(run).await,
         Recipe::Team(team) => team::work(run, team).await,
         Recipe::Remote => remote::drive(run).await,
     }
@@ -99,10 +113,11 @@ async fn answer(run: &Run) -> Result<String, Stop> {
 /// A store that fails for a moment must not end a run that someone has approved.
 async fn load_patiently(host: &Host, turn_id: &str, mut fresh: Option<Fresh>) -> Result<Setup, Refusal> {
     let rehearsal = fresh.as_ref().and_then(|fresh| fresh.rehearsal.clone());
+    let playback = fresh.as_ref().and_then(|fresh| fresh.playback.clone());
     loop {
         match load(host, turn_id, fresh.take().map(|fresh| fresh.journal)).await {
             Err(Refusal::Live(error)) if !error.is_damage() => tokio::time::sleep(RETRY_STORE).await,
-            loaded => return loaded.map(|setup| Setup { rehearsal, ..setup }),
+            loaded => return loaded.map(|setup| Setup { rehearsal, playback, ..setup }),
         }
     }
 }
@@ -134,7 +149,16 @@ async fn load(host: &Host, turn_id: &str, fresh: Option<Journal>) -> Result<Setu
             context
         }
     };
-    Ok(Setup { turn_id: turn_id.into(), journal, request, before, earlier_spans, rehearsal: None, is_stopping })
+    Ok(Setup {
+        turn_id: turn_id.into(),
+        journal,
+        request,
+        before,
+        earlier_spans,
+        rehearsal: None,
+        playback: None,
+        is_stopping,
+    })
 }
 
 async fn first_context(host: &Host, request: &Request) -> Result<Context, Refusal> {

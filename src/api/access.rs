@@ -87,6 +87,11 @@ impl Access {
         ))
     }
 
+    /// Whether a sender that gives this key may send traces.
+    pub fn takes_key(&self, key: &str) -> bool {
+        self.token.is_none() || [&self.token, &self.ingest_token].into_iter().flatten().any(|token| same(key, token))
+    }
+
     pub fn grant(&self, headers: &HeaderMap) -> Option<Grant> {
         let Some(token) = &self.token else { return Some(Grant::Everything) };
         let credentials = text(headers, "authorization").and_then(|value| value.split_once(' '));

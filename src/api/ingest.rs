@@ -129,8 +129,9 @@ pub struct SpansReceipt {
 pub async fn spans(State(app): State<App>, headers: HeaderMap, body: Body) -> Result<Json<SpansReceipt>> {
     let received = app.budget.read(&headers, body, LARGEST_BODY).await?;
     let (read, _received) = blocking(move || (native::read(&received.bytes), received)).await?;
-    let (reading, heartbeats) = read.map_err(ApiError::invalid)?;
-    let receipt = app.live.receive("/api/v1/spans", Origin::Live, reading, heartbeats).await?;
+    let (reading, signs) = read.map_err(ApiError::invalid)?;
+    let receipt = app.live.receive("/api/v1/spans", Origin::Live, reading, signs.heartbeats).await?;
+    app.live.stream_drafts(&signs.drafts, None).await;
     if receipt.accepted == 0 && receipt.rejected > 0 {
         return Err(ApiError::invalid(receipt.reasons.join("; ")));
     }

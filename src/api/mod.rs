@@ -13,6 +13,7 @@ mod files;
 mod guard;
 mod ingest;
 mod pages;
+mod proxy;
 mod report;
 mod runs;
 mod snapshot;
@@ -42,6 +43,7 @@ fn described_routes() -> OpenApiRouter<App> {
         .routes(routes!(turns::counts))
         .routes(routes!(turns::insights))
         .routes(routes!(runs::roster))
+        .routes(routes!(runs::list_breakpoints))
         .routes(routes!(runs::set_breakpoint, runs::remove_breakpoint))
         .routes(routes!(runs::fire))
         .routes(routes!(deletion::delete_user))
@@ -76,5 +78,6 @@ pub fn router(app: &App) -> Router {
         .layer(middleware::from_fn_with_state(app.clone(), report::report))
         .layer(middleware::from_fn_with_state(app.clone(), guard::allow_listed_senders))
         .layer(CompressionLayer::new().quality(CompressionLevel::Fastest))
+        .merge(proxy::routes())
         .with_state(app.clone())
 }

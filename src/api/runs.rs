@@ -205,6 +205,28 @@ pub struct Within {
     conversation: Option<String>,
 }
 
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Known {
+    /// The `version` of an earlier answer. The next then waits up to 20 s for a change.
+    version: Option<String>,
+}
+
+/// List the breakpoints, or wait for them to change
+#[utoipa::path(
+    get,
+    path = "/api/v1/breakpoints",
+    operation_id = "listBreakpoints",
+    params(Known),
+    responses((status = 200, description = "The breakpoints", body = breakpoints::Versioned))
+)]
+pub async fn list_breakpoints(
+    State(app): State<App>,
+    Query(known): Query<Known>,
+) -> Result<Json<breakpoints::Versioned>> {
+    Ok(Json(breakpoints::newer_than(&app.live, known.version.as_deref(), LONG_POLL).await?))
+}
+
 /// Pause before every call of a tool
 #[utoipa::path(
     put,

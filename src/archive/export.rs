@@ -108,7 +108,11 @@ async fn piece(live: &Live, format: Format, listed: Turn) -> Result<Option<Vec<u
         Format::Jsonl => {
             let Some((turn, spans)) = live.whole(&listed.id, View::Stored).await? else { return Ok(None) };
             let rows = if turn.origin.is_own() { live.journal(&turn.id, None).await? } else { Vec::new() };
-            Some(line(&Record::of_turn(turn, spans, rows.into_iter().map(|row| (row.step, row.body)).collect())))
+            let mut record = Record::of_turn(turn, spans, rows.into_iter().map(|row| (row.step, row.body)).collect());
+            if let Some(proxied) = record.spans.iter_mut().find(|span| span.proxied == Some(true)) {
+                proxied.same_turn_as = live.other_ids(&listed.id).await?;
+            }
+            Some(line(&record))
         }
     })
 }

@@ -8,7 +8,7 @@ use formats::{
 };
 use hex::FromHex;
 use serde_json::Value;
-use trace::{SpanUpdate, Status, commands::Imported, shorten};
+use trace::{Origin, SpanUpdate, Status, commands::Imported, shorten};
 
 use crate::{
     journal::{Entry, Journal, StepId},
@@ -50,7 +50,8 @@ pub async fn restore(live: &Live, record: Record) -> Result<Imported, Refusal> {
         journal: journal.rows(live),
         ..Control::of(&turn.id)
     };
-    let can_go_on = !paused.is_empty() && journal.request().is_some();
+    // A program that waited is gone.
+    let can_go_on = !paused.is_empty() && journal.request().is_some() && turn.origin != Origin::Program;
     match &turn.conversation_id {
         Some(id) if turn.origin.is_own() && can_go_on => {
             control.run = Some(RunChange::Park { conversation_id: live.stored_id(Identity::Conversation, id) });

@@ -10,7 +10,7 @@ use eventsource_stream::Eventsource;
 use futures::TryStreamExt;
 use tokio::io::{AsyncBufReadExt, BufReader, Lines, Stdin};
 use trace::{
-    GivenOutput, Pause, SpanDetail, Status, Turn, TurnDetail, Verdict,
+    GivenOutput, Origin, Pause, SpanDetail, Status, Turn, TurnDetail, Verdict,
     commands::{Decide, Roster, SendMessage},
     links,
 };
@@ -135,7 +135,11 @@ impl Session {
         let message = SendMessage { text, agent, user_id, step_mode: self.flags.step, debug: self.debug };
         let started =
             self.client.post(&format!("{}/messages", links::conversation(&self.conversation_id)), &message).await?;
-        let path = links::turn(&serde_json::from_str::<Turn>(&started)?.id);
+        let started: Turn = serde_json::from_str(&started)?;
+        let path = links::turn(&started.id);
+        // A program's answer is its output, which need not be what its model wrote.
+        let shows_text = !self.flags.json && started.origin != Origin::Program;
+        let shows_steps = shows_text || !self.flags.json && !self.flags.content_only;
         let mut printer = Printer::default();
         loop {
             let event = tokio::select! {
@@ -146,8 +150,8 @@ impl Session {
                 }
             };
             match event.event.as_str() {
-                "span" if !self.flags.json => printer.span(serde_json::from_str(&event.data)?)?,
-                "delta" if !self.flags.json => printer.delta(serde_json::from_str(&event.data)?)?,
+                "span" if shows_steps => printer.span(serde_json::from_str(&event.data)?)?,
+                "delta" if shows_text => printer.delta(serde_json::from_str(&event.data)?)?,
                 "turn" if serde_json::from_str::<Turn>(&event.data)?.status == Status::Running => {}
                 "turn" | "reset" => {
                     let json = self.client.get(&path).await?;

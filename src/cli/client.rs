@@ -5,7 +5,7 @@ use std::time::Duration;
 use axum::{
     Router,
     body::{Body, Bytes},
-    http::{Method, Request},
+    http::{Method, Request, StatusCode},
 };
 use futures::{StreamExt, TryStreamExt, stream::BoxStream};
 use serde::{Serialize, de::DeserializeOwned};
@@ -30,6 +30,14 @@ pub type Chunks = BoxStream<'static, std::result::Result<Bytes, BrokenStream>>;
 #[error("{0}")]
 pub struct BrokenStream(String);
 
+/// The server was reached, and refused.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Answered {
+    pub status: StatusCode,
+    message: String,
+}
+
 pub enum Client {
     Remote { http: reqwest::Client, url: String },
     InProcess { app: App, router: Router },
@@ -53,13 +61,16 @@ impl Client {
         }
     }
 
+    pub fn at(url: &str) -> Result<Self> {
+        Ok(Self::Remote { http: client_for(url)?, url: url.trim_end_matches('/').into() })
+    }
+
     fn in_process(app: App) -> Self {
         Self::InProcess { router: api::router(&app), app }
     }
 
-    async fn running_server(common: &Common) -> Result<Option<Self>> {
-        let remote =
-            |url: &str| Ok(Some(Self::Remote { http: client_for(url)?, url: url.trim_end_matches('/').into() }));
+    pub async fn running_server(common: &Common) -> Result<Option<Self>> {
+        let remote = |url: &str| Self::at(url).map(Some);
         let location = common.location()?;
         let on_directory = if let Location::Directory(directory) = &location { running_url(directory) } else { None };
         let names_a_store = common.data_dir.is_some() || common.database_url.is_some();
@@ -113,11 +124,8 @@ impl Client {
             .ok()
             .and_then(|json| json["error"].as_str().map(String::from));
         let advice = if status == 401 { " (set AGENT_STEPS_TOKEN)" } else { "" };
-        Err(format!(
-            "{}{advice}",
-            said.unwrap_or_else(|| format!("the server answered {status}: {}", shorten(&text, 200)))
-        )
-        .into())
+        let said = said.unwrap_or_else(|| format!("the server answered {status}: {}", shorten(&text, 200)));
+        Err(Answered { status, message: format!("{said}{advice}") }.into())
     }
 
     pub async fn get(&self, path: &str) -> Result<String> {

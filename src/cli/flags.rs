@@ -1,6 +1,6 @@
 //! The command line. Each flag has an `AGENT_STEPS_*` variable.
 
-use std::path::PathBuf;
+use std::{ffi::OsString, path::PathBuf};
 
 use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum, parser::ValueSource};
 use trace::{FilterError, TurnFilter};
@@ -51,6 +51,8 @@ impl Cli {
 pub enum Command {
     /// Serve the dashboard, the API and OTLP on one port
     Serve(Serve),
+    /// Run a program, and watch and step in on its model calls
+    Run(Run),
     /// Write a working agent-steps.toml with an example tool
     Init,
     /// Talk to an agent and watch its steps
@@ -201,7 +203,7 @@ impl Common {
     }
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct Serve {
     /// Another name that this server is reached by, as behind a proxy
     #[arg(long, env = "AGENT_STEPS_ALLOW_HOST", value_delimiter = ',', value_name = "NAME")]
@@ -212,6 +214,19 @@ pub struct Serve {
     /// Delete the oldest turns when the store is larger than this
     #[arg(long, env = "AGENT_STEPS_KEEP_MEGABYTES", value_parser = positive, value_name = "MB")]
     pub keep_megabytes: Option<f64>,
+}
+
+#[derive(Args)]
+pub struct Run {
+    /// File the turns under this project [default: the program's name]
+    #[arg(long, env = "AGENT_STEPS_PROJECT")]
+    pub project: Option<String>,
+    /// Pause before every tool call
+    #[arg(long, env = "AGENT_STEPS_STEP", value_parser = switch)]
+    pub step: bool,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
+    pub command: Vec<OsString>,
 }
 
 #[derive(Args)]
@@ -241,6 +256,12 @@ pub struct Test {
     /// Test files, or folders of them
     #[arg(required = true)]
     pub paths: Vec<PathBuf>,
+    /// Run the tests against this agent, whichever they name
+    #[arg(long, env = "AGENT_STEPS_TEST_AGENT")]
+    pub agent: Option<String>,
+    /// Answer model calls from the recording too
+    #[arg(long, env = "AGENT_STEPS_OFFLINE", value_parser = switch)]
+    pub offline: bool,
     /// Really run the tools, except those that need approval, instead of answering from the recording
     #[arg(long, env = "AGENT_STEPS_REAL_TOOLS", value_parser = switch)]
     pub real_tools: bool,

@@ -1,6 +1,7 @@
 //! The commands. All but `serve`, `init`, `backup` and `test` are clients of the API.
 
 mod chat;
+mod child;
 mod client;
 mod flags;
 mod init;
@@ -12,6 +13,8 @@ mod outcome;
 mod printer;
 mod private_file;
 mod read;
+mod remote_host;
+mod run;
 mod serve;
 mod signal;
 mod terminal;
@@ -50,6 +53,7 @@ async fn run(Cli { common, command, serve }: Cli) -> Result {
     let Some(command) = command else { return serve::serve(&common, serve).await };
     match command {
         Command::Serve(_) => serve::serve(&common, serve).await,
+        Command::Run(flags) => run::run(&common, flags).await,
         Command::Init => init::init(&common),
         Command::Chat(flags) => chat::chat(&common, flags).await,
         Command::Traces { filters, json } => read::traces(&common, filters, json).await,

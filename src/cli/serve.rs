@@ -1,4 +1,4 @@
-//! `agent-steps serve`: the only command that listens, and the only one that runs background jobs.
+//! `agent-steps serve`: listens, and runs the background jobs. `run` does the same while there is no other server.
 
 use std::{
     fs::{File, TryLockError},
@@ -9,7 +9,8 @@ use std::{
 };
 
 use axum::serve::ListenerExt;
-use futures::future::join_all;
+use futures::future::{JoinAll, join_all};
+use tokio::{net::TcpListener, task::JoinHandle};
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -21,8 +22,9 @@ use super::{
 };
 use crate::{
     agent::Charge,
-    api::{self, Access},
+    api::{self, Access, App},
     live::Retention,
+    pause::breakpoints,
     store::{IfMissing, Location, OpenError, create_private_directory},
 };
 
@@ -37,6 +39,15 @@ pub fn running_url(directory: &Path) -> Option<String> {
     std::fs::read_to_string(path).ok().filter(|url| is_locked && !url.is_empty())
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "another agent-steps{at} is already using the data directory {directory}. Stop it, or choose another --data-dir."
+)]
+pub struct InUse {
+    at: String,
+    directory: String,
+}
+
 fn lock(directory: &Path) -> Result<File> {
     let unwritable = |error: std::io::Error| OpenError::Directory(directory.into(), error.to_string());
     create_private_directory(directory).map_err(unwritable)?;
@@ -46,67 +57,93 @@ fn lock(directory: &Path) -> Result<File> {
         Err(TryLockError::Error(error)) => Err(unwritable(error).into()),
         Err(TryLockError::WouldBlock) => {
             let at = running_url(directory).map(|url| format!(" at {url}")).unwrap_or_default();
-            Err(format!("another agent-steps{at} is already using the data directory {}. Stop it, or choose another --data-dir.", directory.display()).into())
+            Err(InUse { at, directory: directory.display().to_string() }.into())
         }
     }
 }
 
-pub async fn serve(common: &Common, flags: Serve) -> Result {
+/// A server that is taking requests.
+pub struct Serving {
+    pub url: String,
+    stored_in: String,
+    app: App,
+    stopping: CancellationToken,
+    servers: JoinAll<JoinHandle<std::io::Result<()>>>,
+    _lock: Option<File>,
+}
+
+pub fn access(flags: &Serve) -> Result<Access> {
     let access = Access {
         token: token("AGENT_STEPS_TOKEN"),
         ingest_token: token("AGENT_STEPS_INGEST_TOKEN"),
-        hosts: flags.allow_host,
+        hosts: flags.allow_host.clone(),
     };
     if access.ingest_token.is_some() && (access.token.is_none() || access.token == access.ingest_token) {
         return Err(
             "AGENT_STEPS_INGEST_TOKEN restricts nothing unless AGENT_STEPS_TOKEN is set too, to another value".into()
         );
     }
-    let location = common.location()?;
+    Ok(access)
+}
+
+impl Serving {
+    pub async fn start(common: &Common, flags: &Serve, access: Access, listeners: Vec<TcpListener>) -> Result<Self> {
+        let mut address = listeners[0].local_addr()?;
+        if address.ip().is_unspecified() {
+            address.set_ip(std::net::Ipv4Addr::LOCALHOST.into());
+        }
+        let (mut lock, stored_in) = match &common.location()? {
+            Location::Directory(directory) => {
+                (Some(lock(directory)?), std::path::absolute(directory)?.display().to_string())
+            }
+            Location::Postgres(_) => (None, "PostgreSQL".into()),
+        };
+        let app = open_app(common, source(common).checked()?, IfMissing::Create, access).await?;
+        if let Some(lock) = &mut lock {
+            app.agents.cut_off_all().await?;
+            // On a full disk the server is still worth starting; commands then need --url.
+            lock.set_len(0).and_then(|()| write!(lock, "http://{address}")).ok();
+        }
+        breakpoints::load(&app.live).await?;
+        app.live.start_background_jobs(Retention { days: flags.keep_days, megabytes: flags.keep_megabytes }).await?;
+        app.agents.supervise(Charge::AllRuns);
+
+        let stopping = CancellationToken::new();
+        let router = api::router(&app);
+        let servers = join_all(listeners.into_iter().map(|listener| {
+            let listener = listener.tap_io(|connection| connection.set_nodelay(true).unwrap_or_default());
+            tokio::spawn(
+                axum::serve(listener, router.clone())
+                    .with_graceful_shutdown(stopping.clone().cancelled_owned())
+                    .into_future(),
+            )
+        }));
+        Ok(Self { url: format!("http://{address}"), stored_in, app, stopping, servers, _lock: lock })
+    }
+
+    /// Lets runs and requests finish.
+    pub async fn stop(self) {
+        self.stopping.cancel();
+        self.app.agents.drain().await;
+        tokio::time::timeout(LAST_REQUESTS, self.servers).await.ok();
+        self.app.proxy.flush(LAST_REQUESTS).await;
+        tokio::time::timeout(LAST_REQUESTS, self.app.live.close_store()).await.ok();
+    }
+}
+
+pub async fn serve(common: &Common, flags: Serve) -> Result {
+    let access = access(&flags)?;
+    common.location()?;
     let listeners = listen(common, &access).await?;
     let stop = stop_signal(HangUp::Ignored)?;
-    let mut address = listeners[0].local_addr()?;
-    if address.ip().is_unspecified() {
-        address.set_ip(std::net::Ipv4Addr::LOCALHOST.into());
-    }
-    let (mut lock, stored_in) = match &location {
-        Location::Directory(directory) => {
-            (Some(lock(directory)?), std::path::absolute(directory)?.display().to_string())
-        }
-        Location::Postgres(_) => (None, "PostgreSQL".into()),
-    };
-    let app = open_app(common, source(common).checked()?, IfMissing::Create, access).await?;
-    if let Some(lock) = &mut lock {
-        app.agents.cut_off_all().await?;
-        // On a full disk the server is still worth starting; commands then need --url.
-        lock.set_len(0).and_then(|()| write!(lock, "http://{address}")).ok();
-    }
-    app.live.start_background_jobs(Retention { days: flags.keep_days, megabytes: flags.keep_megabytes }).await?;
-    app.agents.supervise(Charge::AllRuns);
-
-    let stopping = CancellationToken::new();
-    let router = api::router(&app);
-    let servers = join_all(listeners.into_iter().map(|listener| {
-        let listener = listener.tap_io(|connection| connection.set_nodelay(true).unwrap_or_default());
-        tokio::spawn(
-            axum::serve(listener, router.clone())
-                .with_graceful_shutdown(stopping.clone().cancelled_owned())
-                .into_future(),
-        )
-    }));
-    writeln!(std::io::stdout(), "agent-steps is ready at http://{address}\nData: {stored_in}").ok();
+    let serving = Serving::start(common, &flags, access, listeners).await?;
+    writeln!(std::io::stdout(), "agent-steps is ready at {}\nData: {}", serving.url, serving.stored_in).ok();
 
     stop.await;
     tracing::info!("stopping: letting runs and requests finish");
-    stopping.cancel();
-    let drain = async {
-        app.agents.drain().await;
-        tokio::time::timeout(LAST_REQUESTS, servers).await.ok();
-        tokio::time::timeout(LAST_REQUESTS, app.live.close_store()).await.ok();
-    };
     // A second signal means now.
     tokio::select! {
-        () = drain => {}
+        () = serving.stop() => {}
         () = stop_signal(HangUp::Ignored)? => {}
     }
     Ok(ExitCode::SUCCESS)

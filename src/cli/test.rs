@@ -24,7 +24,7 @@ use super::{
 use crate::{
     agent::{Agents, Host, Options, RealTools},
     config::toml_file,
-    evals::{self, SavedTest, Verdict},
+    evals::{self, Mode, SavedTest, Verdict},
     live::Live,
     store::{IfMissing, KeySource, Location, Store},
 };
@@ -60,11 +60,12 @@ async fn run_all(common: &Common, flags: &Test, junit: &mut Junit) -> Result {
     let options = Options { debug: common.debug, ..Options::default() };
     let agents = Agents::new(Host::new(Live::start(store).await?, source, options));
     let real_tools = if flags.real_tools { RealTools::Approving(flags.approve.clone()) } else { RealTools::None };
+    let mode = Mode { agent: flags.agent.clone(), real_tools, is_offline: flags.offline };
 
     let mut failed = 0;
     for path in &paths {
         let started = Instant::now();
-        let (verdict, problem) = match run_one(&agents, path, real_tools.clone()).await {
+        let (verdict, problem) = match run_one(&agents, path, &mode).await {
             Ok(verdict) if verdict.failures.is_empty() => (verdict, None),
             Ok(verdict) => (verdict, Some(NonSuccessKind::Failure)),
             Err(error) => {
@@ -113,9 +114,9 @@ fn may_be_test(path: &Path) -> bool {
     SavedTest::is_meant_by(&table)
 }
 
-async fn run_one(agents: &Arc<Agents>, path: &Path, real_tools: RealTools) -> Result<Verdict> {
+async fn run_one(agents: &Arc<Agents>, path: &Path, mode: &Mode) -> Result<Verdict> {
     let test: SavedTest = toml_file::parse(&toml_file::read(path)?, path)?;
-    Ok(evals::run(agents, &test, real_tools).await?)
+    Ok(evals::run(agents, &test, mode).await?)
 }
 
 fn print_result(path: &Path, verdict: &Verdict, report: &str) -> std::io::Result<()> {

@@ -17,7 +17,7 @@ pub const DEMO_KNOWLEDGE: &str = "demo:articles";
 
 #[derive(Clone, Debug, Default)]
 pub struct Config {
-    /// Agents, teams and remote agents. The first is the default.
+    /// Agents of every kind, and teams. The first is the default.
     pub agents: Vec<Entry>,
     pub providers: BTreeMap<String, Provider>,
     pub tools: BTreeMap<String, Arc<Tool>>,
@@ -42,6 +42,14 @@ pub enum Runner {
     Agent(Agent),
     Team(Team),
     Remote(Remote),
+    Program(Program),
+}
+
+/// Someone's own agent, which the server starts for each message.
+#[derive(Clone, Debug)]
+pub struct Program {
+    pub command: Command,
+    pub seconds: f64,
 }
 
 #[derive(Clone, Debug)]

@@ -63,6 +63,8 @@ pub struct Agent {
     pub max_cost_usd: Option<Spanned<f64>>,
     pub agno: Option<Spanned<String>>,
     pub ag_ui: Option<Spanned<String>>,
+    pub command: Option<Spanned<Vec<String>>>,
+    pub env: Strings,
     pub headers: Strings,
 }
 

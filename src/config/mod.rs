@@ -9,8 +9,8 @@ mod source;
 pub mod toml_file;
 
 pub use checked::{
-    Agent, Command, Config, DEMO_KNOWLEDGE, DemoTool, Endpoint, Entry, Limits, Protocol, Provider, Remote, Runner,
-    Takes, Target, Tool, ToolKind, Trigger,
+    Agent, Command, Config, DEMO_KNOWLEDGE, DemoTool, Endpoint, Entry, Limits, Program, Protocol, Provider, Remote,
+    Runner, Takes, Target, Tool, ToolKind, Trigger,
 };
 pub use model::Model;
 pub use problem::UnknownName;

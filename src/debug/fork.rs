@@ -1,138 +1,46 @@
-//! Forking: a new turn that starts with a copy of another's journal, up to one of its steps.
+//! Forking: a new turn that goes on from one step of another, in the way that the other's origin allows.
 
 use std::sync::Arc;
 
-use formats::rules::unmask::unmask;
-use serde_json::Value;
-use trace::{MASK, commands::Fork, message::Settings};
+use trace::{
+    Origin, Turn,
+    commands::{Fork, ForkOptions},
+};
 
-use super::fork_point::ForkPoint;
+use super::{built_in_fork, change, fork_point, program_fork::ProgramPoint, trace_fork::TracePoint};
 use crate::{
-    agent::{Agents, NewTurn, check_text, new_id},
-    config::{Config, Model},
-    journal::{Context, Entry, Forked, Journal, Outcome, Recipe, Request, State, StepId, ToolCallRecord},
-    live::Live,
-    pause::breakpoints::{self, Breakpoints, Change},
+    agent::{Agents, Host, new_id},
+    pause::breakpoints,
     refusal::Refusal,
 };
 
+async fn original(host: &Host, turn_id: &str) -> Result<Turn, Refusal> {
+    host.live.listed_turn(turn_id).await?.ok_or_else(|| Refusal::no_turn(turn_id))
+}
+
 /// Returns the new turn's id.
 pub async fn fork(agents: &Arc<Agents>, turn_id: &str, span_id: &str, change: Fork) -> Result<String, Refusal> {
-    let live = agents.live();
-    let mut point = ForkPoint::load(live, turn_id, span_id, Journal::load(live, turn_id).await?).await?;
-    let already_ran = already_ran(&point);
-    if let Some(output) = &change.output {
-        let call = edited_call(live, &point, output, change.drop_effects).await?;
-        point.journal.add(Entry::Tool(point.step.clone(), call));
-    } else if change.drop_effects {
-        return Err(Refusal::invalid("`drop_effects` goes with an `output` that replaces the result"));
-    }
-    let reused = point.reused_steps();
-    let mut request = changed_request(point.request.clone(), &change, &agents.host.config())?;
-    if request.text != point.request.text && !reused.is_empty() {
-        return Err(Refusal::invalid(
-            "the steps before this one answer the old message; to change `message`, fork from the turn's first step",
-        ));
-    }
-    let journal = copied_journal(&point, &reused);
-    let edited = change.output.map(|_| point.step.clone());
-    request.fork = Some(Forked { turn_id: turn_id.into(), reused: reused.into_iter().collect(), edited, already_ran });
-    request.conversation_id = new_id();
-    for tool in Breakpoints::load(live).await?.of_conversation(live, &point.request.conversation_id) {
-        breakpoints::change(live, &tool, Some(&request.conversation_id), Change::Set).await?;
-    }
-    agents.start(NewTurn { request, journal, rehearsal: None }).await
-}
-
-/// The calls that were begun in the original, or in the turns that it was forked from.
-fn already_ran(point: &ForkPoint) -> Vec<ToolCallRecord> {
-    let mut calls = point.request.fork.as_ref().map(|fork| fork.already_ran.clone()).unwrap_or_default();
-    for entry in point.journal.entries() {
-        if let Entry::Started(step) = entry {
-            calls.extend(point.journal.tool_call(step).cloned().or_else(|| point.unfinished_call(step)));
-        }
-    }
-    calls
-}
-
-async fn edited_call(
-    live: &Live,
-    point: &ForkPoint,
-    output: &Value,
-    drop_effects: bool,
-) -> Result<ToolCallRecord, Refusal> {
-    let not_a_call =
-        || Refusal::invalid("`output` replaces a tool's result, and this step is not a tool call that has one");
-    let call = point.call().ok_or_else(not_a_call)?;
-    let masked = Journal::load_masked(live, &point.turn.id).await?;
-    let shown = masked.tool_call(&point.step).map_or(&Value::Null, |call| &call.outcome.result);
-    let result = unmask(output, shown, &call.outcome.result).map_err(Refusal::invalid)?;
-    let state = if drop_effects { State::default() } else { call.outcome.state };
-    let outcome = Outcome { state, edited_arguments: call.outcome.edited_arguments, ..Outcome::given(result) };
-    Ok(ToolCallRecord { outcome, ..call })
-}
-
-fn copied_journal(point: &ForkPoint, reused: &[StepId]) -> Journal {
-    // A call that was stopped beside the reused ones may have had its effect, so it must not run again.
-    let was_cut_off = |step: &StepId| {
-        point.journal.tool_call(step).is_none()
-            && step.parent().is_some_and(|iteration| reused.contains(&iteration.model_call()))
+    let host = &*agents.host;
+    let Turn { id, origin, conversation_id, .. } = original(host, turn_id).await?;
+    change::check(&change)?;
+    let mut turn = match origin {
+        Origin::BuiltIn => built_in_fork::new_turn(host, &id, span_id, change).await?,
+        Origin::Program => ProgramPoint::load(host, &id, span_id).await?.new_turn(host, change).await?,
+        _ => TracePoint::load(host, &id, span_id).await?.new_turn(host, change)?,
     };
-    let mut journal = Journal::default();
-    for entry in point.journal.entries() {
-        match entry {
-            Entry::Before(before) => {
-                journal.add(Entry::Before(Context { isolated: true, turn_starts: Vec::new(), ..before.clone() }));
-            }
-            Entry::Model(step, _) | Entry::Tool(step, _) if reused.contains(step) => journal.add(entry.clone()),
-            Entry::Started(step) if was_cut_off(step) => journal.add(entry.clone()),
-            _ => {}
-        }
+    turn.request.conversation_id = new_id();
+    if let Some(original) = &conversation_id {
+        breakpoints::copy(&host.live, original, &turn.request.conversation_id).await?;
     }
-    journal
+    agents.start(turn).await
 }
 
-fn changed_request(mut request: Request, change: &Fork, config: &Config) -> Result<Request, Refusal> {
-    for (field, text) in [("message", &change.message), ("instructions", &change.instructions)] {
-        if text.as_ref().is_some_and(|text| text.contains(MASK)) {
-            return Err(Refusal::Invalid(format!(
-                "`{field}` holds a {MASK}, which the model would be sent as it is; type the value in, or take it out"
-            )));
-        }
-    }
-    if let Some(message) = &change.message {
-        check_text(message)?;
-        request.text.clone_from(message);
-    }
-    request.step_mode = change.step_mode.unwrap_or(request.step_mode);
-    if let Ok(today) = config.entry(Some(&request.agent)) {
-        request.recipe.adopt_limits(&(&today.runner).into());
-    }
-    if let Some(model) = &change.model {
-        let model: Model = model.parse().map_err(Refusal::invalid)?;
-        config.check_model(&model).map_err(Refusal::invalid)?;
-        move_to(&model, &mut request.recipe);
-    }
-    match (&mut request.recipe, &change.instructions) {
-        (Recipe::Agent(agent), Some(instructions)) => agent.instructions.clone_from(instructions),
-        (Recipe::Team(team), Some(instructions)) => team.instructions.clone_from(instructions),
-        _ => {}
-    }
-    Ok(request)
-}
-
-fn move_to(new: &Model, recipe: &mut Recipe) {
-    let switch = |model: &mut Model, settings: &mut Settings| {
-        // Those fields are in one provider's own words.
-        if model.provider() != new.provider() {
-            settings.extra.clear();
-        }
-        model.clone_from(new);
-    };
-    for agent in recipe.agents_mut() {
-        switch(&mut agent.model, &mut agent.settings);
-    }
-    if let Recipe::Team(team) = recipe {
-        switch(&mut team.model, &mut team.settings);
+/// What a form for this fork starts with.
+pub async fn fork_options(host: &Host, turn_id: &str, span_id: &str) -> Result<ForkOptions, Refusal> {
+    let Turn { id, origin, .. } = original(host, turn_id).await?;
+    match origin {
+        Origin::BuiltIn => fork_point::options(&host.live, &id, span_id).await,
+        Origin::Program => Ok(ProgramPoint::load(host, &id, span_id).await?.options()),
+        _ => Ok(TracePoint::load(host, &id, span_id).await?.options(host)),
     }
 }

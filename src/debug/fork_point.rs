@@ -2,20 +2,21 @@
 
 use serde_json::json;
 use trace::{
-    Origin, Status, Turn,
+    Status, Turn,
     commands::{ForkOptions, ForkOrigin},
     message::Role,
-    text_of,
 };
 
+use super::change;
 use crate::{
-    journal::{Entry, Journal, Outcome, Request, StepId, ToolCallRecord},
+    journal::{Entry, Journal, Outcome, Recipe, Request, StepId, ToolCallRecord},
     live::Live,
     refusal::Refusal,
 };
 
-const NOT_FORKABLE: &str =
-    "only turns of agents that this server runs can be forked; a model call of any turn can be replayed";
+const NO_JOURNAL: &str = "this turn has no record of its steps to go on from; a model call of any turn can be replayed";
+const TOOLS_RUN: &str =
+    "Earlier steps are reused, not run or billed again. Later tools will really run: step mode pauses before each.";
 
 pub(super) struct ForkPoint {
     pub turn: Turn,
@@ -28,10 +29,10 @@ impl ForkPoint {
     pub async fn load(live: &Live, turn_id: &str, span_id: &str, journal: Journal) -> Result<Self, Refusal> {
         let turn = live.listed_turn(turn_id).await?.ok_or_else(|| Refusal::no_turn(turn_id))?;
         let (span, _) = live.stored_span(turn_id, span_id).await?.ok_or_else(|| Refusal::no_span(turn_id, span_id))?;
-        let request = journal.request().filter(|_| turn.origin == Origin::BuiltIn && journal.before().is_some());
-        let request = request.cloned().ok_or_else(|| Refusal::conflict(NOT_FORKABLE))?;
+        let request = journal.request().filter(|_| journal.before().is_some());
+        let request = request.cloned().ok_or_else(|| Refusal::conflict(NO_JOURNAL))?;
         if !span.status.is_finished() {
-            return Err(Refusal::conflict("this step has not finished; fork from one that has"));
+            return Err(change::unfinished());
         }
         Ok(Self { turn, journal, request, step: StepId::of_span(span_id) })
     }
@@ -82,22 +83,19 @@ fn call_step(entry: &Entry) -> Option<&StepId> {
     }
 }
 
-/// What a form for this fork starts with.
-pub async fn fork_options(live: &Live, turn_id: &str, span_id: &str) -> Result<ForkOptions, Refusal> {
+pub async fn options(live: &Live, turn_id: &str, span_id: &str) -> Result<ForkOptions, Refusal> {
     let point = ForkPoint::load(live, turn_id, span_id, Journal::load_masked(live, turn_id).await?).await?;
     let Request { recipe, text, step_mode, .. } = &point.request;
     let mut options = ForkOptions {
         instructions: recipe.instructions().unwrap_or_default().into(),
         model: recipe.model().map(ToString::to_string).unwrap_or_default(),
         step_mode: *step_mode,
+        consequences: if matches!(recipe, Recipe::Trace(_)) { change::NOTHING_RUNS } else { TOOLS_RUN }.into(),
         ..ForkOptions::default()
     };
     match point.call() {
         Some(ToolCallRecord { outcome, .. }) => {
-            options.is_result_json = outcome.result.is_object() || outcome.result.is_array();
-            let result =
-                if options.is_result_json { format!("{:#}", outcome.result) } else { text_of(&outcome.result).into() };
-            options.result = Some(result);
+            change::offer_result(&mut options, &outcome.result);
             options.effects = if outcome.state.is_empty() { None } else { Some(json!(outcome.state)) };
         }
         None if point.reused_steps().is_empty() && point.request.trigger.is_none() => {

@@ -1,9 +1,13 @@
 //! Trying something else: forking a turn from one of its steps, and replaying one model call.
 
+mod built_in_fork;
+mod change;
 mod fork;
 mod fork_point;
+mod program_fork;
 mod replay;
+mod trace_fork;
 
-pub use fork::fork;
-pub use fork_point::{fork_options, fork_origin};
+pub use fork::{fork, fork_options};
+pub use fork_point::fork_origin;
 pub use replay::replay;

@@ -32,7 +32,7 @@ const MAKERS: [(&str, &str); 7] = [
 ];
 
 #[derive(Debug, thiserror::Error)]
-enum UnknownRoute {
+pub(super) enum UnknownRoute {
     #[error("the source did not record the model; give `model`")]
     NoModel,
     #[error("the source did not record who serves {0}; give `model`, as PROVIDER:NAME")]
@@ -93,7 +93,7 @@ fn original_answer(SpanDetail { span, payload }: SpanDetail) -> ModelAnswer {
 }
 
 /// A call's messages, and the server's key, go only where the call itself went.
-fn original_model(
+pub(super) fn original_model(
     SpanDetail { span, payload }: &SpanDetail,
     recorded: &RecordedCall,
     config: &Config,

@@ -3,12 +3,13 @@
 use serde::{Deserialize, Serialize};
 use trace::Status;
 
-use super::toml_json::Json;
+use super::{model_calls::SavedModelCall, toml_json::Json};
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct SavedTest {
-    pub(super) agent: String,
+    /// A turn that was only watched has none, and is run with `--agent`.
+    pub(super) agent: Option<String>,
     pub(super) message: String,
     pub(super) user_id: Option<String>,
     /// Printed if the test fails.
@@ -21,6 +22,8 @@ pub struct SavedTest {
     /// As a model span shows messages.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) history: Vec<Json>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) model_calls: Vec<SavedModelCall>,
 }
 
 impl SavedTest {

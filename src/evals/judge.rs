@@ -4,14 +4,18 @@ use serde_json::Value;
 use trace::{SpanDetail, Status, Turn, format, shorten};
 
 use super::file::{Expect, ExpectedCall};
-use crate::journal::{Journal, StepId};
+use crate::{
+    journal::{Journal, StepId},
+    playback::attribute,
+};
 
 /// Each tool call's name and the arguments that the model gave it, before any edit.
 pub fn calls(spans: &[SpanDetail], journal: &Journal) -> Vec<(String, Option<Value>)> {
     let call = |SpanDetail { span, payload }: &SpanDetail| {
         let recorded = journal.tool_call(&StepId::of_span(&span.id)).map(|call| &call.arguments);
         let before_decision = payload.decision.as_ref().and_then(|decision| decision.original_input.as_ref());
-        (span.name.clone(), recorded.or(before_decision).or(payload.input.as_ref()).cloned())
+        let as_asked = payload.attributes.get(attribute::MODEL_ARGUMENTS);
+        (span.name.clone(), recorded.or(before_decision).or(as_asked).or(payload.input.as_ref()).cloned())
     };
     spans.iter().filter(|detail| detail.span.kind.is_tool_call()).map(call).collect()
 }

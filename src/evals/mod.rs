@@ -2,11 +2,12 @@
 
 mod file;
 mod judge;
+mod model_calls;
 mod results;
 mod run;
 mod save;
 mod toml_json;
 
 pub use file::SavedTest;
-pub use run::{Verdict, run};
+pub use run::{Mode, Verdict, run};
 pub use save::save;

@@ -9,7 +9,7 @@ use crate::journal::{Outcome, ToolCallRecord};
 const SHOWN_CHARS: usize = 300;
 
 /// A call that fails where its recording did not is always a failure, whatever the model makes of it.
-pub fn changed_results(recorded: &[ToolCallRecord], calls: &[&ToolCallRecord], compares_results: bool) -> Vec<String> {
+pub fn changed_results(recorded: &[ToolCallRecord], calls: &[ToolCallRecord], compares_results: bool) -> Vec<String> {
     let mut unused: Vec<&ToolCallRecord> = recorded.iter().collect();
     let mut failures = Vec::new();
     for call in calls {

@@ -8,6 +8,7 @@ use trace::{Image, Status, format, message::Role};
 use super::{
     file::{Recorded, SavedTest, Trigger},
     judge::unmet_expectations,
+    model_calls,
     results::changed_results,
     toml_json::Json,
 };
@@ -16,6 +17,7 @@ use crate::{
     config::{Protocol, Runner},
     journal::{Context, Entry, Fired, Journal, Outcome, Request, State, ToolCallRecord, chat_message},
     live::View,
+    playback::{self, Playback, PlayedReply, PlayedTool, Purpose, Rewrite},
     refusal::Refusal,
 };
 
@@ -61,13 +63,49 @@ async fn run_turn(agents: &Arc<Agents>, turn: NewTurn) -> Result<String, Refusal
     Ok(turn_id)
 }
 
-pub async fn run(agents: &Arc<Agents>, test: &SavedTest, real_tools: RealTools) -> Result<Verdict, Refusal> {
+/// How the tests of one command are run.
+#[derive(Clone, Default)]
+pub struct Mode {
+    /// In place of each file's own.
+    pub agent: Option<String>,
+    pub real_tools: RealTools,
+    pub is_offline: bool,
+}
+
+fn playback_of(test: &SavedTest, recordings: &[Recording], mode: &Mode) -> Result<Playback, Refusal> {
+    if mode.is_offline && test.model_calls.is_empty() {
+        return Err(Refusal::invalid("--offline needs [[model_calls]], which this test lacks; save its turn again"));
+    }
+    let reply = |recorded| PlayedReply { recorded, is_reused: true, may_be_skipped: true };
+    let tool = |Recording { call, is_pinned }: &Recording| {
+        let mut call = call.clone();
+        call.outcome.is_given = *is_pinned && !call.outcome.rejected;
+        PlayedTool { call, is_reused: true, is_edited: false }
+    };
+    let purpose =
+        Purpose::Test { is_offline: mode.is_offline, has_real_tools: !matches!(mode.real_tools, RealTools::None) };
+    let replies = model_calls::read(&test.model_calls)?.into_iter().map(reply).collect();
+    Ok(Playback::new(purpose, replies, recordings.iter().map(tool).collect(), Rewrite::default()))
+}
+
+pub async fn run(agents: &Arc<Agents>, test: &SavedTest, mode: &Mode) -> Result<Verdict, Refusal> {
     let config = agents.host.config();
-    let entry = config.entry(Some(&test.agent)).map_err(Refusal::not_found)?;
+    let no_agent =
+        || Refusal::invalid("this test names no `agent`; pass --agent NAME, of an agent in the configuration");
+    let entry = config
+        .entry(Some(mode.agent.as_ref().or(test.agent.as_ref()).ok_or_else(no_agent)?))
+        .map_err(Refusal::not_found)?;
+    if mode.is_offline && matches!(entry.runner, Runner::Remote(_)) {
+        return Err(Refusal::Invalid(format!(
+            "{} is a remote agent, whose model calls --offline cannot answer",
+            entry.name
+        )));
+    }
     let recordings: Vec<Recording> = test.recorded.iter().map(recording).collect::<Result<_, _>>()?;
     let recorded_calls: Vec<ToolCallRecord> = recordings.iter().map(|recording| recording.call.clone()).collect();
-    let compares_results = test.expect.same_results == Some(true) && !matches!(real_tools, RealTools::None);
-    let rehearsal = Arc::new(Rehearsal::new(recordings, real_tools));
+    let playback = Arc::new(playback_of(test, &recordings, mode)?);
+    let compares_results = test.expect.same_results == Some(true) && playback.has_real_tools();
+    let rehearsal = Arc::new(Rehearsal::new(recordings, mode.real_tools.clone()));
     let request = Request { user_id: test.user_id.clone(), ..new_request(entry, new_id(), test.message.clone()) };
     let history: Vec<_> = test.history.iter().map(|message| chat_message(&message.0)).collect();
 
@@ -86,17 +124,26 @@ pub async fn run(agents: &Arc<Agents>, test: &SavedTest, real_tools: RealTools) 
     }));
     let fired = |it: &Trigger| Fired { name: it.name.clone(), event: it.event.clone(), payload: it.payload.0.clone() };
     let request = Request { trigger: test.trigger.as_ref().map(fired), ..request };
-    let turn_id = run_turn(agents, NewTurn { request, journal, rehearsal: Some(rehearsal.clone()) }).await?;
+    let turn_id = run_turn(
+        agents,
+        NewTurn { journal, rehearsal: Some(rehearsal.clone()), playback: Some(playback.clone()), ..request.into() },
+    )
+    .await?;
 
     let live = agents.live();
     let (turn, spans) = live.whole(&turn_id, View::Shown).await?.ok_or_else(|| Refusal::no_turn(&turn_id))?;
     let journal = Journal::load_masked(live, &turn_id).await?;
-    let calls = journal.tool_calls_of(&spans);
-    let mut failures = unmet_expectations(&test.expect, &turn, &spans, &journal);
+    let calls: Vec<ToolCallRecord> = playback::tool_calls(&spans, &journal).into_iter().map(|(_, call)| call).collect();
+    // After a miss, every expectation fails for that one reason.
+    let mut failures = playback.failures();
+    if playback.miss().is_none() {
+        failures.extend(unmet_expectations(&test.expect, &turn, &spans, &journal));
+    }
     failures.extend(changed_results(&recorded_calls, &calls, compares_results));
 
     let redactor = &live.rules().redactor;
-    let mut notes: Vec<String> = rehearsal.notes().iter().map(|note| redactor.text(note).into_owned()).collect();
+    let mut notes = [rehearsal.notes(), playback.notes(), turn.warnings.clone()].concat();
+    notes.iter_mut().chain(&mut failures).for_each(|text| redactor.string(text));
     if matches!(entry.runner, Runner::Remote(_)) {
         notes.push(format!("{} is a remote agent, so its tools really run", entry.name));
     }

@@ -1,23 +1,24 @@
 //! Writes a turn as a test that it passes.
 
-use formats::rules::unmask::shows;
+use formats::{rules::unmask::shows, sources::RecordedCall};
 use serde_json::json;
-use trace::{Kind, MASK, SpanDetail, Status, Turn, shown};
+use trace::{Kind, MASK, SpanDetail, Status, Turn, message::Role, shown};
 use unicode_segmentation::UnicodeSegmentation;
 
 use super::{
     file::{Expect, ExpectedCall, Recorded, SavedTest, Trigger},
     judge::calls,
+    model_calls,
     toml_json::Json,
 };
 use crate::{
     agent::Host,
     journal::{Journal, Recipe, Request, State, ToolCallRecord},
     live::View,
+    playback::{self, SpanTree},
     refusal::Refusal,
 };
 
-const HOW_TO_RUN: &str = "# Run with: agent-steps test FILE\n# Edit [expect] freely.";
 const RECORDED_TOOLS: &str = "Tools answer from [[recorded]], so nothing real happens unless you pass --real-tools.";
 const REMOTE_TOOLS: &str = "This agent runs elsewhere, so its tools really run each time.";
 const WORDS_EXPECTED: usize = 2;
@@ -44,33 +45,86 @@ pub async fn save(host: &Host, turn_id: &str) -> Result<Saved, Refusal> {
         Status::Ok | Status::Error => {}
     }
     let journal = Journal::load_masked(&host.live, turn_id).await?;
-    let Some(request) = journal.request().cloned() else {
-        return Err(Refusal::conflict(
-            "only a turn that was started here can be saved as a test; add its agent to the configuration and chat with it",
-        ));
-    };
-    let before = journal.before().cloned().unwrap_or_default();
-    let tools = if request.recipe.is_remote() { REMOTE_TOOLS } else { RECORDED_TOOLS };
-    let recorded: Vec<Recorded> = journal.tool_calls_of(&spans).into_iter().cloned().map(recorded).collect();
+    let tool_calls = playback::tool_calls(&spans, &journal);
+    let running =
+        playback::unwrapped_tools(tool_calls.iter().map(|(detail, call)| (*detail, &call.outcome))).join(", ");
+    let is_remote = journal.request().is_some_and(|request| request.recipe.is_remote());
+    let recorded: Vec<Recorded> =
+        tool_calls.into_iter().filter(|_| !is_remote).map(|(_, call)| recorded(call)).collect();
+    let model_calls = playback::model_calls(&spans, &journal).into_iter().map(|(_, call)| call);
     let same_results = if recorded.is_empty() { None } else { Some(true) };
-    let test = SavedTest {
-        note: note(host, &request),
+    let mut test = SavedTest {
+        agent: None,
+        message: turn.user_message.clone().unwrap_or_default(),
+        user_id: None,
+        note: None,
+        trigger: None,
         expect: Expect { same_results, ..expectations(&turn, &spans, &journal) },
         recorded,
-        state: unless_empty(&before.state),
-        history: before.history.iter().flat_map(shown::write_messages).map(Json).collect(),
-        trigger: request.trigger.map(|fired| Trigger {
-            name: fired.name,
-            event: fired.event,
-            payload: Json(fired.payload),
-        }),
-        agent: request.agent,
-        message: request.text,
-        user_id: request.user_id,
+        state: None,
+        history: Vec::new(),
+        model_calls: model_calls::write(&model_calls.filter(|_| !is_remote).collect::<Vec<_>>()),
     };
+    match journal.request() {
+        Some(request) => add_request(&mut test, host, request, &journal),
+        None => add_history(&mut test, &spans)?,
+    }
     let toml = toml::to_string_pretty(&test)
         .map_err(|error| Refusal::Conflict(format!("this turn cannot be written as TOML: {error}")))?;
-    Ok(Saved { toml: format!("{HOW_TO_RUN} {tools}\n\n{toml}"), note: test.note })
+    let header = header(&test, journal.request().map(|request| &request.recipe), &running);
+    Ok(Saved { toml: format!("{header}\n\n{toml}"), note: test.note })
+}
+
+fn header(test: &SavedTest, recipe: Option<&Recipe>, running_tools: &str) -> String {
+    let flag = if test.agent.is_some() { "" } else { "--agent NAME " };
+    // A tool's name may come from outside, and must not end the comment.
+    let running_tools = running_tools.replace(char::is_control, " ");
+    let tools = match recipe {
+        Some(Recipe::Agent(_) | Recipe::Team(_)) => RECORDED_TOOLS.into(),
+        Some(Recipe::Remote) => REMOTE_TOOLS.into(),
+        _ if running_tools.is_empty() => {
+            "The program itself runs, and the model is sent the results in [[recorded]].".into()
+        }
+        _ => format!(
+            "The model is sent the results in [[recorded]].\n# These tools really run each time, unless they are wrapped with `tool`: {running_tools}."
+        ),
+    };
+    let offline = if test.model_calls.is_empty() {
+        ""
+    } else {
+        "\n# With --offline, [[model_calls]] answers in place of the model."
+    };
+    format!("# Run with: agent-steps test {flag}FILE\n# Edit [expect] freely. {tools}{offline}")
+}
+
+fn add_request(test: &mut SavedTest, host: &Host, request: &Request, journal: &Journal) {
+    let before = journal.before().cloned().unwrap_or_default();
+    if !matches!(request.recipe, Recipe::Trace(_)) {
+        test.agent = Some(request.agent.clone());
+        test.note = note(host, request);
+    }
+    test.message.clone_from(&request.text);
+    test.user_id.clone_from(&request.user_id);
+    test.trigger =
+        request.trigger.clone().map(|it| Trigger { name: it.name, event: it.event, payload: Json(it.payload) });
+    test.state = unless_empty(&before.state);
+    test.history = before.history.iter().flat_map(shown::write_messages).map(Json).collect();
+}
+
+/// For a turn that was only watched: what its agent's first model call had before the user's message.
+fn add_history(test: &mut SavedTest, spans: &[SpanDetail]) -> Result<(), Refusal> {
+    let root = spans.iter().find(|detail| detail.span.may_be_root()).or(spans.first());
+    let first_call = root.and_then(|root| SpanTree::of(spans).model_call_of(root));
+    let Some(first_call) = first_call.filter(|_| !test.message.is_empty()) else {
+        return Err(Refusal::conflict(
+            "this trace has no user's message, or no model call with its messages, to make a test of",
+        ));
+    };
+    let messages = RecordedCall::read(&first_call.payload).request.messages;
+    let earlier = &messages[..messages.iter().rposition(|message| message.role == Role::User).unwrap_or(0)];
+    test.history =
+        earlier.iter().filter(|it| it.role != Role::System).flat_map(shown::write_messages).map(Json).collect();
+    Ok(())
 }
 
 /// A test runs on the configuration, which may not be what this turn ran on.

@@ -4,9 +4,13 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use trace::{Image, Time, Usage, Verdict, message::Message, text_of};
+use trace::{
+    Decision, Time, Usage, Verdict,
+    message::{Message, Role},
+    text_of,
+};
 
-use super::{recipe::Recipe, state::State, step::StepId};
+use super::{outcome::ToolCallRecord, recipe::Recipe, state::State, step::StepId};
 
 // Tagged externally: with `arbitrary_precision`, serde cannot read a float inside `#[serde(tag = "…")]`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -43,6 +47,16 @@ pub struct Request {
 }
 
 impl Request {
+    /// The message that begins the turn. A trace may have none.
+    pub fn opening(&self) -> Option<Message> {
+        match &self.recipe {
+            Recipe::Trace(trace) if trace.opening.text() == self.text => {
+                Some(trace.opening.clone()).filter(|message| !message.parts.is_empty())
+            }
+            _ => Some(Message::new(Role::User, self.user_text())),
+        }
+    }
+
     /// What the model is told that the user said.
     pub fn user_text(&self) -> String {
         match &self.trigger {
@@ -115,49 +129,28 @@ pub struct ModelCall {
     /// It came from an imported file, so nobody here has chosen to let its calls run.
     #[serde(default)]
     pub is_imported: bool,
+    /// Of a program's request that holds a secret, to tell it from another that is masked alike. Only kept sealed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub request_print: Option<String>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct ToolCallRecord {
-    pub name: String,
-    /// As the model gave them, before any edit.
-    pub arguments: Value,
-    pub outcome: Outcome,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Outcome {
-    pub result: Value,
-    pub error: Option<String>,
-    pub rejected: bool,
-    /// A person gave the result, and no tool ran.
-    pub is_given: bool,
-    pub edited_arguments: Option<Value>,
-    pub state: State,
-    pub images: Vec<Image>,
-    /// Said to the user at once, without the model.
-    pub message: Option<String>,
-}
-
-impl Outcome {
-    pub const REJECTED: &str = "The user rejected this call";
-
-    pub fn of(result: impl Into<Value>) -> Self {
-        Self { result: result.into(), ..Self::default() }
-    }
-
-    pub fn given(result: Value) -> Self {
-        Self { is_given: true, ..Self::of(result) }
-    }
-
-    pub fn failed(error: impl ToString) -> Self {
-        Self { error: Some(error.to_string()), ..Self::default() }
-    }
-
-    pub fn rejected(reason: Option<&str>) -> Self {
-        let ending = reason.map_or(".".into(), |reason| format!(": {reason}"));
-        Self { rejected: true, ..Self::failed(format!("{}{ending}", Self::REJECTED)) }
+impl ModelCall {
+    /// A call of which only the reply is known.
+    pub fn of(model: &str, message: Message) -> Self {
+        Self {
+            attempt: 1,
+            message,
+            model: model.into(),
+            usage: None,
+            cost_usd: None,
+            is_demo: false,
+            ttft_ms: None,
+            finish_reason: None,
+            note: None,
+            error: None,
+            is_imported: false,
+            request_print: None,
+        }
     }
 }
 
@@ -177,6 +170,22 @@ pub struct Decided {
     pub accepts_masks: bool,
     /// It came from an imported file, or what was typed was sealed with another key.
     pub is_unreliable: bool,
+}
+
+/// As another program reads it from the call's span.
+impl From<Decision> for Decided {
+    fn from(decision: Decision) -> Self {
+        Self {
+            verdict: decision.decision,
+            reason: decision.reason,
+            shown_name: None,
+            shown: decision.original_input.unwrap_or_default(),
+            edited: decision.input,
+            output: decision.output.map(|output| [output]),
+            accepts_masks: false,
+            is_unreliable: false,
+        }
+    }
 }
 
 impl Decided {

@@ -5,11 +5,12 @@ use std::collections::BTreeMap;
 use formats::rules::Identity;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use trace::{SpanDetail, Time, message::ToolCall};
+use trace::{Time, message::ToolCall};
 
 use super::{
-    entry::{Clock, Context, Decided, Entry, ModelCall, Request, ToolCallRecord},
+    entry::{Clock, Context, Decided, Entry, ModelCall, Request},
     mask,
+    outcome::ToolCallRecord,
     step::StepId,
     upgrade,
 };
@@ -206,12 +207,6 @@ impl Journal {
 
     pub fn tool_call(&self, step: &StepId) -> Option<&ToolCallRecord> {
         if let Entry::Tool(_, call) = self.get(step.as_str())? { Some(call) } else { None }
-    }
-
-    /// The recorded calls among a turn's spans, in their order.
-    pub fn tool_calls_of(&self, spans: &[SpanDetail]) -> Vec<&ToolCallRecord> {
-        let calls = spans.iter().filter(|detail| detail.span.kind.is_tool_call());
-        calls.filter_map(|detail| self.tool_call(&StepId::of_span(&detail.span.id))).collect()
     }
 
     /// The call that a model asked for at this step, whether or not it has run.

@@ -4,7 +4,8 @@ use formats::rules::{Identity, Redactor};
 use serde_json::Value;
 
 use super::{
-    entry::{Context, Decided, Entry, Request, ToolCallRecord},
+    entry::{Context, Decided, Entry, Request},
+    outcome::ToolCallRecord,
     recipe::Recipe,
     state::State,
 };
@@ -18,6 +19,7 @@ pub fn entry(entry: &mut Entry, live: &Live) {
         Entry::Model(_, call) => {
             redactor.message(&mut call.message);
             redactor.optional_text(&mut call.error);
+            call.request_print = None;
         }
         Entry::Tool(_, call) => tool_call(call, redactor),
         Entry::Decision(_, it) => decision(it, redactor),
@@ -46,6 +48,10 @@ fn request(request: &mut Request, live: &Live, redactor: &Redactor) {
         redactor.string(&mut agent.instructions);
         redactor.string(&mut agent.description);
         redactor.fields(&mut agent.settings.extra);
+    }
+    if let Recipe::Trace(trace) = &mut request.recipe {
+        trace.recorded.iter_mut().for_each(|call| tool_call(call, redactor));
+        redactor.message(&mut trace.opening);
     }
     if let Recipe::Team(team) = &mut request.recipe {
         redactor.string(&mut team.instructions);

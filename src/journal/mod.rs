@@ -6,16 +6,16 @@
 mod entry;
 mod log;
 mod mask;
+mod outcome;
 mod recipe;
 mod state;
 mod step;
 mod upgrade;
 
-pub use entry::{
-    Clock, Context, Decided, Entry, Fired, Forked, ModelCall, Outcome, Request, ToolCallRecord, TurnStart,
-};
+pub use entry::{Clock, Context, Decided, Entry, Fired, Forked, ModelCall, Request, TurnStart};
 pub use log::{Journal, JournalError, last_context};
-pub use recipe::{AgentRecipe, Limits, Recipe, TeamRecipe};
+pub use outcome::{Outcome, ToolCallRecord};
+pub use recipe::{AgentRecipe, Limits, Recipe, TeamRecipe, TraceRecipe};
 pub use state::State;
 pub use step::StepId;
 pub use upgrade::chat_message;

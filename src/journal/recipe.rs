@@ -2,8 +2,12 @@
 //! These types are a stored format: add fields with defaults, and remove none.
 
 use serde::{Deserialize, Serialize};
-use trace::message::Settings;
+use trace::{
+    Origin,
+    message::{Message, Settings, ToolSpec},
+};
 
+use super::outcome::ToolCallRecord;
 use crate::config::{self, Model, Runner};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -13,6 +17,19 @@ pub enum Recipe {
     Team(TeamRecipe),
     /// Its address is today's.
     Remote,
+    /// Its command is today's.
+    Program,
+    Trace(Box<TraceRecipe>),
+}
+
+/// An agent as a trace shows it. Its tools are only names: none of them can run.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TraceRecipe {
+    pub agent: AgentRecipe,
+    pub tools: Vec<ToolSpec>,
+    pub recorded: Vec<ToolCallRecord>,
+    /// The user's message with its images.
+    pub opening: Message,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -64,6 +81,7 @@ impl From<&Runner> for Recipe {
                 limits: team.limits.into(),
             }),
             Runner::Remote(_) => Self::Remote,
+            Runner::Program(_) => Self::Program,
         }
     }
 }
@@ -95,10 +113,19 @@ impl Recipe {
         matches!(self, Self::Remote)
     }
 
+    pub fn origin(&self) -> Origin {
+        match self {
+            Self::Agent(_) | Self::Team(_) | Self::Trace(_) => Origin::BuiltIn,
+            Self::Remote => Origin::Remote,
+            Self::Program => Origin::Program,
+        }
+    }
+
     pub fn model(&self) -> Option<&Model> {
         match self {
             Self::Agent(AgentRecipe { model, .. }) | Self::Team(TeamRecipe { model, .. }) => Some(model),
-            Self::Remote => None,
+            Self::Trace(trace) => Some(&trace.agent.model),
+            Self::Remote | Self::Program => None,
         }
     }
 
@@ -107,7 +134,8 @@ impl Recipe {
             Self::Agent(AgentRecipe { instructions, .. }) | Self::Team(TeamRecipe { instructions, .. }) => {
                 Some(instructions)
             }
-            Self::Remote => None,
+            Self::Trace(trace) => Some(&trace.agent.instructions),
+            Self::Remote | Self::Program => None,
         }
     }
 
@@ -144,11 +172,16 @@ impl Recipe {
         match self {
             Self::Agent(agent) => std::slice::from_mut(agent),
             Self::Team(team) => &mut team.members,
-            Self::Remote => &mut [],
+            Self::Trace(trace) => std::slice::from_mut(&mut trace.agent),
+            Self::Remote | Self::Program => &mut [],
         }
     }
 
     fn with_counterparts(&mut self, other: &Self, change: impl Fn(&mut AgentRecipe, &AgentRecipe)) {
+        // A configured agent may have its name by chance.
+        if matches!(self, Self::Trace(_)) {
+            return;
+        }
         let mut other = other.clone();
         let others = other.agents_mut();
         for ours in self.agents_mut() {

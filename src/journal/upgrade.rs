@@ -89,6 +89,7 @@ fn model_call(value: &Value) -> serde_json::Result<ModelCall> {
         note,
         error,
         is_imported: false,
+        request_print: None,
     })
 }
 

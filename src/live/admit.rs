@@ -42,6 +42,9 @@ impl Gate<'_> {
                 return Err(Rejection::Id(field));
             }
         }
+        update.same_turn_as.retain(|id| is_valid_id(id));
+        update.provider_ids.retain(|id| is_valid_id(id));
+        update.warnings.iter_mut().for_each(|warning| self.redactor.string(warning));
         self.mask_ids(update);
         let image_bytes: usize = update.images.iter().flatten().map(|image| image.data.len()).sum();
         if self.mask_values(update) + self.mask_texts(update) + image_bytes > LARGEST_PAYLOAD {

@@ -1,7 +1,7 @@
 //! The jobs of one transaction, applied to the turns that they touch.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     sync::Arc,
 };
 
@@ -43,7 +43,7 @@ impl Touched {
 
     fn hear(&mut self, origin: Origin, now: Time) {
         let head = &mut self.state.head;
-        if origin == Origin::Live || head.origin == Origin::File {
+        if origin == Origin::Live && !head.origin.is_own() || head.origin == Origin::File {
             head.origin = origin;
         }
         // Reading a file again says nothing about a sender.
@@ -51,6 +51,26 @@ impl Touched {
             self.heard_at = now;
             head.silent_since = None;
         }
+    }
+
+    pub fn has_changed(&self) -> bool {
+        !self.changed.is_empty()
+    }
+
+    /// Those of all its spans, in their order.
+    pub async fn take_payloads(&mut self, writing: &mut Writing) -> Result<Vec<Payload>, StoreError> {
+        let mut payloads = writing.payloads(self.row.key, &Vec::from_iter(0..self.state.span_count())).await?;
+        for (at, changed) in std::mem::take(&mut self.payloads) {
+            payloads.get_mut(at).into_iter().zip([changed]).for_each(|(stored, changed)| *stored = changed);
+        }
+        Ok(payloads)
+    }
+
+    /// The program of one of the server's own turns may add its spans to it, and change none of the proxy's.
+    fn takes(&self, update: &SpanUpdate, is_reached_by_link: bool) -> bool {
+        let is_proxys = || self.state.position(&update.id).is_some_and(|at| self.state.stored(at).0.proxied);
+        let is_addition = || update.root.is_none() && update.proxied.is_none() && !is_proxys();
+        !self.state.head.origin.is_own() || is_reached_by_link && is_addition()
     }
 
     pub fn save(&mut self, writing: &mut Writing, events: &mut Vec<(Audience, Event)>) -> Result<(), StoreError> {
@@ -87,6 +107,7 @@ impl Touched {
 pub struct Batch<'a> {
     pub writing: Writing,
     pub turns: HashMap<String, Touched>,
+    pub reached_by_link: HashSet<String>,
     pub rules: Arc<Rules>,
     pub replica: &'a str,
     pub now: Time,
@@ -115,7 +136,8 @@ impl Batch<'_> {
             if !self.turns.contains_key(&update.turn_id) {
                 self.create(&update.turn_id, origin);
             }
-            let turn = self.turns.get_mut(&update.turn_id).filter(|turn| !turn.state.head.origin.is_own());
+            let is_reached_by_link = self.reached_by_link.contains(&update.turn_id);
+            let turn = self.turns.get_mut(&update.turn_id).filter(|turn| turn.takes(update, is_reached_by_link));
             let is_outside = turn.map(|turn| turn.hear(origin, self.now)).is_some();
             if !is_outside {
                 receipt.reject(format!("the turn {} is run by this server; use another turn id", update.turn_id));
@@ -125,7 +147,7 @@ impl Batch<'_> {
         self.apply(updates, receipt).await
     }
 
-    async fn apply(&mut self, updates: Vec<SpanUpdate>, receipt: &mut Receipt) -> Result<(), StoreError> {
+    pub async fn apply(&mut self, updates: Vec<SpanUpdate>, receipt: &mut Receipt) -> Result<(), StoreError> {
         let mut unread = BTreeMap::<&str, BTreeSet<usize>>::new();
         for update in &updates {
             let Some(turn) = self.turns.get(&update.turn_id) else { continue };

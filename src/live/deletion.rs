@@ -44,7 +44,10 @@ impl Live {
     pub async fn delete(&self, doomed: Doomed<'_>, reach: Reach) -> Result<usize, DeleteError> {
         let mut values = Vec::new();
         let (what, named) = match doomed {
-            Doomed::Turn(id) => ("turn", self.store.turn_refs(Selection::Ids(&[id.into()])).await?),
+            Doomed::Turn(id) => {
+                let present_id = self.store.listed_turn(id).await?.map(|turn| turn.id);
+                ("turn", self.store.turn_refs(Selection::Ids(present_id.as_slice())).await?)
+            }
             Doomed::Conversation(id) => {
                 let ids = self.stored_ids(Identity::Conversation, id);
                 values = self.breakpoints_of(&ids).await?;

@@ -69,6 +69,32 @@ impl Job {
         }
     }
 
+    pub fn turn_ids_mut(&mut self) -> Vec<&mut String> {
+        match self {
+            Self::Ingest { updates, heartbeats, .. } => {
+                updates.iter_mut().map(|update| &mut update.turn_id).chain(heartbeats).collect()
+            }
+            Self::Control(control) => {
+                control.updates.iter_mut().map(|update| &mut update.turn_id).chain([&mut control.turn_id]).collect()
+            }
+            Self::Poll(turn_id) => vec![turn_id],
+            Self::Silence(_) => Vec::new(),
+        }
+    }
+
+    pub fn updates(&self) -> &[SpanUpdate] {
+        match self {
+            Self::Ingest { updates, .. } => updates,
+            Self::Control(control) => &control.updates,
+            Self::Poll(_) | Self::Silence(_) => &[],
+        }
+    }
+
+    /// Of spans from outside.
+    pub fn origin(&self) -> Option<Origin> {
+        if let Self::Ingest { origin, .. } = self { Some(*origin) } else { None }
+    }
+
     pub fn durability(&self) -> Durability {
         if let Self::Control(control) = self { control.durability } else { Durability::Soon }
     }

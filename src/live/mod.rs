@@ -2,6 +2,7 @@
 //!
 //! Invariants: what was acknowledged is committed. Every queue is bounded. A slow reader never slows the writer.
 
+mod absorb;
 mod admit;
 mod batch;
 mod deletion;
@@ -9,6 +10,7 @@ mod feed;
 mod identities;
 mod indexer;
 mod jobs;
+mod joins;
 mod metrics;
 mod queries;
 mod receive;
@@ -31,15 +33,15 @@ use parking_lot::RwLock;
 pub use queries::View;
 pub use retention::Retention;
 pub use scopes::Scope;
-use tokio::sync::{Notify, mpsc, oneshot};
+use tokio::sync::{Notify, mpsc, oneshot, watch};
 use tokio_util::sync::CancellationToken;
-use trace::{Delta, Event, Origin, SpanUpdate, Time};
+use trace::{Breakpoints, Delta, Event, Origin, SpanUpdate, Time};
 
 use self::{
     feed::Feed,
     jobs::{Job, Queued},
 };
-use crate::store::{Store, StoreError};
+use crate::store::{Selection, Store, StoreError};
 
 /// Requests waiting for the writer.
 const QUEUE_LENGTH: usize = 1_024;
@@ -92,6 +94,10 @@ pub struct Live {
     pub closing: CancellationToken,
     /// Notified when something about a run has changed, here or on another replica.
     pub run_news: Notify,
+    /// As last read from the store, for those who cannot wait for it.
+    pub breakpoints: watch::Sender<Breakpoints>,
+    /// Held from reading them to publishing them, so that an older reading never replaces a newer.
+    pub reading_breakpoints: tokio::sync::Mutex<()>,
     feed: Feed,
     queue: mpsc::Sender<Queued>,
     rules: RwLock<Arc<Rules>>,
@@ -112,6 +118,8 @@ impl Live {
             replica,
             closing: CancellationToken::new(),
             run_news: Notify::new(),
+            breakpoints: watch::Sender::default(),
+            reading_breakpoints: tokio::sync::Mutex::default(),
             queue,
             rules: RwLock::default(),
             pseudonyms,
@@ -202,6 +210,23 @@ impl Live {
         }
         if let Some(delta) = self.feed.news_in(so_far) {
             self.publish(vec![(audience.clone(), Event::Delta(Arc::new(delta)))]).await;
+        }
+    }
+
+    /// The same for a proxy's texts. Of the server's own turns, only `own_turn` may have one.
+    pub async fn stream_drafts(&self, drafts: &[Delta], own_turn: Option<&str>) {
+        if drafts.is_empty() {
+            return;
+        }
+        let turn_ids: Vec<String> = drafts.iter().map(|draft| draft.turn_id.clone()).collect();
+        for turn in self.store.turn_refs(Selection::Ids(&turn_ids)).await.unwrap_or_default() {
+            if turn.is_own && own_turn != Some(&turn.id) {
+                continue;
+            }
+            let audience = Audience { conversation_id: turn.conversation_id.map(Into::into), in_member: false };
+            for draft in drafts.iter().filter(|draft| draft.turn_id == turn.id) {
+                self.stream_text(&audience, Delta { offset: 0, ..draft.clone() }, Progress::Growing).await;
+            }
         }
     }
 

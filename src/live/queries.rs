@@ -93,7 +93,7 @@ impl Live {
         let plan = self.store.payloads(stored.key, plan.as_slice()).await?.pop();
         let mut plan: Option<Vec<PlanTask>> = plan.and_then(|plan| serde_json::from_value(plan.output?).ok());
         plan.iter_mut().flatten().filter(|_| turn.status.is_finished()).for_each(PlanTask::settle);
-        Ok(Some(TurnDetail { turn, spans, stats, plan, forks: self.store.forks(id).await? }))
+        Ok(Some(TurnDetail { turn, spans, stats, plan, forks: self.store.forks(&state.head.id).await? }))
     }
 
     pub async fn span(&self, turn_id: &str, span_id: &str) -> Result<Option<SpanDetail>> {
@@ -184,6 +184,11 @@ impl Live {
 
     pub async fn stored_turn(&self, id: &str) -> Result<Option<crate::store::StoredTurn>> {
         self.store.turn(id).await
+    }
+
+    /// The ids of the turns that were joined to this one.
+    pub async fn other_ids(&self, id: &str) -> Result<Vec<String>> {
+        self.store.other_ids(id).await
     }
 
     /// The numbers of turns and spans.

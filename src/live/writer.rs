@@ -13,6 +13,7 @@ use super::{
     Live, LiveError,
     batch::{Batch, Touched},
     jobs::{Job, Queued, Receipt},
+    joins::Joiner,
     now, replicas,
 };
 use crate::store::{Key, StoreError, TurnRow};
@@ -51,6 +52,7 @@ impl Cache {
 
 pub(super) async fn run(live: Arc<Live>, mut queue: mpsc::Receiver<Queued>) {
     let mut cache = Cache { turns: LruCache::unbounded(), spans: 0 };
+    let mut joiner = Joiner::new();
     while let Some(first) = queue.recv().await {
         let (mut jobs, mut receipts, mut replies) = (Vec::new(), Vec::new(), Vec::new());
         let (mut next, mut weight) = (Some(first), 0);
@@ -61,7 +63,7 @@ pub(super) async fn run(live: Arc<Live>, mut queue: mpsc::Receiver<Queued>) {
             replies.push(reply);
             next = if weight < UPDATES_PER_COMMIT { queue.try_recv().ok() } else { None };
         }
-        let outcome = commit(&live, &mut cache, jobs, &mut receipts).await.map_err(LiveError::from);
+        let outcome = commit(&live, &mut cache, &mut joiner, jobs, &mut receipts).await.map_err(LiveError::from);
         if let Err(error) = &outcome {
             tracing::error!(%error, "a commit failed");
         }
@@ -71,9 +73,17 @@ pub(super) async fn run(live: Arc<Live>, mut queue: mpsc::Receiver<Queued>) {
     }
 }
 
-async fn commit(live: &Live, cache: &mut Cache, jobs: Vec<Job>, receipts: &mut [Receipt]) -> Result<(), StoreError> {
+async fn commit(
+    live: &Live,
+    cache: &mut Cache,
+    joiner: &mut Joiner,
+    mut jobs: Vec<Job>,
+    receipts: &mut [Receipt],
+) -> Result<(), StoreError> {
     let mut writing = live.store.write(jobs.iter().map(Job::durability).max().unwrap_or_default()).await?;
-    let ids: HashSet<&str> = jobs.iter().flat_map(Job::turn_ids).collect();
+    let mut plan = joiner.plan(&mut writing, &mut jobs, now()).await?;
+    let joined = plan.joins.iter().flat_map(|join| [join.proxied.as_str(), join.other.as_str()]);
+    let ids: HashSet<&str> = jobs.iter().flat_map(Job::turn_ids).chain(joined).collect();
     let mut turns = HashMap::new();
     for (id, row) in writing.turn_rows(ids.into_iter().collect()).await? {
         let state = match cache.take(&row) {
@@ -83,7 +93,8 @@ async fn commit(live: &Live, cache: &mut Cache, jobs: Vec<Job>, receipts: &mut [
         turns.insert(id, Touched::new(row, state));
     }
 
-    let mut batch = Batch { writing, turns, rules: live.rules(), replica: &live.replica, now: now() };
+    let reached_by_link = std::mem::take(&mut plan.reached_by_link);
+    let mut batch = Batch { writing, turns, reached_by_link, rules: live.rules(), replica: &live.replica, now: now() };
     for (job, receipt) in jobs.into_iter().zip(receipts) {
         match job {
             Job::Ingest { origin, updates, heartbeats } => batch.ingest(origin, updates, heartbeats, receipt).await?,
@@ -92,11 +103,12 @@ async fn commit(live: &Live, cache: &mut Cache, jobs: Vec<Job>, receipts: &mut [
             Job::Silence(turns) => batch.silence(turns),
         }
     }
+    let mut events = Vec::new();
+    batch.join(plan, &mut events).await?;
 
     let Batch { mut writing, turns, .. } = batch;
     let mut turns: Vec<Touched> = turns.into_values().filter(|turn| turn.state.span_count() > 0).collect();
     turns.sort_by_key(|turn| turn.row.key);
-    let mut events = Vec::new();
     for turn in &mut turns {
         turn.save(&mut writing, &mut events)?;
     }

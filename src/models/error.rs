@@ -42,7 +42,7 @@ pub enum ModelError {
 }
 
 impl ModelError {
-    pub(super) fn of_ending(ending: &Ending, finish_reason: Option<&str>) -> Option<Self> {
+    pub fn of_ending(ending: &Ending, finish_reason: Option<&str>) -> Option<Self> {
         match ending {
             Ending::Done => None,
             Ending::TokenLimit => Some(Self::TokenLimit),

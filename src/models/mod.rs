@@ -4,6 +4,6 @@ mod call;
 mod error;
 mod exchange;
 
-pub use call::Server;
+pub use call::{Script, Server};
 pub use error::ModelError;
 pub use exchange::{Answer, Progress, answer, ask};

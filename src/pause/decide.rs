@@ -15,6 +15,8 @@ use crate::{
 
 pub const MASK_WARNING: &str = "The real value of a `[redacted]` is not available here, so the mask itself would be sent. Type the value in, or approve to send it as it is.";
 
+pub const FROM_A_FILE: &str = "This call came from an imported file.";
+
 fn not_paused() -> Refusal {
     Refusal::conflict("this call is not waiting for a decision; someone may have decided already")
 }
@@ -71,7 +73,7 @@ impl Waiting {
         if live.span(turn_id, span_id).await?.is_some_and(|shown| shown.span.stale) {
             return Err(Refusal::conflict("the program that waited for this decision has gone silent"));
         }
-        if turn.origin == Origin::BuiltIn {
+        if turn.origin == Origin::BuiltIn && pause.output != GivenOutput::Required {
             // Whichever version paused it, its tool is today's.
             pause.output = GivenOutput::Allowed;
             if let Some(tool) = config.tools.get(&span.name).filter(|tool| !tool.is_server) {
@@ -117,7 +119,7 @@ impl Waiting {
             ));
         }
         check_arguments(schema, edited).map_err(Refusal::invalid)?;
-        if self.turn.origin.is_own() {
+        if self.turn.origin.is_own() || self.span.proxied {
             unmask(edited, shown, shown).map_err(Refusal::invalid)?;
         }
         self.check_can_be_delivered(edited, live)

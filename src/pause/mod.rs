@@ -9,7 +9,7 @@ mod outside;
 mod release;
 mod schema;
 
-pub use decide::{MASK_WARNING, decide};
-pub use outside::{await_decision, stop_outside_turn};
+pub use decide::{FROM_A_FILE, MASK_WARNING, decide};
+pub use outside::{STOPPED, await_decision, stop_outside_turn};
 pub use release::{Withheld, released_arguments};
 pub use schema::{Misfit, check_arguments};

@@ -9,6 +9,8 @@ use crate::{
     refusal::Refusal,
 };
 
+/// The reason that a waiting call is rejected with when its turn is stopped.
+pub const STOPPED: &str = "The turn was stopped.";
 /// Well within the silence after which a sender is stale.
 const RECHECK: Duration = Duration::from_secs(1);
 
@@ -50,7 +52,7 @@ pub async fn stop_outside_turn(live: &Live, turn_id: &str) -> Result<(), Refusal
     let mut updates = Vec::new();
     let mut only_if = Vec::new();
     for span in paused {
-        let reason = Some("The turn was stopped.".into());
+        let reason = Some(STOPPED.into());
         let decision =
             Decision { decision: Verdict::Reject, at: now(), reason, original_input: None, input: None, output: None };
         updates.push(SpanUpdate { decision: Some(Box::new(decision)), ..SpanUpdate::new(turn_id, &span.id) });

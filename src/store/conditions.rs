@@ -37,8 +37,10 @@ impl<'a> Conditions<'a> {
     /// `AND …` clauses over `turns t`. Words are looked for from the turn `first` on.
     pub fn sql(&self, first: Key) -> Sql {
         let (&Self { filter, postgres, ref terms }, mut sql) = (self, Sql::default());
+        if let Some(id) = &filter.turn {
+            sql = sql.and(sql!("AND t.key =")).and(super::links::key_of(id));
+        }
         for (clause, value) in [
-            ("AND t.id = ?", filter.turn.as_deref()),
             ("AND t.project = ?", filter.project.as_deref()),
             ("AND t.environment = ?", filter.environment.as_deref()),
             ("AND t.status = ?", filter.status.map(|status| status.as_str())),

@@ -8,6 +8,7 @@ use super::{
     db::{Arg, Connection, Sql, sql},
     error::Result,
     read,
+    write::{TurnRow, Writing},
 };
 
 /// Turns deleted in one transaction, so that new spans never wait long.
@@ -112,6 +113,17 @@ impl Store {
     }
 }
 
+impl Writing {
+    /// Deletes a turn whose spans another has taken over. Its links and its forks go to that one.
+    pub async fn hand_down(&mut self, gone: &TurnRow, heir: &TurnRow) -> Result<()> {
+        self.db.run(sql!("UPDATE turn_links SET turn_key = ? WHERE turn_key = ?", heir.key, gone.key)).await?;
+        self.db
+            .run(sql!("UPDATE turns SET forked_from = ? WHERE forked_from = ?", &heir.head.id, &gone.head.id))
+            .await?;
+        delete_where(&mut self.db, sql!("key = ?", gone.key)).await.map(drop)
+    }
+}
+
 async fn delete_where(db: &mut Connection, condition: Sql) -> Result<usize> {
     let delete = sql!("DELETE FROM turns WHERE").and(condition).and(sql!("RETURNING key, listed, span_count"));
     let mut keys = Vec::new();
@@ -145,6 +157,7 @@ async fn delete_contents(db: &mut Connection, keys: &[Key]) -> Result<()> {
     for statement in [
         "DELETE FROM journal WHERE turn_key IN",
         "DELETE FROM digests WHERE turn_key IN",
+        "DELETE FROM turn_links WHERE turn_key IN",
         "DELETE FROM unindexed WHERE turn_key IN",
     ] {
         db.rows_in(statement, keys.clone(), "").await?;

@@ -20,10 +20,12 @@ use super::{
 const SQLITE_MIGRATIONS: &[&str] = &[
     include_str!("../../migrations/sqlite/0001_initial.sql"),
     include_str!("../../migrations/sqlite/0002_sealed_values.sql"),
+    include_str!("../../migrations/sqlite/0003_turn_links.sql"),
 ];
 const POSTGRES_MIGRATIONS: &[&str] = &[
     include_str!("../../migrations/postgres/0001_initial.sql"),
     include_str!("../../migrations/postgres/0002_sealed_values.sql"),
+    include_str!("../../migrations/postgres/0003_turn_links.sql"),
 ];
 
 #[derive(Clone, Debug)]

@@ -6,6 +6,7 @@ use super::{
     Key, Result, Store,
     codec::{Record, decompress},
     db::{Connection, Row, sql},
+    links::key_of,
 };
 
 pub struct StoredTurn {
@@ -56,7 +57,7 @@ pub(super) async fn payloads(db: &mut Connection, key: Key, positions: &[usize])
 }
 
 async fn find(db: &mut Connection, id: &str) -> Result<Option<(Key, Head)>> {
-    let rows = db.rows(sql!("SELECT key, body FROM turns WHERE id = ?", id)).await?;
+    let rows = db.rows(sql!("SELECT key, body FROM turns WHERE key =").and(key_of(id))).await?;
     rows.first().map(|row| Ok((Key(row.get(0)?), turn_body(row, 1)?.0))).transpose()
 }
 
@@ -69,7 +70,7 @@ impl Store {
 
     /// The turn as a list shows it, without reading its spans.
     pub async fn listed_turn(&self, id: &str) -> Result<Option<Turn>> {
-        let rows = self.db.rows(sql!("SELECT body FROM turns WHERE id = ?", id)).await?;
+        let rows = self.db.rows(sql!("SELECT body FROM turns WHERE key =").and(key_of(id))).await?;
         rows.first().map(|row| Ok(turn_body(row, 0)?.1)).transpose()
     }
 

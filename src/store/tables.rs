@@ -81,6 +81,11 @@ tables! {
         sealed: Option<Vec<u8>>,
         turn_id: Option<String>,
     }
+    turn_links: LinkRecord {
+        name: String,
+        turn_key: Key,
+        at: Time,
+    }
     pseudonym_keys: PseudonymKeyRecord {
         key: String,
         is_own: bool,

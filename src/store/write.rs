@@ -8,6 +8,7 @@ use super::{
     Key, Result, Store,
     codec::{Chunks, compress},
     db::{Connection, Durability, OnConflict, sql},
+    links::{self, Linked},
     read,
     tables::{SpanRecord, TurnRecord, UnindexedRecord},
 };
@@ -84,6 +85,15 @@ impl Writing {
             ))
         };
         rows.iter().map(entry).collect()
+    }
+
+    /// By the names of the links.
+    pub async fn linked(&mut self, names: Vec<String>) -> Result<HashMap<String, Vec<Linked>>> {
+        links::find(&mut self.db, names).await
+    }
+
+    pub async fn add_links(&mut self, links: Vec<(String, Key, Time)>) -> Result<()> {
+        links::add(&mut self.db, links).await
     }
 
     pub fn new_row(&mut self, head: Head, now: Time) -> TurnRow {

@@ -7,4 +7,7 @@ mod python_literal;
 pub mod rules;
 pub mod sources;
 pub mod text;
+pub mod traffic;
 pub mod wire;
+
+pub use json::parse as parse_json;

@@ -84,6 +84,8 @@ pub struct ForkOptions {
     pub is_result_json: bool,
     /// What that result wrote to the state.
     pub effects: Option<Value>,
+    /// What the fork will really run.
+    pub consequences: String,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -142,6 +144,7 @@ pub enum AgentKind {
     Team,
     Agno,
     AgUi,
+    Program,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -68,7 +68,7 @@ pub struct Share {
 
 impl Share {
     fn of(span: &Span, counted: u8) -> Self {
-        let counts = |measure: u8| counted & measure != 0;
+        let counts = |measure: u8| counted & measure != 0 && span.repeats.is_none();
         let usage = span.usage.filter(|_| counts(TOKENS)).unwrap_or_default();
         let was_billed = counts(TOKENS) || counts(MODEL_CALL) && span.status == Status::Ok;
         Self {
@@ -110,6 +110,10 @@ impl Share {
 
 fn measures(span: &Span) -> u8 {
     let bit = |has: bool, measure: u8| if has { measure } else { 0 };
+    // Its ancestors may add up what the span that it repeats has counted already.
+    if span.repeats.is_some() {
+        return TOKENS | COST | MODEL_CALL | bit(span.status == Status::Error, ERROR);
+    }
     let billed = bit(span.usage.is_some(), TOKENS)
         | bit(span.cost_usd.is_some(), COST)
         | bit(span.credits.is_some(), CREDITS)

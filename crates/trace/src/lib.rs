@@ -29,13 +29,14 @@ mod time;
 mod turn;
 mod turn_detail;
 mod turn_state;
+mod twins;
 mod update;
 pub mod upgrade;
 
 pub use event::{Arrival, Delta, Event};
 pub use filter::{FilterError, Labels, Sort, TurnFilter};
 pub use merge::{Cost, Marks, PayloadChange, Pricer};
-pub use pause::{Decision, GivenOutput, Pause, Verdict};
+pub use pause::{Breakpoints, Decision, GivenOutput, Pause, Verdict};
 pub use preview::{Preview, shorten, text_of};
 pub use snapshot::Snapshot;
 pub use span::{Image, Kind, Payload, Span, SpanDetail, Status, TeamRole, Usage};

@@ -1,8 +1,8 @@
 //! Merging one update into one span.
 //!
 //! Invariant: order and repeats do not matter. Where updates disagree, a given time beats a defaulted one, the
-//! update that ends the span beats one that does not, and otherwise the later arrival wins. The one exception is a
-//! paused call, whose name and arguments only a decision changes.
+//! update that ends the span beats one that does not, and otherwise the later arrival wins. There are two exceptions:
+//! only a decision changes a paused call's name and arguments, and the proxy, which sends in order, can reopen a span.
 
 use std::collections::BTreeMap;
 
@@ -48,6 +48,7 @@ enum Field {
     Cost,
     Role,
     Pause,
+    Proxied,
 }
 
 /// What merging must remember about a span beyond its values.
@@ -76,6 +77,10 @@ impl Marks {
 
     fn add(&mut self, mark: u64) {
         self.0 |= mark;
+    }
+
+    fn unsettle(&mut self) {
+        self.0 &= (1 << Self::FIRST_FIELD_BIT) - 1;
     }
 }
 
@@ -200,10 +205,11 @@ pub(crate) fn merge(
     arrival: Time,
     pricer: Pricer<'_>,
 ) -> PayloadChange {
+    let change = if update.reopens && span.proxied { reopen(span, marks, payload) } else { PayloadChange::None };
     let was_finished = span.status.is_finished();
     let ending = update.ending();
     marks.add(Marks::SECOND_FORMAT);
-    let mut merger = Merger { marks, ends_span: ending.is_some(), change: PayloadChange::None };
+    let mut merger = Merger { marks, ends_span: ending.is_some(), change };
 
     // The person must decide on what the waiting program holds.
     let is_undecided = span.pause.as_ref().is_some_and(|pause| pause.answerable) && payload.decision.is_none();
@@ -229,6 +235,7 @@ pub(crate) fn merge(
     merger.set(Field::Folded, &mut span.folded, update.folded);
     merger.set(Field::Root, &mut span.root, update.root);
     merger.set(Field::Reused, &mut span.reused, update.reused);
+    merger.set(Field::Proxied, &mut span.proxied, update.proxied);
     merger.set_some(Field::Role, &mut span.role, update.role);
     merger.set_some(Field::Pause, &mut span.pause, update.pause);
 
@@ -266,9 +273,36 @@ pub(crate) fn merge(
         price(span, pricer);
     }
 
+    span.repeats = update.repeats.or(span.repeats.take());
+    if span.repeats.is_some() {
+        stand_back(span);
+    }
     settle_pause(span, payload);
     refresh_previews(span, payload);
     merger.change
+}
+
+fn reopen(span: &mut Span, marks: &mut Marks, payload: &mut Payload) -> PayloadChange {
+    if !span.status.is_finished() {
+        return PayloadChange::None;
+    }
+    marks.unsettle();
+    span.status = Status::Running;
+    span.ended_at = None;
+    payload.output = None;
+    payload.error = None;
+    PayloadChange::Replaced
+}
+
+/// A span that repeats another keeps its place and its payload, and claims nothing.
+fn stand_back(span: &mut Span) {
+    span.kind = Kind::Other;
+    span.folded = true;
+    span.model = None;
+    span.usage = None;
+    span.cost_usd = None;
+    span.input_cost_usd = None;
+    span.output_cost_usd = None;
 }
 
 fn price(span: &mut Span, pricer: Pricer<'_>) {

@@ -104,6 +104,15 @@ pub struct Request {
     pub settings: Settings,
 }
 
+impl Request {
+    /// The system messages at the start become this one.
+    pub fn set_instructions(&mut self, text: &str) {
+        let count = self.messages.iter().take_while(|message| message.role == Role::System).count();
+        let instructions = Some(Message::new(Role::System, text)).filter(|_| !text.is_empty());
+        self.messages.splice(..count, instructions);
+    }
+}
+
 impl ToolCall {
     /// Some models write nothing at all for a call with no arguments.
     pub fn parsed_arguments(&self) -> serde_json::Result<Value> {

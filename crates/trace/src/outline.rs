@@ -129,7 +129,7 @@ impl Outline {
                 if std::mem::replace(&mut seen[at], true) {
                     continue;
                 }
-                let failed = |at: usize| spans[at].status == Status::Error;
+                let failed = |at: usize| spans[at].status == Status::Error && spans[at].repeats.is_none();
                 let is_cause = failed(at) && !children[at].iter().any(|&child| failed(child));
                 let shown = raw || !spans[at].folded || is_cause;
                 if shown {

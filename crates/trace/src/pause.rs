@@ -1,9 +1,31 @@
 //! A call that waits for a person, and what they decide.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
 use crate::{Time, is_default};
+
+/// Tools that pause before every call.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct Breakpoints {
+    pub everywhere: Vec<String>,
+    /// By the id of the one conversation that they apply to, as it is stored.
+    pub by_conversation: BTreeMap<String, Vec<String>>,
+}
+
+impl Breakpoints {
+    /// Only those of the one conversation that goes by these ids.
+    pub fn of_conversation<'a>(&'a self, ids: &'a [String]) -> impl Iterator<Item = &'a String> {
+        ids.iter().filter_map(|id| self.by_conversation.get(id)).flatten()
+    }
+
+    pub fn in_force<'a>(&'a self, conversation_ids: &'a [String]) -> impl Iterator<Item = &'a String> {
+        self.everywhere.iter().chain(self.of_conversation(conversation_ids))
+    }
+}
 
 /// What a person can do about a paused call.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

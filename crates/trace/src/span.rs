@@ -178,6 +178,12 @@ pub struct Span {
     /// Copied from the turn this one was forked from, so neither run nor billed.
     #[serde(skip_serializing_if = "is_default")]
     pub reused: bool,
+    /// It was worked out from a program's model traffic.
+    #[serde(skip_serializing_if = "is_default")]
+    pub proxied: bool,
+    /// The id of a proxied span that tells of the same call. Only that one counts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub repeats: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub stale: bool,
     #[serde(skip_serializing_if = "is_default")]

@@ -13,6 +13,8 @@ pub enum Origin {
     BuiltIn,
     /// An agent elsewhere that this server drives.
     Remote,
+    /// A program that this server starts, and watches through its proxy.
+    Program,
     /// A sender that reports starts and beats while it works.
     #[default]
     Live,
@@ -23,13 +25,13 @@ pub enum Origin {
 
 impl Origin {
     pub fn is_own(self) -> bool {
-        matches!(self, Self::BuiltIn | Self::Remote)
+        matches!(self, Self::BuiltIn | Self::Remote | Self::Program)
     }
 
     /// How long its sender may say nothing while the turn is open. The server's own runs have a lease instead.
     pub fn patience_ms(self) -> Option<f64> {
         match self {
-            Self::BuiltIn | Self::Remote => None,
+            Self::BuiltIn | Self::Remote | Self::Program => None,
             Self::Live => Some(5_000.0),
             Self::Batch => Some(60_000.0),
             Self::File => Some(0.0),
@@ -69,6 +71,8 @@ pub struct Turn {
     pub api_calls: Option<u64>,
     pub span_count: usize,
     pub revision: u32,
+    /// What a reader should know about how complete or exact the turn is.
+    pub warnings: Vec<String>,
     /// The event type, when a trigger started the turn.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub trigger: Option<String>,
@@ -108,6 +112,8 @@ pub struct Head {
     /// Its sender has asked for a decision, and so is expected to go on asking while a call is paused.
     #[serde(skip_serializing_if = "is_default")]
     pub is_polled: bool,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -21,12 +21,17 @@ const UNFINISHED: &str = "The trace stops before this step ended.";
 const ROOTLESS: &str = "The root span never arrived.";
 const NEAREST_ANCESTORS: usize = 16;
 const LONGEST_LABEL: usize = 256;
+const LONGEST_WARNING: usize = 600;
+const MOST_WARNINGS: usize = 20;
 
 /// Higher is better; `None` is no candidate.
 type Rank<'a> = Option<(u8, i64, Reverse<&'a str>)>;
 
 fn root_rank(span: &Span) -> Rank<'_> {
-    span.may_be_root().then(|| (span.root.into(), -span.started_at.micros(), Reverse(span.id.as_str())))
+    // Where one trace joins several proxied turns, the whole goes on while any of them does.
+    let is_at_work = span.proxied && !span.status.is_finished();
+    let tier = u8::from(span.root) + u8::from(is_at_work);
+    span.may_be_root().then(|| (tier, -span.started_at.micros(), Reverse(span.id.as_str())))
 }
 
 fn start_rank(span: &Span) -> Rank<'_> {
@@ -158,6 +163,11 @@ impl TurnState {
         self.picks[Pick::Root as usize]
     }
 
+    /// Whether the turn was worked out from a program's model traffic.
+    pub fn is_proxied(&self) -> bool {
+        self.picked(Pick::Root).is_some_and(|root| root.proxied)
+    }
+
     /// Positions of the spans that hold the user's message and the answer.
     pub fn text_spans(&self) -> (Option<usize>, Option<usize>) {
         (self.picks[Pick::Message as usize], self.picks[Pick::Answer as usize])
@@ -179,8 +189,11 @@ impl TurnState {
         let old = known.map(|at| self.ledger.spans()[at].clone());
         let mut span = old.as_deref().cloned().unwrap_or_else(|| new_span(&update, arrival));
         let mut marks = known.map(|at| self.marks[at]).unwrap_or_default();
-        let from_root = update.root == Some(true) || update.parent_id.is_none() && span.may_be_root();
-        self.take_labels(&mut update, from_root);
+        let says_root = update.root == Some(true);
+        let is_parentless = update.parent_id.is_none() && span.may_be_root();
+        let is_joined = self.is_proxied() && !span.proxied;
+        self.take_labels(&mut update, says_root || is_parentless && !is_joined);
+        self.take_warnings(std::mem::take(&mut update.warnings));
 
         let change = merge(&mut span, &mut marks, payload, update, arrival, pricer);
         let is_same = |at: usize| marks == self.marks[at] && span == *self.ledger.span(at);
@@ -216,6 +229,15 @@ impl TurnState {
         ] {
             if let Some(label) = given.filter(|label| !label.is_empty() && (from_root || slot.is_none())) {
                 *slot = Some(shorten(&label, LONGEST_LABEL).replace('\0', " "));
+            }
+        }
+    }
+
+    fn take_warnings(&mut self, warnings: Vec<String>) {
+        let known = &mut self.head.warnings;
+        for warning in warnings.iter().map(|warning| shorten(warning, LONGEST_WARNING)) {
+            if known.len() < MOST_WARNINGS && !known.contains(&warning) {
+                known.push(warning);
             }
         }
     }
@@ -351,6 +373,7 @@ impl TurnState {
             api_calls: root.and_then(|root| root.api_calls).map(u64::from).or(Some(totals.api_calls())),
             span_count: self.span_count(),
             revision: head.revision,
+            warnings: head.warnings.clone(),
             trigger,
             forked_from: head.forked_from.clone(),
             simulated: totals.simulated > 0,

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Decision, Image, Kind, Object, Pause, SpanDetail, Status, TeamRole, Time, Usage};
+use crate::{Decision, Image, Kind, Object, Pause, SpanDetail, Status, TeamRole, Time, Usage, is_default};
 
 /// An omitted field keeps its value.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -60,6 +60,16 @@ pub struct SpanUpdate {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reused: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "openapi", schema(ignore))]
+    pub proxied: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "openapi", schema(ignore))]
+    pub repeats: Option<String>,
+    /// Takes back the span's ending. A proxy learns only from the next request that a turn was not over.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[cfg_attr(feature = "openapi", schema(ignore))]
+    pub reopens: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub input: Option<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub output: Option<Value>,
@@ -87,6 +97,17 @@ pub struct SpanUpdate {
     /// The id of the turn that this one is a fork of.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub forked_from: Option<String>,
+    /// Added to the turn's warnings.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+    /// Other ids of this same turn.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[cfg_attr(feature = "openapi", schema(ignore))]
+    pub same_turn_as: Vec<String>,
+    /// What the model's provider called the reply and its tool calls. Two senders that name one saw the same turn.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[cfg_attr(feature = "openapi", schema(ignore))]
+    pub provider_ids: Vec<String>,
     /// Messages of a model call's input that come one at a time. Their keys give their order.
     #[serde(skip)]
     pub message_pieces: BTreeMap<String, Value>,
@@ -134,6 +155,8 @@ impl From<SpanDetail> for SpanUpdate {
             folded: flag(span.folded),
             root: flag(span.root),
             reused: flag(span.reused),
+            proxied: flag(span.proxied),
+            repeats: span.repeats,
             input: payload.input,
             output: payload.output,
             error: payload.error,

@@ -21,6 +21,7 @@ use self::situation::{Move, Situation};
 
 /// USD per million tokens. Nobody is charged.
 pub const RATE: Price = Price { input: 3.0, output: 15.0, cached_input: None, cache_write: None };
+pub const FOR_PROXY: crate::proxy::Demo = crate::proxy::Demo { script: stream, rate: RATE };
 pub const ARTICLES: [(&str, &str); 3] = [
     ("returns.md", include_str!("articles/returns.md")),
     ("shipping.md", include_str!("articles/shipping.md")),

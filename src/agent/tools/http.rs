@@ -5,9 +5,10 @@ use serde_json::Value;
 
 use super::{
     backend::{Backend, Configured, Failure, OUTCOME_UNKNOWN, WrongTarget},
-    output::{self, LARGEST_OUTPUT},
+    output,
 };
 use crate::{
+    agent::process::LARGEST_OUTPUT,
     config::{self, Takes, Target, ToolKind},
     http::{self, root_cause},
     journal::Outcome,

@@ -18,9 +18,9 @@ use trace::{Image, format, message::ToolSpec, shorten, text_of};
 use super::{
     backend::{Backend, Configured, Failure, WrongTarget},
     output,
-    process::{self, CannotStart},
 };
 use crate::{
+    agent::process::{self, CannotStart},
     config::{Command, Endpoint, Takes, Target, ToolKind},
     http::{self, root_cause},
     journal::Outcome,

@@ -9,7 +9,6 @@ mod knowledge;
 mod mcp;
 mod offer;
 mod output;
-mod process;
 mod toolbox;
 
 use backend::Backend;

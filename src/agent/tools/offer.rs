@@ -29,6 +29,8 @@ pub(super) enum Action {
     Knowledge(PathBuf),
     Reason,
     SetState,
+    /// A trace's tool, of which only the name is known.
+    Absent,
 }
 
 pub struct Offer {
@@ -82,6 +84,7 @@ impl Offer {
     pub async fn run(&self, connections: &Connections, arguments: &Value, state: &State) -> Outcome {
         let work = async {
             match &self.action {
+                Action::Absent => Ok(Outcome::failed("This tool is not here to be run.")),
                 Action::Reason => Ok(built_in::reason(arguments)),
                 Action::SetState => built_in::set_state(arguments).map_err(Failure::from),
                 Action::Knowledge(folder) => {

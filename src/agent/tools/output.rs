@@ -14,12 +14,11 @@ use trace::{
 };
 
 use crate::{
+    agent::process::LARGEST_OUTPUT,
     journal::{Outcome, State},
     live::flatten_deep,
 };
 
-/// Output beyond this is not read.
-pub const LARGEST_OUTPUT: usize = 16 << 20;
 /// The model is shown no more than this, though the card has it all.
 const CHARS_FOR_MODEL: usize = 50_000;
 

@@ -65,6 +65,10 @@ impl Toolbox {
         (Self(offers), problems)
     }
 
+    pub fn of_trace(specs: &[ToolSpec]) -> Self {
+        Self(specs.iter().map(|spec| Offer { spec: spec.clone(), action: Action::Absent }).collect())
+    }
+
     pub fn specs(&self) -> Vec<ToolSpec> {
         self.0.iter().map(|offer| offer.spec.clone()).collect()
     }

@@ -10,7 +10,7 @@ use super::{
     values::{Checked, Variables, positive},
 };
 use crate::config::{
-    checked::{Agent, Config, DEMO_KNOWLEDGE, Entry, Limits, Protocol, Remote, Runner, Team},
+    checked::{Agent, Config, DEMO_KNOWLEDGE, Entry, Limits, Program, Protocol, Remote, Runner, Team},
     file::{self, File, Name},
     model::Model,
     problem::{Fault, UnknownName},
@@ -61,6 +61,12 @@ fn limits(
     })
 }
 
+/// Whether the table has a key that only an agent whose loop the server runs can use.
+fn has_own_loop(agent: &file::Agent) -> bool {
+    let has_model = agent.model.is_some() || agent.settings.is_some() || !agent.instructions.is_empty();
+    has_model || !agent.tools.is_empty() || agent.knowledge.is_some() || agent.reasoning || agent.state
+}
+
 impl Checker<'_> {
     /// The default one first, and the others in the order of the file.
     pub fn entries(&self, variables: &mut Variables) -> Checked<Vec<Entry>> {
@@ -104,15 +110,15 @@ impl Checker<'_> {
     }
 
     fn runner(&self, name: &Name, agent: &file::Agent, variables: &mut Variables) -> Checked<Runner> {
-        let (protocol, url) = match (&agent.agno, &agent.ag_ui) {
-            (None, None) => return self.agent(name, agent).map(Runner::Agent),
-            (Some(url), None) => (Protocol::Agno, url),
-            (None, Some(url)) => (Protocol::AgUi, url),
-            (Some(_), Some(url)) => return Err(Fault::at(url, "give `agno` or `ag_ui`, not both")),
+        let (protocol, url) = match (&agent.agno, &agent.ag_ui, &agent.command) {
+            (None, None, None) => return self.agent(name, agent).map(Runner::Agent),
+            (None, None, Some(words)) => return self.program(words, agent, variables).map(Runner::Program),
+            (Some(url), None, None) => (Protocol::Agno, url),
+            (None, Some(url), None) => (Protocol::AgUi, url),
+            (Some(_), Some(url), _) => return Err(Fault::at(url, "give `agno` or `ag_ui`, not both")),
+            (.., Some(words)) => return Err(Fault::at(words, "give `command` or a remote agent's URL, not both")),
         };
-        let has_model = agent.model.is_some() || agent.settings.is_some() || !agent.instructions.is_empty();
-        let has_tools = !agent.tools.is_empty() || agent.knowledge.is_some() || agent.reasoning || agent.state;
-        if has_model || has_tools {
+        if has_own_loop(agent) || !agent.env.is_empty() {
             let cause = "a remote agent has its own model, settings, instructions, tools, knowledge and state; remove them here";
             return Err(Fault::at(url, cause));
         }
@@ -122,9 +128,37 @@ impl Checker<'_> {
         Ok(Runner::Remote(Remote { protocol, endpoint: variables.endpoint(url, &agent.headers)? }))
     }
 
+    fn program(
+        &self,
+        words: &Spanned<Vec<String>>,
+        agent: &file::Agent,
+        variables: &mut Variables,
+    ) -> Checked<Program> {
+        if has_own_loop(agent) || !agent.headers.is_empty() {
+            let cause = "a `command` agent has its own model, settings, instructions, tools, knowledge, state and headers; remove them here";
+            return Err(Fault::at(words, cause));
+        }
+        if agent.max_iterations.is_some() || agent.max_cost_usd.is_some() {
+            return Err(Fault::at(words, "of the limits, only `max_seconds` can be kept for a `command` agent"));
+        }
+        let mut command = variables.command(words, &agent.env, self.surroundings.directory)?;
+        // It makes the model calls, so it needs the keys, but none of the server's own settings.
+        let names = std::env::vars_os().map(|(name, _)| name);
+        command.withheld = names.filter(|name| name.to_string_lossy().starts_with("AGENT_STEPS_")).collect();
+        for provider in self.config.providers.values() {
+            if let Some((maker, key)) = provider.maker.zip(provider.key.as_ref()) {
+                command.env.entry(maker.key_variable.into()).or_insert_with(|| key.clone());
+            }
+        }
+        Ok(Program { command, seconds: limits(None, agent.max_seconds.as_ref(), None)?.seconds })
+    }
+
     fn agent(&self, name: &Name, agent: &file::Agent) -> Checked<Agent> {
         if let Some(header) = agent.headers.values().next() {
             return Err(Fault::at(header, "`headers` are for a remote agent; a model's go under [providers.NAME]"));
+        }
+        if let Some(variable) = agent.env.values().next() {
+            return Err(Fault::at(variable, "`env` is for a `command` agent; a tool's goes under [tools.NAME]"));
         }
         for tool in &agent.tools {
             if tool.get_ref() == "search_knowledge" {
@@ -183,6 +217,9 @@ impl Checker<'_> {
         let agent = &self.file.agents[name];
         if agent.agno.is_some() || agent.ag_ui.is_some() {
             return Err(Fault::at(name, format!("`{name}` is a remote agent, which cannot be a team member")));
+        }
+        if agent.command.is_some() {
+            return Err(Fault::at(name, format!("`{name}` is a `command` agent, which cannot be a team member")));
         }
         self.agent(name, agent)
     }

@@ -38,13 +38,13 @@ fn variable(name: &str) -> Option<String> {
 }
 
 fn built_in(api: &'static str, maker: Maker, variables: &mut Variables) -> Provider {
-    let url = variable(maker.base_url_variable).unwrap_or_else(|| maker.base_url.into());
+    let url = variable(maker.base_url_variables[0]).unwrap_or_else(|| maker.base_url.into());
     Provider {
         api,
         endpoint: variables.address(url.clone(), url.trim_end_matches('/')),
         key: variable(maker.key_variable),
         maker: Some(maker),
-        url_setting: maker.base_url_variable.into(),
+        url_setting: maker.base_url_variables[0].into(),
         key_setting: maker.key_variable.into(),
     }
 }

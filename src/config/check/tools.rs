@@ -157,17 +157,9 @@ impl Table<'_> {
                 Ok(Target::Url(variables.endpoint(&url, &headers)?))
             }
             Takes::Command => {
-                let words = self.get::<Vec<String>>(kind.key)?.filter(|words| !words.get_ref().is_empty());
-                let words = words.ok_or_else(|| self.fault("the command is empty"))?;
-                let expand = |word: &String| Variables::expand(&Spanned::new(words.span(), word.clone()));
-                let mut arguments = words.get_ref().iter().map(expand).collect::<Checked<Vec<_>>>()?;
-                Ok(Target::Command(Command {
-                    program: arguments.remove(0),
-                    arguments,
-                    env: variables.expand_secrets(&env)?,
-                    withheld: self.withheld.into(),
-                    directory: self.surroundings.directory.into(),
-                }))
+                let words = self.get(kind.key)?.ok_or_else(|| self.fault("the command is empty"))?;
+                let command = variables.command(&words, &env, self.surroundings.directory)?;
+                Ok(Target::Command(Command { withheld: self.withheld.into(), ..command }))
             }
         }
     }

@@ -1,11 +1,15 @@
 //! Numbers, addresses and `${NAME}`, wherever they stand in the file.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, path::Path};
 
 use reqwest::{Url, header::HeaderName};
 use toml::Spanned;
 
-use crate::config::{checked::Endpoint, file::Strings, problem::Fault};
+use crate::config::{
+    checked::{Command, Endpoint},
+    file::Strings,
+    problem::Fault,
+};
 
 pub type Checked<T> = Result<T, Fault>;
 
@@ -58,6 +62,19 @@ impl Variables {
 
     pub fn expand_secrets(&mut self, strings: &Strings) -> Checked<BTreeMap<String, String>> {
         strings.iter().map(|(name, value)| Ok((name.clone(), self.expand_secret(value)?))).collect()
+    }
+
+    /// It inherits every variable of the server's.
+    pub fn command(&mut self, words: &Spanned<Vec<String>>, env: &Strings, directory: &Path) -> Checked<Command> {
+        let expand = |word: &String| Self::expand(&Spanned::new(words.span(), word.clone()));
+        let mut expanded = words.get_ref().iter().map(expand).collect::<Checked<Vec<_>>>()?.into_iter();
+        Ok(Command {
+            program: expanded.next().ok_or_else(|| Fault::at(words, "the command is empty"))?,
+            arguments: expanded.collect(),
+            env: self.expand_secrets(env)?,
+            withheld: Vec::new(),
+            directory: directory.into(),
+        })
     }
 
     pub fn headers(&mut self, written: &Strings) -> Checked<BTreeMap<String, String>> {

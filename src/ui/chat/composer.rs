@@ -63,22 +63,25 @@ pub fn Composer(chat: Chat) -> impl IntoView {
                 </Show>
             </div>
             <div class="options">
-                <Show when=move || chat.is_built_in() fallback=|| "This agent runs elsewhere: no step mode, breakpoints or forks.">
+                <Show when=move || chat.can_pause() fallback=|| "This agent runs elsewhere: no step mode or breakpoints.">
                     <Checkbox label="Step mode" is_checked=use_settings().step_mode />
-                    <Select
-                        name="Debug level"
-                        options=DEBUG_LEVELS.map(|(value, label)| (value.to_owned(), label.to_owned())).to_vec()
-                        value=sender.debug
-                        choose=Callback::new(move |level| sender.debug.set(level))
-                    />
+                    <Show when=move || chat.is_built_in()>
+                        <Select
+                            name="Debug level"
+                            options=DEBUG_LEVELS.map(|(value, label)| (value.to_owned(), label.to_owned())).to_vec()
+                            value=sender.debug
+                            choose=Callback::new(move |level| sender.debug.set(level))
+                        />
+                    </Show>
                     <Breakpoints chat />
                 </Show>
             </div>
         </div>
         <Show when=move || chat.is_outside.get()>
-            <p class="composer muted">
-                "This conversation comes from another program, so it is read-only here. Press New to talk to an agent."
-            </p>
+            <div class="composer">
+                <p class="muted">"This conversation comes from another program, so it is read-only here. Press New to talk to an agent."</p>
+                <div class="options"><Breakpoints chat /></div>
+            </div>
         </Show>
     }
 }

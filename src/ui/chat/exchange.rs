@@ -23,8 +23,11 @@ enum Shown {
 }
 
 fn shown_in_chat<'a>(live: &LiveTurn, spans: &'a [Arc<Span>]) -> Vec<Shown> {
+    // What a program's model writes only stands in for the answer until the program gives its output.
+    let has_output = live.turn.with(|turn| turn.origin == Origin::Program && turn.status.is_finished());
     let choose = |(at, it): (usize, &'a Arc<Span>)| match it.kind {
-        Kind::Message if !it.folded && !live.is_in_member(it) => Some((it.order(), Shown::Message(at))),
+        _ if has_output && it.may_be_root() && it.output_preview.is_some() => Some((it.order(), Shown::Message(at))),
+        Kind::Message if !has_output && !it.folded && !live.is_in_member(it) => Some((it.order(), Shown::Message(at))),
         _ if it.image_count > 0 => Some((it.order(), Shown::Images(at))),
         _ if it.status == Status::Paused && it.awaits_decision(spans) => Some((it.order(), Shown::Pause(at))),
         _ => None,

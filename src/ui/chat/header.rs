@@ -26,6 +26,7 @@ fn picker_option(agent: &AgentCard) -> (String, String) {
         AgentKind::Team => " (team)",
         AgentKind::Agno => " (agno)",
         AgentKind::AgUi => " (ag-ui)",
+        AgentKind::Program => " (program)",
     };
     (agent.name.clone(), format!("{}{kind}", agent.name))
 }

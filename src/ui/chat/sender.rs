@@ -75,7 +75,7 @@ impl Sender {
                 text: String::new(),
                 agent: chat.agent.get().map(|agent| agent.name),
                 user_id: if needs_user { Some(settings.user_id.get()) } else { None },
-                step_mode: chat.is_built_in() && settings.step_mode.get(),
+                step_mode: chat.can_pause() && settings.step_mode.get(),
                 debug: debug.get().parse().ok(),
             }
         };

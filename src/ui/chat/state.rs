@@ -5,7 +5,7 @@ use std::sync::Arc;
 use leptos::prelude::*;
 use trace::{
     Turn,
-    commands::{AgentCard, ForkOrigin, TriggerCard},
+    commands::{AgentCard, AgentKind, ForkOrigin, TriggerCard},
 };
 
 use super::conversation::{Conversation, Scope};
@@ -113,8 +113,13 @@ impl Chat {
         self.steps_follow.set(is_following);
     }
 
+    /// Whether the server runs the agent's own loop.
     pub fn is_built_in(self) -> bool {
         self.agent.read().as_ref().is_none_or(|agent| agent.model.is_some())
+    }
+
+    pub fn can_pause(self) -> bool {
+        self.is_built_in() || self.agent.read().as_ref().is_some_and(|agent| agent.kind == AgentKind::Program)
     }
 
     pub fn conversation_id(self) -> String {

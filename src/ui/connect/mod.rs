@@ -20,7 +20,17 @@ use crate::calls;
 /// The address that the snippets are written, and tested, with.
 const WRITTEN_ADDRESS: &str = "http://127.0.0.1:4318";
 
-const SNIPPETS: [(&str, &str, &str); 10] = [
+const SNIPPETS: [(&str, &str, &str); 12] = [
+    (
+        "Any program",
+        "No change to its code: watch its model and tool calls live, and pause, edit or reject a call.",
+        include_str!("snippets/run.sh"),
+    ),
+    (
+        "Program in Chat",
+        "Add this to agent-steps.toml, to talk to your program in Chat, fork its real code and save tests.",
+        include_str!("snippets/command.toml"),
+    ),
     (
         "OpenTelemetry",
         "Any OpenTelemetry SDK can send here. Its spans appear as they end.",

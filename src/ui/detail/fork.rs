@@ -105,9 +105,7 @@ fn Fields(span: Arc<Span>, options: ForkOptions, forks: RwSignal<Vec<String>>) -
             {message.map(|message| view! { <Field label="User's text" value=message.text rows=2 /> })}
             <Field label="Instructions" value=instructions.text rows=3 />
             <Field label="Model" value=model.text rows=1 />
-            <p class="small">
-                "Earlier steps are reused, not run or billed again. Later tools will really run: step mode pauses before each."
-            </p>
+            <p class="small">{options.consequences}</p>
             <div class="actions">
                 <button type="button" class="primary" on:click=move |_| dispatch_once(fork, ())>"Fork"</button>
                 <Checkbox label="Step mode" is_checked=step_mode />

@@ -16,7 +16,7 @@ pub fn SaveTest(turn: Signal<Arc<Turn>>, #[prop(optional)] class: &'static str) 
     on_success(check, move |_| download(&format!("{}/test", links::turn(&turn.read().id))));
     let note = move || check.value().get()?.ok()?;
     view! {
-        <Show when=move || turn.with(|turn| turn.origin.is_own() && turn.status.is_finished())>
+        <Show when=move || turn.read().status.is_finished()>
             <button type="button" class=class on:click=move |event| if event.detail() <= 1 { dispatch_once(check, ()) }>"Save turn as test"</button>
             {move || note().map(|note| view! { <p class="why small" role="status">{note}</p> })}
             <Problem error=error_of(check) />

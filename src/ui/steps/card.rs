@@ -134,7 +134,9 @@ pub fn Card(tree: Tree, item: Item, at: usize, kind: Kind, children: ChildrenFn)
     };
     let fold_label =
         move || format!("{} {} {}", if is_open.get() { "Collapse" } else { "Expand" }, kind_label(kind), name.get());
-    let breakpoint_scope = turn.conversation_id.clone().filter(|_| kind.is_tool_call() && origin == Origin::BuiltIn);
+    // Each run of a program that is only watched is another conversation, so its breakpoints are for all.
+    let conversation_id = turn.conversation_id.clone().filter(|_| origin.is_own());
+    let can_pause = kind.is_tool_call() && (origin == Origin::BuiltIn || span.read_untracked().proxied);
     view! {
         <div
             class="card"
@@ -157,7 +159,7 @@ pub fn Card(tree: Tree, item: Item, at: usize, kind: Kind, children: ChildrenFn)
                         <span class="aside" class:code=kind != Kind::Llm>{move || aside(&span.read(), kind)}</span>
                         {move || notes(&span.read()).into_iter().map(|note| view! { <span class="pill">{note}</span> }).collect_view()}
                     </button>
-                    {breakpoint_scope.map(|conversation_id| view! { <Breakpoint tool=name conversation_id /> })}
+                    {can_pause.then(|| view! { <Breakpoint tool=name conversation_id /> })}
                     <span class="meta">
                         <span class="spend">{move || spend(tree, item, &span.read(), kind).map(|text| format!("{text} ·"))}</span>
                         <Timer timing=Signal::derive(move || Timing::of_span(&span.read())) />

@@ -73,6 +73,9 @@ pub fn TurnCard(tree: Tree) -> impl IntoView {
                 </span>
             </div>
             <Show when=move || is_open.get()>
+                <For each=move || turn.read().warnings.clone() key=Clone::clone let:warning>
+                    <p class="warning small" role="note">{warning}</p>
+                </For>
                 <Rows tree holder=Item::Top />
                 <Total live=tree.live() />
             </Show>

@@ -39,6 +39,7 @@ impl Record {
             first.conversation_id.clone_from(&turn.conversation_id);
             first.user_id.clone_from(&turn.user_id);
             first.forked_from.clone_from(&turn.forked_from);
+            first.warnings.clone_from(&turn.warnings);
         }
         Self { agent_steps: VERSION, turn: Some(turn), spans, journal, ..Self::default() }
     }

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
-use trace::{Pause, SpanUpdate, Status};
+use trace::{Delta, Pause, SpanUpdate, Status};
 
 use super::{Reading, SourceError};
 use crate::json::{self, Loose};
@@ -15,14 +15,24 @@ struct Body<'a> {
     spans: Vec<&'a RawValue>,
     #[serde(default)]
     heartbeats: Vec<String>,
+    #[serde(default)]
+    drafts: Vec<Delta>,
 }
 
-/// The spans, and the ids of the turns that are only said to be alive. One bad span does not spoil the others.
-pub fn read(bytes: &[u8]) -> Result<(Reading, Vec<String>), SourceError> {
+/// What a body says of running turns, beyond its spans.
+pub struct Signs {
+    /// The ids of the turns that are only said to be alive.
+    pub heartbeats: Vec<String>,
+    /// The whole text so far of running spans.
+    pub drafts: Vec<Delta>,
+}
+
+/// One bad span does not spoil the others.
+pub fn read(bytes: &[u8]) -> Result<(Reading, Signs), SourceError> {
     let mut reading = Reading { format: FORMAT, ..Reading::default() };
     let text = crate::text::decode_lossy(bytes);
-    let heartbeats = read_body(&text, &mut reading)?;
-    Ok((reading, heartbeats))
+    let signs = read_body(&text, &mut reading)?;
+    Ok((reading, signs))
 }
 
 pub(super) fn is_span(record: &Value) -> bool {
@@ -42,12 +52,12 @@ pub(super) fn read_records(records: Vec<&str>, reading: &mut Reading) {
     }
 }
 
-fn read_body(text: &str, reading: &mut Reading) -> Result<Vec<String>, SourceError> {
+fn read_body(text: &str, reading: &mut Reading) -> Result<Signs, SourceError> {
     let body: Body = serde_json::from_str(text).map_err(SourceError::NativeBody)?;
     for (index, span) in body.spans.into_iter().enumerate() {
         read_span(span.get(), &format!("spans[{index}]"), reading);
     }
-    Ok(body.heartbeats)
+    Ok(Signs { heartbeats: body.heartbeats, drafts: body.drafts })
 }
 
 fn read_span(text: &str, place: &str, reading: &mut Reading) {

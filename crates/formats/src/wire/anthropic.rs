@@ -10,7 +10,7 @@ use trace::{
 };
 
 use super::{
-    codec::{Codec, Edit, Event, Maker, WireRequest, add_extra, arguments_object, set, version_of},
+    codec::{Codec, Edit, Event, Maker, WireRequest, add_extra, arguments_object, error_body, set, version_of},
     errors::CodecError,
     native,
     reply::Reply,
@@ -32,7 +32,7 @@ impl Codec for Anthropic {
         Some(Maker {
             name: "anthropic",
             base_url: "https://api.anthropic.com",
-            base_url_variable: "ANTHROPIC_BASE_URL",
+            base_url_variables: &["ANTHROPIC_BASE_URL", "ANTHROPIC_API_URL", "ANTHROPIC_API_BASE"],
             key_variable: "ANTHROPIC_API_KEY",
         })
     }
@@ -46,26 +46,18 @@ impl Codec for Anthropic {
         let settings = &request.settings;
         let max_tokens = settings.max_output_tokens.unwrap_or_else(|| default_max_tokens(version));
         let mut body = json!({"model": model, "max_tokens": max_tokens, "stream": true});
-        let mut system: Vec<Value> = Vec::new();
-        let mut turns: Vec<(&str, Vec<Value>)> = Vec::new();
-        for message in &request.messages {
-            let blocks = write_blocks(model, message);
-            let role = if message.role == Role::Assistant { "assistant" } else { "user" };
-            match turns.last_mut() {
-                _ if message.role == Role::System => system.extend(blocks),
-                Some((last_role, content)) if *last_role == role => content.extend(blocks),
-                _ if blocks.is_empty() => {}
-                _ => turns.push((role, blocks)),
-            }
-        }
+        let instructions = request.messages.iter().filter(|message| message.role == Role::System);
+        let mut system: Vec<Value> = instructions.flat_map(|message| write_blocks(model, message)).collect();
+        let mut turns = self.write_history(model, &request.messages);
         // The first mark serves new conversations too. The second lets the next call read all of this one.
         if model.contains("claude") {
             mark_for_cache(&mut system);
-            if let Some((_, content)) = turns.last_mut().filter(|(role, _)| *role == "user") {
+            let last_turn = turns.last_mut().filter(|turn| turn["role"] == "user");
+            if let Some(content) = last_turn.and_then(|turn| turn["content"].as_array_mut()) {
                 mark_for_cache(content);
             }
         }
-        body["messages"] = turns.into_iter().map(|(role, content)| json!({"role": role, "content": content})).collect();
+        body["messages"] = turns.into();
         if !system.is_empty() {
             body["system"] = system.into();
         }
@@ -143,8 +135,43 @@ impl Codec for Anthropic {
         Ok(())
     }
 
-    fn write_events(&self, reply: &Reply) -> Vec<Event> {
-        events::write(reply)
+    fn write_events(&self, reply: &Reply, sent: &Reply) -> Vec<Event> {
+        events::write(reply, sent)
+    }
+
+    fn write_whole(&self, reply: &Reply) -> Value {
+        events::whole(reply)
+    }
+
+    fn write_error(&self, message: &str) -> Event {
+        Event::typed(&error_body(message))
+    }
+
+    /// OpenAI's threads have messages too.
+    fn serves(&self, path: &str) -> bool {
+        path.ends_with("/messages") && !path.contains("/threads/")
+    }
+
+    fn history_key(&self) -> &'static str {
+        "messages"
+    }
+
+    fn results_key(&self) -> Option<&'static str> {
+        Some("content")
+    }
+
+    fn write_history(&self, model: &str, messages: &[Message]) -> Vec<Value> {
+        let mut turns: Vec<(&str, Vec<Value>)> = Vec::new();
+        for message in messages.iter().filter(|message| message.role != Role::System) {
+            let blocks = write_blocks(model, message);
+            let role = if message.role == Role::Assistant { "assistant" } else { "user" };
+            match turns.last_mut() {
+                Some((last_role, content)) if *last_role == role => content.extend(blocks),
+                _ if blocks.is_empty() => {}
+                _ => turns.push((role, blocks)),
+            }
+        }
+        turns.into_iter().map(|(role, content)| json!({"role": role, "content": content})).collect()
     }
 }
 

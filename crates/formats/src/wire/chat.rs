@@ -10,7 +10,7 @@ use trace::{
 };
 
 use super::{
-    codec::{Codec, Edit, Event, Maker, WireRequest, add_extra, set, version_of},
+    codec::{Codec, Edit, Event, Maker, WireRequest, add_extra, made_up_id, set, version_of},
     errors::CodecError,
     native,
     reply::Reply,
@@ -35,7 +35,7 @@ impl Codec for Chat {
         Some(Maker {
             name: "openai",
             base_url: "https://api.openai.com/v1",
-            base_url_variable: "OPENAI_BASE_URL",
+            base_url_variables: &["OPENAI_BASE_URL", "OPENAI_API_BASE"],
             key_variable: "OPENAI_API_KEY",
         })
     }
@@ -54,7 +54,7 @@ impl Codec for Chat {
     }
 
     fn write_request(&self, model: &str, request: &Request) -> WireRequest {
-        let messages: Vec<Value> = request.messages.iter().flat_map(|message| write_message(model, message)).collect();
+        let messages = self.write_history(model, &request.messages);
         let mut body =
             json!({"model": model, "messages": messages, "stream": true, "stream_options": {"include_usage": true}});
         if !request.tools.is_empty() {
@@ -110,8 +110,34 @@ impl Codec for Chat {
         Ok(())
     }
 
-    fn write_events(&self, reply: &Reply) -> Vec<Event> {
-        events::write(reply)
+    fn write_events(&self, reply: &Reply, sent: &Reply) -> Vec<Event> {
+        events::write(reply, sent)
+    }
+
+    fn write_whole(&self, reply: &Reply) -> Value {
+        let mut count = 0;
+        let mut message = reply.message(API, "", || {
+            count += 1;
+            made_up_id(count)
+        });
+        native::forget_model(&mut message);
+        let mut written = write_reply("", &message);
+        if written["content"] == "" && reply.has_calls() {
+            written["content"] = Value::Null;
+        }
+        events::whole(reply, written)
+    }
+
+    fn serves(&self, path: &str) -> bool {
+        path.ends_with("/chat/completions")
+    }
+
+    fn history_key(&self) -> &'static str {
+        "messages"
+    }
+
+    fn write_history(&self, model: &str, messages: &[Message]) -> Vec<Value> {
+        messages.iter().flat_map(|message| write_message(model, message)).collect()
     }
 }
 

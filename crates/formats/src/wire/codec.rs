@@ -1,7 +1,7 @@
 //! What every model API can do.
 
-use serde_json::Value;
-use trace::message::{Part, Request};
+use serde_json::{Value, json};
+use trace::message::{Message, Part, Request};
 
 use super::{
     errors::{CodecError, ServerError},
@@ -13,7 +13,8 @@ use super::{
 pub struct Maker {
     pub name: &'static str,
     pub base_url: &'static str,
-    pub base_url_variable: &'static str,
+    /// Each variable that some SDK reads its base URL from, the maker's own first.
+    pub base_url_variables: &'static [&'static str],
     pub key_variable: &'static str,
 }
 
@@ -43,6 +44,31 @@ impl Event {
     pub(super) fn typed(data: &Value) -> Self {
         Self { name: data["type"].as_str().map(Into::into), data: data.to_string() }
     }
+
+    pub fn to_text(&self) -> String {
+        let name = self.name.as_ref().map(|name| format!("event: {name}\n")).unwrap_or_default();
+        format!("{name}data: {}\n\n", self.data)
+    }
+}
+
+/// The form in which a client wants its reply.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Framing {
+    Whole,
+    Events,
+    /// The events as one JSON list.
+    List,
+}
+
+const MADE_UP: &str = "unnamed_call_";
+
+/// An id for a call that came with none. It never goes on the wire.
+pub fn made_up_id(number: usize) -> String {
+    format!("{MADE_UP}{number}")
+}
+
+pub fn is_made_up(call_id: &str) -> bool {
+    call_id.is_empty() || call_id.starts_with(MADE_UP)
 }
 
 #[derive(Clone, Debug)]
@@ -85,7 +111,46 @@ pub trait Codec: Sync {
     /// Feeds one event of a stream, or a reply that came whole, into the reply so far.
     fn read_event(&self, event: &Value, reply: &mut Reply) -> Result<(), CodecError>;
 
-    fn write_events(&self, reply: &Reply) -> Vec<Event>;
+    /// The events that a client lacks of `reply`, which begins with the blocks that it was `sent`.
+    fn write_events(&self, reply: &Reply, sent: &Reply) -> Vec<Event>;
+
+    fn write_whole(&self, reply: &Reply) -> Value;
+
+    /// An error within a stream that has begun. Its data also serves as a whole body.
+    fn write_error(&self, message: &str) -> Event {
+        Event::unnamed(&error_body(message))
+    }
+
+    /// Whether this path is where the API gives a model's reply.
+    fn serves(&self, path: &str) -> bool;
+
+    fn read_framing(&self, _path_and_query: &str, body: &Value) -> Framing {
+        if body["stream"] == true { Framing::Events } else { Framing::Whole }
+    }
+
+    fn read_model(&self, _path_and_query: &str, body: &Value) -> String {
+        body["model"].as_str().unwrap_or_default().into()
+    }
+
+    fn set_model(&self, _path_and_query: &mut String, body: &mut Value, model: &str) {
+        body["model"] = model.into();
+    }
+
+    /// The field of a request that lists its history.
+    fn history_key(&self) -> &'static str;
+
+    /// Where one item of the history holds all the results of a reply, the field that lists them.
+    fn results_key(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// Whether the model wrote this item of the history.
+    fn is_reply_item(&self, item: &Value) -> bool {
+        item["role"] == "assistant"
+    }
+
+    /// Messages as items of the history. Instructions are not among them.
+    fn write_history(&self, model: &str, messages: &[Message]) -> Vec<Value>;
 
     /// The same as `read_event`, from an event's text.
     fn read_data(&self, data: &str, reply: &mut Reply) -> Result<(), CodecError> {
@@ -105,6 +170,12 @@ pub trait Codec: Sync {
             }
         }
     }
+}
+
+/// Each SDK finds its own fields in this. Google's looks for `error` at the very start.
+pub(super) fn error_body(message: &str) -> Value {
+    let error = json!({"message": message, "type": "invalid_request_error", "code": 400, "status": "ABORTED"});
+    json!({"error": error, "type": "error", "code": "aborted", "message": message, "sequence_number": 0})
 }
 
 /// Adds a request's `extra` settings. Tables merge, so that one added field does not undo its neighbours.

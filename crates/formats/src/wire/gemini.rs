@@ -12,7 +12,10 @@ use trace::{
 };
 
 use super::{
-    codec::{Codec, Edit, Event, Maker, WireRequest, add_extra, arguments_object, set, version_of},
+    codec::{
+        Codec, Edit, Event, Framing, Maker, WireRequest, add_extra, arguments_object, is_made_up, made_up_id, set,
+        version_of,
+    },
     errors::CodecError,
     native,
     reply::Reply,
@@ -20,6 +23,8 @@ use super::{
 use crate::json::Loose;
 
 const API: &str = "gemini";
+const STREAM_METHOD: &str = ":streamGenerateContent";
+const RESULT_KEYS: [&str; 2] = ["functionResponse", "function_response"];
 const SIGNATURE: &str = "thoughtSignature";
 /// What Google asks for in place of a signature, on a call that its model did not make.
 pub(super) const UNSIGNED: &str = "skip_thought_signature_validator";
@@ -35,7 +40,7 @@ impl Codec for Gemini {
         Some(Maker {
             name: "gemini",
             base_url: "https://generativelanguage.googleapis.com",
-            base_url_variable: "GOOGLE_GEMINI_BASE_URL",
+            base_url_variables: &["GOOGLE_GEMINI_BASE_URL", "GEMINI_BASE_URL", "GEMINI_API_BASE"],
             key_variable: "GEMINI_API_KEY",
         })
     }
@@ -45,22 +50,10 @@ impl Codec for Gemini {
     }
 
     fn write_request(&self, model: &str, request: &Request) -> WireRequest {
-        let mut system: Vec<Value> = Vec::new();
-        let mut turns: Vec<(Role, Vec<Value>)> = Vec::new();
-        let mut tool_names = HashMap::new();
-        for message in &request.messages {
-            tool_names.extend(message.calls().map(|call| (call.id.as_str(), call.name.as_str())));
-            let parts = write_parts(model, message, &tool_names);
-            match turns.last_mut() {
-                _ if message.role == Role::System => system.extend(parts),
-                Some((role, earlier)) if *role == message.role => earlier.extend(parts),
-                _ if parts.is_empty() => {}
-                _ => turns.push((message.role, parts)),
-            }
-        }
-        let content =
-            |(role, parts)| json!({"role": if role == Role::Assistant { "model" } else { "user" }, "parts": parts});
-        let contents: Vec<Value> = turns.into_iter().map(content).collect();
+        let instructions = request.messages.iter().filter(|message| message.role == Role::System);
+        let system: Vec<Value> =
+            instructions.flat_map(|message| write_parts(model, message, &HashMap::new())).collect();
+        let contents = self.write_history(model, &request.messages);
         let mut body = json!({"contents": contents, "generationConfig": write_settings(model, &request.settings)});
         if !system.is_empty() {
             body["systemInstruction"] = json!({"parts": system});
@@ -80,10 +73,11 @@ impl Codec for Gemini {
     fn read_request(&self, body: &Value) -> Result<Request, CodecError> {
         let contents = body["contents"].as_array().ok_or(CodecError::NoMessages("contents"))?;
         let system = body.field(&["systemInstruction", "system_instruction"]);
-        let mut messages = read_content(system, Role::System);
+        let mut unnamed = UnnamedCalls::default();
+        let mut messages = read_content(system, Role::System, &mut unnamed);
         for content in contents {
-            messages
-                .extend(read_content(content, if content["role"] == "model" { Role::Assistant } else { Role::User }));
+            let role = if self.is_reply_item(content) { Role::Assistant } else { Role::User };
+            messages.extend(read_content(content, role, &mut unnamed));
         }
         let tools = body["tools"].items().iter();
         let functions = tools.flat_map(|tool| tool.field(&["functionDeclarations", "function_declarations"]).items());
@@ -107,9 +101,9 @@ impl Codec for Gemini {
             let arguments = call["args"].present().map_or("{}".into(), Value::to_string);
             return Some(Part::Call(ToolCall { id, name: call["name"].text()?, arguments }));
         }
-        if let Some(result) = part.field(&["functionResponse", "function_response"]).present() {
+        if let Some(result) = part.field(&RESULT_KEYS).present() {
             let response = &result["response"];
-            let text = text_of(response.field(&["output", "error"]).present().unwrap_or(response)).into_owned();
+            let text = text_of(wrapper_key(response).map_or(response, |key| &response[key])).into_owned();
             let call_id = result["id"].text().unwrap_or_default();
             return Some(Part::Result(ToolResult { call_id, text, is_error: !response["error"].is_null() }));
         }
@@ -126,19 +120,25 @@ impl Codec for Gemini {
     }
 
     fn edit_request(&self, body: &mut Value, edit: &Edit) -> Result<(), CodecError> {
-        let contents = body.get_mut("contents").and_then(Value::as_array_mut);
-        let contents = contents.ok_or(CodecError::NoMessages("contents"))?;
+        let results = self.read_request(body)?.messages.into_iter().filter(|message| message.role == Role::Tool);
+        let call_ids: Vec<String> = results.filter_map(|it| Some(it.results().next()?.call_id.clone())).collect();
         match edit {
             Edit::Instructions(text) => {
                 let change = json!({"system_instruction": null, "systemInstruction": {"parts": [{"text": text}]}});
                 json_patch::merge(body, &change);
             }
             Edit::Result { call_id, text } => {
-                let parts =
-                    contents.iter_mut().filter_map(|content| content.get_mut("parts")?.as_array_mut()).flatten();
-                let mut fields = parts.filter_map(Value::as_object_mut).flat_map(|part| part.values_mut());
-                let result = fields.rfind(|field| field["id"] == *call_id && field["response"].is_object());
-                result.ok_or_else(|| CodecError::NoSuchResult(call_id.clone()))?["response"] = json!({"output": text});
+                let contents = body["contents"].as_array_mut().into_iter().flatten();
+                let parts = contents.filter_map(|content| content.get_mut("parts")?.as_array_mut()).flatten();
+                let fields = parts.filter_map(Value::as_object_mut).flatten();
+                let mut results =
+                    fields.filter(|(key, field)| RESULT_KEYS.contains(&key.as_str()) && field.is_object());
+                let position = call_ids.iter().rposition(|id| id == call_id);
+                let (_, result) =
+                    position.and_then(|at| results.nth(at)).ok_or_else(|| CodecError::NoSuchResult(call_id.clone()))?;
+                let key = wrapper_key(&result["response"]).filter(|&key| key != "error").unwrap_or("output");
+                let value = serde_json::from_str(text).ok().filter(|it: &Value| it.is_object() || it.is_array());
+                result["response"] = json!({key: value.unwrap_or_else(|| text.as_str().into())});
             }
         }
         Ok(())
@@ -149,8 +149,103 @@ impl Codec for Gemini {
         Ok(())
     }
 
-    fn write_events(&self, reply: &Reply) -> Vec<Event> {
-        events::write(reply)
+    fn write_events(&self, reply: &Reply, sent: &Reply) -> Vec<Event> {
+        vec![Event::unnamed(&events::write(reply, sent))]
+    }
+
+    fn write_whole(&self, reply: &Reply) -> Value {
+        events::write(reply, &Reply::default())
+    }
+
+    fn serves(&self, path: &str) -> bool {
+        path.ends_with(":generateContent") || path.ends_with(STREAM_METHOD)
+    }
+
+    fn read_framing(&self, path_and_query: &str, _body: &Value) -> Framing {
+        match (path_and_query.contains(STREAM_METHOD), path_and_query.contains("alt=sse")) {
+            (true, true) => Framing::Events,
+            (true, false) => Framing::List,
+            (false, _) => Framing::Whole,
+        }
+    }
+
+    fn read_model(&self, path_and_query: &str, _body: &Value) -> String {
+        path_and_query[model_in(path_and_query)].into()
+    }
+
+    fn set_model(&self, path_and_query: &mut String, _body: &mut Value, model: &str) {
+        path_and_query.replace_range(model_in(path_and_query), &links::encode(model.trim_start_matches("models/")));
+    }
+
+    fn history_key(&self) -> &'static str {
+        "contents"
+    }
+
+    fn results_key(&self) -> Option<&'static str> {
+        Some("parts")
+    }
+
+    fn is_reply_item(&self, item: &Value) -> bool {
+        item["role"] == "model"
+    }
+
+    fn write_history(&self, model: &str, messages: &[Message]) -> Vec<Value> {
+        let mut turns: Vec<(Role, Vec<Value>)> = Vec::new();
+        let mut tool_names = HashMap::new();
+        for message in messages.iter().filter(|message| message.role != Role::System) {
+            tool_names.extend(message.calls().map(|call| (call.id.as_str(), call.name.as_str())));
+            let parts = write_parts(model, message, &tool_names);
+            match turns.last_mut() {
+                Some((role, earlier)) if *role == message.role => earlier.extend(parts),
+                _ if parts.is_empty() => {}
+                _ => turns.push((message.role, parts)),
+            }
+        }
+        let content =
+            |(role, parts)| json!({"role": if role == Role::Assistant { "model" } else { "user" }, "parts": parts});
+        turns.into_iter().map(content).collect()
+    }
+}
+
+/// The model's name stands before the method, as in `/models/NAME:generateContent`.
+fn model_in(path_and_query: &str) -> std::ops::Range<usize> {
+    let path = path_and_query.split('?').next().unwrap_or_default();
+    let end = path.rfind(':').unwrap_or(path.len());
+    path[..end].rfind('/').map_or(0, |slash| slash + 1)..end
+}
+
+/// A response must be an object, so SDKs put any other result under a key of their own.
+fn wrapper_key(response: &Value) -> Option<&'static str> {
+    let fields = response.as_object().filter(|fields| fields.len() == 1)?;
+    ["output", "result", "error"].into_iter().find(|key| fields.contains_key(*key))
+}
+
+fn with_id(mut function: Value, call_id: &str) -> Value {
+    if !is_made_up(call_id) {
+        function["id"] = call_id.into();
+    }
+    function
+}
+
+/// Calls with no id, whose results come under the same names and in the same order.
+#[derive(Default)]
+struct UnnamedCalls {
+    count: usize,
+    /// The name and the made-up id of each one that has no result yet.
+    unanswered: Vec<(String, String)>,
+}
+
+impl UnnamedCalls {
+    fn name(&mut self, call: &mut ToolCall) {
+        call.id = made_up_id(self.count);
+        self.count += 1;
+        self.unanswered.push((call.name.clone(), call.id.clone()));
+    }
+
+    fn answered_by(&mut self, part: &Value) -> String {
+        let name = &part.field(&RESULT_KEYS)["name"];
+        let position = self.unanswered.iter().position(|(called, _)| name == called);
+        position.map(|at| self.unanswered.remove(at).1).unwrap_or_default()
     }
 }
 
@@ -191,12 +286,13 @@ fn write_parts(model: &str, message: &Message, tool_names: &HashMap<&str, &str>)
                     fields.entry(SIGNATURE).or_insert_with(|| UNSIGNED.into());
                 }
                 has_call = true;
-                json!({"functionCall": {"id": call.id, "name": call.name, "args": arguments_object(&call.arguments)}})
+                let function = json!({"name": call.name, "args": arguments_object(&call.arguments)});
+                json!({"functionCall": with_id(function, &call.id)})
             }
             Part::Result(result) => {
                 let name = tool_names.get(result.call_id.as_str()).copied().unwrap_or_default();
                 let key = if result.is_error { "error" } else { "output" };
-                json!({"functionResponse": {"id": result.call_id, "name": name, "response": {key: result.text}}})
+                json!({"functionResponse": with_id(json!({"name": name, "response": {key: result.text}}), &result.call_id)})
             }
             _ => continue,
         };
@@ -211,12 +307,21 @@ fn signature_of(part: &Value) -> Object {
     signature.map(|signature| (SIGNATURE.to_owned(), signature.clone())).into_iter().collect()
 }
 
-fn read_content(content: &Value, role: Role) -> Vec<Message> {
+fn read_content(content: &Value, role: Role, unnamed: &mut UnnamedCalls) -> Vec<Message> {
     let mut messages = Vec::new();
     let mut parts = Vec::new();
     for sent in content["parts"].items() {
         match Gemini.read_part(sent) {
-            Some(Part::Result(result)) => messages.push(Message::of_result(result)),
+            Some(Part::Result(mut result)) => {
+                if result.call_id.is_empty() {
+                    result.call_id = unnamed.answered_by(sent);
+                }
+                messages.push(Message::of_result(result));
+            }
+            Some(Part::Call(mut call)) if call.id.is_empty() => {
+                unnamed.name(&mut call);
+                native::push(&mut parts, Part::Call(call), signature_of(sent), API, None);
+            }
             Some(part) => native::push(&mut parts, part, signature_of(sent), API, None),
             None => {}
         }
@@ -229,7 +334,7 @@ fn read_content(content: &Value, role: Role) -> Vec<Message> {
 
 fn read_function(function: &Value) -> Option<ToolSpec> {
     let mut tool = trace::shown::read_tool(function)?;
-    if let Some(schema) = function["parametersJsonSchema"].present() {
+    if let Some(schema) = function.field(&["parametersJsonSchema", "parameters_json_schema"]).present() {
         tool.parameters = schema.clone();
     }
     Some(tool)

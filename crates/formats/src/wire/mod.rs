@@ -5,16 +5,19 @@ mod chat;
 mod codec;
 mod errors;
 mod gemini;
+pub mod history;
 mod native;
 mod reply;
 mod responses;
+mod sse;
 #[cfg(test)]
 mod tests;
 
-pub use codec::{Codec, Edit, Event, Maker, WireRequest};
+pub use codec::{Codec, Edit, Event, Framing, Maker, WireRequest, is_made_up, made_up_id};
 pub use errors::{CodecError, ServerError};
 pub use reply::{Ending, Reply};
 use serde_json::Value;
+pub use sse::{EventSplitter, event_data};
 use trace::message::Part;
 
 /// To add an API, write a file with its [`Codec`] and list it here.
@@ -23,6 +26,11 @@ pub static CODECS: &[&dyn Codec] = &[&chat::Chat, &responses::Responses, &anthro
 /// The codec that a provider's `api` names.
 pub fn codec(api: &str) -> Option<&'static dyn Codec> {
     CODECS.iter().copied().find(|codec| codec.api() == api)
+}
+
+/// The codec whose API gives a model's reply at this path.
+pub fn codec_serving(path: &str) -> Option<&'static dyn Codec> {
+    CODECS.iter().copied().find(|codec| codec.serves(path.trim_end_matches('/')))
 }
 
 /// A part of a message in any provider's own shape, as a trace may hold it.

@@ -44,6 +44,7 @@ pub(super) struct Block {
 
 #[derive(Clone, Debug, Default)]
 pub struct Reply {
+    pub id: Option<String>,
     /// The name that the server gave its model.
     pub model: Option<String>,
     pub usage: Usage,
@@ -56,21 +57,72 @@ pub struct Reply {
     pub is_closed: bool,
     pub(super) blocks: Vec<Block>,
     pub(super) refusal: String,
+    /// How many events have begun or added to it.
+    pub(super) event_count: usize,
 }
 
 impl Reply {
-    /// A whole reply that says this, and has nothing of a provider's own.
-    pub fn of(message: &Message, usage: Usage) -> Self {
+    /// A whole reply that says this, with what a provider of this API attached to its parts.
+    pub fn of(message: &Message, api: &str, usage: Usage) -> Self {
         let mut reply = Self { usage, ending: Some(Ending::Done), ..Self::default() };
-        for part in &message.parts {
-            match part {
-                Part::Text(text) => reply.add_text(text),
-                Part::Reasoning(text) => reply.add_reasoning(text),
-                Part::Call(call) => reply.add_call(call.clone()),
-                _ => {}
+        let mut message = message.clone();
+        native::forget_model(&mut message);
+        for (part, fields) in native::parts(&message, api, "") {
+            let (kind, text) = match part {
+                Part::Text(text) => (BlockKind::Text, text),
+                Part::Reasoning(text) if !text.is_empty() || !fields.is_empty() => (BlockKind::Reasoning, text),
+                Part::Call(call) => (BlockKind::Call, &call.arguments),
+                _ => continue,
+            };
+            let block = reply.begin(kind, None);
+            block.text.clone_from(text);
+            block.native = fields;
+            if let Part::Call(call) = part {
+                block.call_id.clone_from(&call.id);
+                block.name.clone_from(&call.name);
             }
         }
         reply
+    }
+
+    /// Takes out what a client was `sent` of this same reply.
+    pub fn without(mut self, sent: &Self) -> Self {
+        let later = self.blocks.split_off(sent.blocks.len().min(self.blocks.len()));
+        let text = self.text();
+        self.blocks.clear();
+        self.add_text(text.strip_prefix(&sent.text()).unwrap_or_default());
+        self.blocks.extend(later);
+        self
+    }
+
+    /// This reply as it ends for a client that was first `sent` something else.
+    pub fn after(mut self, sent: &Self) -> Self {
+        self.blocks.splice(0..0, sent.blocks.iter().cloned());
+        self
+    }
+
+    /// Sets its text apart from an earlier one that it will be joined to.
+    pub fn begin_paragraph(&mut self) {
+        if let Some(block) = self.blocks.iter_mut().find(|block| block.kind == BlockKind::Text) {
+            block.text.insert_str(0, "\n\n");
+        }
+    }
+
+    /// For each call in order: the arguments that it gets, or `None` to take it out.
+    pub fn revise_calls(&mut self, arguments: impl IntoIterator<Item = Option<String>>) {
+        let mut arguments = arguments.into_iter();
+        self.blocks.retain_mut(|block| {
+            if block.kind != BlockKind::Call {
+                return true;
+            }
+            let Some(revised) = arguments.next().flatten() else { return false };
+            block.text = revised;
+            true
+        });
+    }
+
+    pub fn has_calls(&self) -> bool {
+        self.of_kind(BlockKind::Call).next().is_some()
     }
 
     pub fn add_text(&mut self, text: &str) {
@@ -141,6 +193,12 @@ impl Reply {
     pub(super) fn name_model(&mut self, model: &serde_json::Value) {
         if let Some(name) = model.as_str().filter(|name| !name.is_empty()) {
             self.model = Some(name.into());
+        }
+    }
+
+    pub(super) fn name_reply(&mut self, id: &serde_json::Value) {
+        if let Some(id) = id.as_str().filter(|id| !id.is_empty() && self.id.is_none()) {
+            self.id = Some(id.into());
         }
     }
 

@@ -11,7 +11,7 @@ use trace::{
 
 use super::{
     chat::{is_reasoning_model, replace_instructions},
-    codec::{Codec, Edit, Event, Maker, WireRequest, add_extra, set},
+    codec::{Codec, Edit, Event, Maker, WireRequest, add_extra, error_body, set},
     errors::{CodecError, ServerError},
     native,
     reply::Reply,
@@ -37,7 +37,7 @@ impl Codec for Responses {
     }
 
     fn write_request(&self, model: &str, request: &Request) -> WireRequest {
-        let input: Vec<Value> = request.messages.iter().flat_map(|message| write_items(model, message)).collect();
+        let input = self.write_history(model, &request.messages);
         let mut body = json!({"model": model, "input": input, "stream": true, "store": false});
         if !request.tools.is_empty() {
             let tools = request.tools.iter().map(|tool| {
@@ -97,7 +97,7 @@ impl Codec for Responses {
             "function_call" => {
                 Part::Call(ToolCall { id: text("call_id"), name: text("name"), arguments: text("arguments") })
             }
-            "function_call_output" => {
+            kind if kind.ends_with("_call_output") => {
                 let output = &part["output"];
                 let text = if output.is_array() { trace::chat::text(output) } else { text_of(output).into_owned() };
                 Part::Result(ToolResult { call_id: part["call_id"].text()?, text, is_error: false })
@@ -113,8 +113,7 @@ impl Codec for Responses {
             (Edit::Instructions(text), Some(items)) if !has_instructions => replace_instructions(items, text),
             (Edit::Instructions(text), _) => body["instructions"] = text.as_str().into(),
             (Edit::Result { call_id, text }, items) => {
-                let is_wanted =
-                    |item: &&mut Value| item["type"] == "function_call_output" && item["call_id"] == *call_id;
+                let is_wanted = |item: &&mut Value| item.get("output").is_some() && item["call_id"] == *call_id;
                 let result = items.into_iter().flatten().rfind(is_wanted);
                 result.ok_or_else(|| CodecError::NoSuchResult(call_id.clone()))?["output"] = text.as_str().into();
             }
@@ -127,8 +126,44 @@ impl Codec for Responses {
         Ok(())
     }
 
-    fn write_events(&self, reply: &Reply) -> Vec<Event> {
-        events::write(reply)
+    fn write_events(&self, reply: &Reply, sent: &Reply) -> Vec<Event> {
+        events::write(reply, sent)
+    }
+
+    fn write_whole(&self, reply: &Reply) -> Value {
+        events::whole(reply)
+    }
+
+    fn write_error(&self, message: &str) -> Event {
+        Event::typed(&error_body(message))
+    }
+
+    fn serves(&self, path: &str) -> bool {
+        path.ends_with("/responses")
+    }
+
+    fn history_key(&self) -> &'static str {
+        "input"
+    }
+
+    fn is_reply_item(&self, item: &Value) -> bool {
+        let is_answer = |kind: &str| kind.ends_with("_output") || kind.ends_with("_response");
+        item["role"] == "assistant" || item["role"].is_null() && !item["type"].as_str().is_some_and(is_answer)
+    }
+
+    fn write_history(&self, model: &str, messages: &[Message]) -> Vec<Value> {
+        let mut items: Vec<Value> = Vec::new();
+        for mut item in messages.iter().flat_map(|message| write_items(model, message)) {
+            // A result's type follows that of its call.
+            if item["type"] == "function_call_output"
+                && let Some(call) = items.iter().rfind(|earlier| earlier["call_id"] == item["call_id"])
+                && let Some(kind) = call["type"].as_str().filter(|kind| kind.ends_with("_call"))
+            {
+                item["type"] = format!("{kind}_output").into();
+            }
+            items.push(item);
+        }
+        items
     }
 }
 
@@ -171,6 +206,7 @@ fn write_reply(model: &str, message: &Message) -> Vec<Value> {
             Part::Text(text) if fields.contains_key("id") => events::message_item(text),
             // Some servers need the type, which OpenAI infers.
             Part::Text(text) if !text.is_empty() => json!({"type": "message", "role": "assistant", "content": text}),
+            Part::Call(_) if fields.contains_key("type") => json!({}),
             Part::Call(call) => {
                 json!({"type": "function_call", "call_id": call.id, "name": call.name, "arguments": call.arguments})
             }

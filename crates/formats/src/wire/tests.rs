@@ -74,10 +74,10 @@ fn a_reply_reads_back_as_it_was_written_however_it_ended() {
     said.parts.insert(0, Part::Reasoning("Hm.".into()));
     for codec in CODECS {
         for ending in [Ending::Done, Ending::TokenLimit, Ending::Refused(None)] {
-            let mut written = Reply::of(&said, usage);
+            let mut written = Reply::of(&said, codec.api(), usage);
             written.ending = Some(ending);
             let mut reply = Reply::default();
-            for event in codec.write_events(&written) {
+            for event in codec.write_events(&written, &Reply::default()) {
                 codec.read_data(&event.data, &mut reply).unwrap();
             }
             let mut heard = message(&reply, codec.api(), "model");

@@ -7,6 +7,7 @@ mod json_encoding;
 mod logs;
 mod messages;
 mod protobuf;
+mod provider_ids;
 
 pub(super) use botpress_file::{is_botpress_record, read_botpress_file};
 pub use export::resource_spans;
@@ -146,6 +147,7 @@ impl Collector {
         update.project = self.resource["service.name"].text();
         update.environment = self.resource.field(&["deployment.environment.name", "deployment.environment"]).text();
 
+        update.provider_ids = provider_ids::of(&raw, &update);
         update.attributes = Some(self.attributes(raw, &update));
         self.reading.updates.push(update);
     }

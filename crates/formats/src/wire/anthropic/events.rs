@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::{
     json::Loose,
     wire::{
-        codec::Event,
+        codec::{Event, arguments_object},
         native,
         reply::{Block, BlockKind, Ending, Reply},
     },
@@ -32,6 +32,8 @@ pub fn read(event: &Value, reply: &mut Reply) {
 }
 
 fn read_message(message: &Value, reply: &mut Reply) {
+    reply.event_count += 1;
+    reply.name_reply(&message["id"]);
     reply.name_model(&message["model"]);
     for block in message["content"].items() {
         begin_block(block, None, reply);
@@ -140,28 +142,22 @@ fn write_block(block: &Block) -> (Value, Vec<Value>) {
     }
 }
 
-pub fn write(reply: &Reply) -> Vec<Event> {
+fn write_usage(reply: &Reply) -> Value {
     let count = Option::<u64>::unwrap_or_default;
     let cached = count(reply.usage.cached_tokens);
     let written = count(reply.usage.cache_write_tokens);
-    let usage = json!({
+    json!({
         "input_tokens": count(reply.usage.input_tokens).saturating_sub(cached.saturating_add(written)),
         "cache_read_input_tokens": cached,
         "cache_creation_input_tokens": written,
         "output_tokens": count(reply.usage.output_tokens),
         "output_tokens_details": {"thinking_tokens": count(reply.usage.reasoning_tokens)},
-    });
-    let message = json!({"id": "msg_0", "type": "message", "role": "assistant", "model": reply.model, "content": [], "usage": usage});
-    let mut events = vec![json!({"type": "message_start", "message": message})];
-    for (index, block) in reply.blocks.iter().enumerate() {
-        let (begun, deltas) = write_block(block);
-        events.push(json!({"type": "content_block_start", "index": index, "content_block": begun}));
-        events
-            .extend(deltas.iter().map(|delta| json!({"type": "content_block_delta", "index": index, "delta": delta})));
-        events.push(json!({"type": "content_block_stop", "index": index}));
-    }
-    let ending = match &reply.ending {
-        Some(Ending::Done) if reply.of_kind(BlockKind::Call).next().is_some() => json!({"stop_reason": "tool_use"}),
+    })
+}
+
+fn write_ending(reply: &Reply) -> Value {
+    match &reply.ending {
+        Some(Ending::Done) if reply.has_calls() => json!({"stop_reason": "tool_use"}),
         Some(Ending::Done) => json!({"stop_reason": "end_turn"}),
         Some(Ending::TokenLimit) => json!({"stop_reason": "max_tokens"}),
         Some(Ending::ContextWindow) => json!({"stop_reason": "model_context_window_exceeded"}),
@@ -169,8 +165,46 @@ pub fn write(reply: &Reply) -> Vec<Event> {
             json!({"stop_reason": "refusal", "stop_details": {"type": "refusal", "explanation": explanation}})
         }
         Some(Ending::Failed(_)) | None => json!({"stop_reason": "error"}),
+    }
+}
+
+fn empty_message(reply: &Reply) -> Value {
+    json!({
+        "id": reply.id.as_deref().unwrap_or("msg_0"), "type": "message", "role": "assistant", "model": reply.model,
+        "content": [], "stop_reason": null, "stop_sequence": null, "usage": write_usage(reply),
+    })
+}
+
+pub fn whole(reply: &Reply) -> Value {
+    let whole_block = |block: &Block| {
+        let (mut written, _) = write_block(block);
+        match block.kind {
+            BlockKind::Text => written["text"] = block.text.as_str().into(),
+            BlockKind::Call => written["input"] = arguments_object(&block.text),
+            BlockKind::Reasoning if block.native.is_empty() => written["thinking"] = block.text.as_str().into(),
+            BlockKind::Reasoning => written = block.native.clone().into(),
+        }
+        written
     };
-    events.push(json!({"type": "message_delta", "delta": ending, "usage": usage}));
+    let mut message = empty_message(reply);
+    message["content"] = reply.blocks.iter().map(whole_block).collect();
+    json_patch::merge(&mut message, &write_ending(reply));
+    message
+}
+
+pub fn write(reply: &Reply, sent: &Reply) -> Vec<Event> {
+    let mut events = Vec::new();
+    if sent.event_count == 0 {
+        events.push(json!({"type": "message_start", "message": empty_message(reply)}));
+    }
+    for (index, block) in reply.blocks.iter().enumerate().skip(sent.blocks.len()) {
+        let (begun, deltas) = write_block(block);
+        events.push(json!({"type": "content_block_start", "index": index, "content_block": begun}));
+        events
+            .extend(deltas.iter().map(|delta| json!({"type": "content_block_delta", "index": index, "delta": delta})));
+        events.push(json!({"type": "content_block_stop", "index": index}));
+    }
+    events.push(json!({"type": "message_delta", "delta": write_ending(reply), "usage": write_usage(reply)}));
     events.push(json!({"type": "message_stop"}));
     events.iter().map(Event::typed).collect()
 }

@@ -15,7 +15,11 @@ use crate::{
 };
 
 pub fn read(chunk: &Value, reply: &mut Reply) {
-    let choice = &chunk["choices"][0];
+    // Of several choices, only the first is followed.
+    let is_first = |choice: &&Value| choice["index"].as_u64().unwrap_or(0) == 0;
+    let choice = chunk["choices"].items().iter().find(is_first).unwrap_or(&Value::Null);
+    reply.event_count += usize::from(!choice.is_null());
+    reply.name_reply(&chunk["id"]);
     read_delta(choice.field(&["delta", "message"]), reply);
     if let Some(reason) = choice["finish_reason"].as_str().filter(|reason| !reason.is_empty()) {
         reply.end(Some(reason), ending(reason));
@@ -177,11 +181,34 @@ fn add_fragment(reply: &mut Reply, sent: &Value) {
     }
 }
 
-pub fn write(reply: &Reply) -> Vec<Event> {
-    let chunk = |choices: Value| json!({"id": "chatcmpl-0", "object": "chat.completion.chunk", "created": 0, "model": reply.model, "choices": choices});
-    let mut deltas = vec![json!({"role": "assistant"})];
+fn envelope(reply: &Reply, object: &str, choice: Value) -> Value {
+    let id = reply.id.as_deref().unwrap_or("chatcmpl-0");
+    json!({"id": id, "object": object, "created": 0, "model": reply.model, "choices": [choice]})
+}
+
+fn finish_reason(reply: &Reply) -> &'static str {
+    match &reply.ending {
+        Some(Ending::Done) if reply.has_calls() => "tool_calls",
+        Some(Ending::Done) => "stop",
+        Some(Ending::TokenLimit | Ending::ContextWindow) => "length",
+        Some(Ending::Refused(_)) => "content_filter",
+        Some(Ending::Failed(_)) | None => "error",
+    }
+}
+
+pub fn whole(reply: &Reply, message: Value) -> Value {
+    let choice = json!({"index": 0, "message": message, "finish_reason": finish_reason(reply)});
+    let mut completion = envelope(reply, "chat.completion", choice);
+    completion["usage"] = write_usage(reply.usage);
+    completion
+}
+
+pub fn write(reply: &Reply, sent: &Reply) -> Vec<Event> {
+    let chunk = |choice: Value| envelope(reply, "chat.completion.chunk", choice);
+    // Clients join the pieces of every field, so the role must not come twice.
+    let mut deltas = if sent.event_count == 0 { vec![json!({"role": "assistant"})] } else { Vec::new() };
     let mut call_count = 0;
-    for block in &reply.blocks {
+    for block in reply.blocks.iter().skip(sent.blocks.len()) {
         let mut fields = Value::Object(block.native.clone());
         deltas.push(match block.kind {
             BlockKind::Text => json!({"content": block.text}),
@@ -199,15 +226,8 @@ pub fn write(reply: &Reply) -> Vec<Event> {
             }
         });
     }
-    let finish_reason = match &reply.ending {
-        Some(Ending::Done) if call_count > 0 => "tool_calls",
-        Some(Ending::Done) => "stop",
-        Some(Ending::TokenLimit | Ending::ContextWindow) => "length",
-        Some(Ending::Refused(_)) => "content_filter",
-        Some(Ending::Failed(_)) | None => "error",
-    };
-    let mut chunks: Vec<Value> = deltas.into_iter().map(|delta| chunk(json!([{"index": 0, "delta": delta}]))).collect();
-    let mut last = chunk(json!([{"index": 0, "delta": {}, "finish_reason": finish_reason}]));
+    let mut chunks: Vec<Value> = deltas.into_iter().map(|delta| chunk(json!({"index": 0, "delta": delta}))).collect();
+    let mut last = chunk(json!({"index": 0, "delta": {}, "finish_reason": finish_reason(reply)}));
     last["usage"] = write_usage(reply.usage);
     chunks.push(last);
     chunks.iter().map(Event::unnamed).chain([Event { name: None, data: "[DONE]".into() }]).collect()
@@ -219,7 +239,9 @@ fn write_usage(usage: Usage) -> Value {
         "prompt_tokens": input,
         "completion_tokens": output,
         "total_tokens": input.saturating_add(output),
-        "prompt_tokens_details": {"cached_tokens": usage.cached_tokens, "cache_write_tokens": usage.cache_write_tokens},
-        "completion_tokens_details": {"reasoning_tokens": usage.reasoning_tokens},
+        "prompt_tokens_details": {
+            "cached_tokens": usage.cached_tokens.unwrap_or(0), "cache_write_tokens": usage.cache_write_tokens.unwrap_or(0),
+        },
+        "completion_tokens_details": {"reasoning_tokens": usage.reasoning_tokens.unwrap_or(0)},
     })
 }

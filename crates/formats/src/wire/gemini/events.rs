@@ -3,11 +3,11 @@
 use serde_json::{Value, json};
 use trace::{Usage, message::Part};
 
-use super::{Gemini, signature_of};
+use super::{Gemini, signature_of, with_id};
 use crate::{
     json::Loose,
     wire::{
-        codec::{Codec, Event, arguments_object},
+        codec::{Codec, arguments_object},
         reply::{Block, BlockKind, Ending, Reply},
     },
 };
@@ -43,6 +43,7 @@ pub fn read(chunk: &Value, reply: &mut Reply) {
             reasoning_tokens: usage["thoughtsTokenCount"].as_u64(),
         };
     }
+    reply.name_reply(&chunk["responseId"]);
     reply.name_model(&chunk["modelVersion"]);
 }
 
@@ -70,14 +71,15 @@ fn write_part(block: &Block) -> Value {
         BlockKind::Text => json!({"text": block.text}),
         BlockKind::Reasoning => json!({"text": block.text, "thought": true}),
         BlockKind::Call => {
-            json!({"functionCall": {"id": block.call_id, "name": block.name, "args": arguments_object(&block.text)}})
+            let function = json!({"name": block.name, "args": arguments_object(&block.text)});
+            json!({"functionCall": with_id(function, &block.call_id)})
         }
     };
     json_patch::merge(&mut part, &block.native.clone().into());
     part
 }
 
-pub fn write(reply: &Reply) -> Vec<Event> {
+pub fn write(reply: &Reply, sent: &Reply) -> Value {
     let finish_reason = match &reply.ending {
         Some(Ending::Done) => "STOP",
         Some(Ending::TokenLimit | Ending::ContextWindow) => "MAX_TOKENS",
@@ -86,9 +88,10 @@ pub fn write(reply: &Reply) -> Vec<Event> {
     };
     let count = Option::<u64>::unwrap_or_default;
     let usage = reply.usage;
-    let parts: Vec<Value> = reply.blocks.iter().map(write_part).collect();
-    let chunk = json!({
+    let parts: Vec<Value> = reply.blocks.iter().skip(sent.blocks.len()).map(write_part).collect();
+    json!({
         "candidates": [{"index": 0, "content": {"role": "model", "parts": parts}, "finishReason": finish_reason}],
+        "responseId": reply.id,
         "modelVersion": reply.model,
         "usageMetadata": {
             "promptTokenCount": count(usage.input_tokens),
@@ -97,6 +100,5 @@ pub fn write(reply: &Reply) -> Vec<Event> {
             "thoughtsTokenCount": count(usage.reasoning_tokens),
             "totalTokenCount": count(usage.input_tokens).saturating_add(count(usage.output_tokens)),
         },
-    });
-    vec![Event::unnamed(&chunk)]
+    })
 }

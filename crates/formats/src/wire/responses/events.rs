@@ -13,6 +13,8 @@ use crate::{
 };
 
 pub fn read(event: &Value, reply: &mut Reply) {
+    reply.event_count += 1;
+    reply.name_reply(event["response"].get("id").unwrap_or(&event["id"]));
     let index = event["output_index"].as_u64();
     let delta = event["delta"].as_str().unwrap_or_default();
     match event["type"].as_str().and_then(|name| name.strip_prefix("response.")) {
@@ -58,6 +60,14 @@ pub fn read_item(item: &Value, index: Option<u64>, reply: &mut Reply) {
             block.name = text("name");
             block.text = text("arguments");
             block.native = native::pick(item, &["id"]);
+        }
+        // The program runs these too: custom tools, shell commands, patches and computer use.
+        kind if kind.ends_with("_call") && item["call_id"].is_string() => {
+            let block = reply.block(BlockKind::Call, index);
+            block.call_id = text("call_id");
+            block.name = item["name"].text().unwrap_or_else(|| kind.trim_end_matches("_call").into());
+            block.text = trace::text_of(item.field(&["input", "action", "operation", "arguments"])).into_owned();
+            block.native = item.as_object().cloned().unwrap_or_default();
         }
         _ => {
             let block = reply.block(BlockKind::Reasoning, index);
@@ -105,7 +115,11 @@ pub fn message_item(text: &str) -> Value {
     json!({"type": "message", "status": "completed", "role": "assistant", "content": content})
 }
 
-fn write_item(block: &Block, index: usize) -> Value {
+/// Clients refer back to an item by its id, so a new one must differ from those of other replies.
+fn write_item(block: &Block, index: usize, response_id: &str) -> Value {
+    if block.native.contains_key("type") {
+        return block.native.clone().into();
+    }
     let (mut item, id_prefix) = match block.kind {
         BlockKind::Text => (message_item(&block.text), "msg"),
         BlockKind::Reasoning => {
@@ -119,7 +133,7 @@ fn write_item(block: &Block, index: usize) -> Value {
             (call, "fc")
         }
     };
-    item["id"] = format!("{id_prefix}_{index}").into();
+    item["id"] = format!("{id_prefix}_{}_{index}", response_id.trim_start_matches("resp_")).into();
     json_patch::merge(&mut item, &block.native.clone().into());
     item
 }
@@ -132,13 +146,19 @@ fn item_events(block: &Block, item: &Value) -> Vec<Value> {
             begun["content"] = json!([]);
             let part = json!({"type": "output_text", "text": "", "annotations": []});
             deltas.push(json!({"type": "response.content_part.added", "content_index": 0, "part": part}));
-            deltas.push(json!({"type": "response.output_text.delta", "content_index": 0, "delta": block.text}));
+            let text =
+                |kind: &str, key: &str| json!({"type": kind, "content_index": 0, key: block.text, "logprobs": []});
+            deltas.push(text("response.output_text.delta", "delta"));
+            deltas.push(text("response.output_text.done", "text"));
+            deltas.push(json!({"type": "response.content_part.done", "content_index": 0, "part": item["content"][0]}));
         }
-        BlockKind::Call => {
+        BlockKind::Call if item["type"] == "function_call" => {
             begun["arguments"] = "".into();
             deltas.push(json!({"type": "response.function_call_arguments.delta", "delta": block.arguments()}));
+            let done = "response.function_call_arguments.done";
+            deltas.push(json!({"type": done, "name": block.name, "arguments": block.arguments()}));
         }
-        BlockKind::Reasoning => {}
+        BlockKind::Call | BlockKind::Reasoning => {}
     }
     for delta in &mut deltas {
         delta["item_id"] = item["id"].clone();
@@ -147,31 +167,44 @@ fn item_events(block: &Block, item: &Value) -> Vec<Value> {
     [added].into_iter().chain(deltas).chain([json!({"type": "response.output_item.done", "item": item})]).collect()
 }
 
-pub fn write(reply: &Reply) -> Vec<Event> {
-    let mut response = json!({
-        "id": "resp_0", "object": "response", "created_at": 0, "model": reply.model, "status": "in_progress",
-        "output": [],
-    });
-    let mut events = vec![json!({"type": "response.created", "response": response})];
-    let items: Vec<Value> = reply.blocks.iter().zip(0..).map(|(block, index)| write_item(block, index)).collect();
-    for (index, (block, item)) in reply.blocks.iter().zip(&items).enumerate() {
-        for mut event in item_events(block, item) {
-            event["output_index"] = index.into();
-            events.push(event);
-        }
-    }
+fn empty_response(reply: &Reply) -> Value {
+    json!({
+        "id": reply.id.as_deref().unwrap_or("resp_0"), "object": "response", "created_at": 0, "model": reply.model,
+        "status": "in_progress", "output": [], "parallel_tool_calls": true, "tool_choice": "auto", "tools": [],
+    })
+}
+
+pub fn whole(reply: &Reply) -> Value {
     let (status, reason) = match &reply.ending {
         Some(Ending::Done) => ("completed", None),
         Some(Ending::TokenLimit | Ending::ContextWindow) => ("incomplete", Some("max_output_tokens")),
         Some(Ending::Refused(_)) => ("incomplete", Some("content_filter")),
         Some(Ending::Failed(_)) | None => ("failed", None),
     };
+    let id = reply.id.as_deref().unwrap_or("resp_0");
+    let mut response = empty_response(reply);
     response["status"] = status.into();
     response["incomplete_details"] = reason.map(|reason| json!({"reason": reason})).into();
-    response["output"] = items.into();
+    response["output"] = reply.blocks.iter().zip(0..).map(|(block, index)| write_item(block, index, id)).collect();
     response["usage"] = write_usage(reply.usage);
-    events.push(json!({"type": format!("response.{status}"), "response": response}));
-    for (number, event) in events.iter_mut().enumerate() {
+    response
+}
+
+pub fn write(reply: &Reply, sent: &Reply) -> Vec<Event> {
+    let response = whole(reply);
+    let mut events = Vec::new();
+    if sent.event_count == 0 {
+        events.push(json!({"type": "response.created", "response": empty_response(reply)}));
+    }
+    let items = reply.blocks.iter().zip(response["output"].items());
+    for (index, (block, item)) in items.enumerate().skip(sent.blocks.len()) {
+        for mut event in item_events(block, item) {
+            event["output_index"] = index.into();
+            events.push(event);
+        }
+    }
+    events.push(json!({"type": format!("response.{}", trace::text_of(&response["status"])), "response": response}));
+    for (event, number) in events.iter_mut().zip(sent.event_count..) {
         event["sequence_number"] = number.into();
     }
     events.iter().map(Event::typed).collect()

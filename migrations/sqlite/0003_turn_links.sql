@@ -1,0 +1,9 @@
+-- Other names that a turn is found by: `turn:` and the id of a turn that was joined to it, or `provider:` and the id
+-- that a model's provider gave one of its replies or tool calls. `at` is when the proxy saw that.
+CREATE TABLE turn_links (
+    name TEXT NOT NULL,
+    turn_key INTEGER NOT NULL,
+    at INTEGER NOT NULL
+);
+CREATE INDEX turn_links_by_name ON turn_links (name);
+CREATE INDEX turn_links_by_turn ON turn_links (turn_key);

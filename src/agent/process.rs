@@ -1,0 +1,125 @@
+//! Running a configured command: no shell, and none of the variables that are withheld from it.
+
+use std::{
+    pin::pin,
+    process::{ExitStatus, Stdio},
+    time::Duration,
+};
+
+use formats::text::decode_lossy;
+use futures::future::{join, maybe_done};
+use process_wrap::tokio::{ChildWrapper, CommandWrap, KillOnDrop};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use trace::stack_trace;
+
+use crate::config::Command;
+
+/// Output beyond this is not read.
+pub const LARGEST_OUTPUT: usize = 16 << 20;
+/// What a program leaves running may hold its standard error open for good.
+const LAST_WORDS: Duration = Duration::from_millis(200);
+/// The end of standard error is where the reason is.
+pub const ERROR_BYTES_KEPT: usize = 4_000;
+
+#[derive(Debug, thiserror::Error)]
+#[error("Cannot start `{program}`: {cause}.")]
+pub struct CannotStart {
+    pub program: String,
+    pub cause: std::io::Error,
+}
+
+/// Killing the program also kills whatever it started.
+pub fn prepare(command: &Command) -> CommandWrap {
+    let is_path = command.program.contains(std::path::is_separator);
+    let program = if is_path { command.directory.join(&command.program) } else { command.program.clone().into() };
+    let mut process = tokio::process::Command::new(program);
+    for name in &command.withheld {
+        process.env_remove(name);
+    }
+    process.args(&command.arguments).envs(&command.env).current_dir(&command.directory);
+    let mut wrapped = CommandWrap::from(process);
+    wrapped.wrap(KillOnDrop);
+    #[cfg(unix)]
+    wrapped.wrap(process_wrap::tokio::ProcessGroup::leader());
+    #[cfg(windows)]
+    wrapped.wrap(process_wrap::tokio::JobObject);
+    wrapped
+}
+
+/// Reads a pipe to its end, and keeps only the last of it.
+pub async fn tail(mut pipe: impl AsyncRead + Unpin, kept: &mut Vec<u8>) {
+    kept.reserve(2 * ERROR_BYTES_KEPT);
+    while pipe.read_buf(kept).await.is_ok_and(|count| count > 0) {
+        kept.drain(..kept.len().saturating_sub(ERROR_BYTES_KEPT));
+    }
+}
+
+/// Kills the program and whatever it started, unless it has ended by itself.
+struct Running {
+    child: Box<dyn ChildWrapper>,
+    has_ended: bool,
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        if !self.has_ended {
+            self.child.start_kill().ok();
+        }
+    }
+}
+
+pub struct Exited {
+    /// `None` if it was killed for writing too much.
+    pub status: Option<ExitStatus>,
+    pub output: Vec<u8>,
+    /// The end of its standard error.
+    pub errors: Vec<u8>,
+}
+
+/// Dropping the future kills the program.
+pub async fn run(command: &Command, input: String) -> Result<Exited, CannotStart> {
+    let cannot_start = |cause| CannotStart { program: command.program.clone(), cause };
+    let mut process = prepare(command);
+    process.command_mut().stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut child = process.spawn().map_err(cannot_start)?;
+    let mut stdin = child.stdin().take().expect("it was piped");
+    let stdout = child.stdout().take().expect("it was piped");
+    let stderr = child.stderr().take().expect("it was piped");
+    let mut running = Running { child, has_ended: false };
+
+    let mut output = Vec::new();
+    let mut errors = Vec::new();
+    let feed = async move {
+        // A program may well exit without reading its input.
+        stdin.write_all(input.as_bytes()).await.ok();
+    };
+    let status = {
+        let mut other_pipes = pin!(maybe_done(join(feed, tail(stderr, &mut errors))));
+        let mut exit = pin!(async {
+            let size = stdout.take(LARGEST_OUTPUT as u64 + 1).read_to_end(&mut output).await.unwrap_or(0);
+            // Only for the program itself: it may mean to leave something running.
+            if size > LARGEST_OUTPUT { None } else { Some(running.child.inner_mut().wait().await) }
+        });
+        let status = tokio::select! {
+            status = &mut exit => status,
+            () = &mut other_pipes => exit.await,
+        };
+        tokio::time::timeout(LAST_WORDS, other_pipes).await.ok();
+        status.transpose().map_err(cannot_start)?
+    };
+    running.has_ended = status.is_some();
+    Ok(Exited { status, output, errors })
+}
+
+impl Exited {
+    pub fn failure(&self, command: &Command) -> Option<String> {
+        let status = self.status.filter(|status| !status.success())?;
+        let end_of_output = &self.output[self.output.len().saturating_sub(ERROR_BYTES_KEPT)..];
+        let said = if self.errors.trim_ascii().is_empty() { end_of_output } else { &self.errors };
+        let said = decode_lossy(said.trim_ascii());
+        // The reason goes first, since cards and Insights show an error's start.
+        let reason = stack_trace::exception(&said).or(said.lines().next_back()).unwrap_or_default();
+        let rest = if reason == said { "" } else { &said };
+        Some(format!("{reason}\n`{}` failed ({status}).\n{rest}", command.program).trim().into())
+    }
+}

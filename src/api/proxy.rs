@@ -1,0 +1,48 @@
+//! `/proxy/{provider}/…`. It stands outside the other routes' layers, which would change what the upstream answers.
+
+use axum::{
+    Router,
+    extract::{Path, Request, State},
+    http::StatusCode,
+    response::Response,
+    routing::any,
+};
+
+use super::{access::text, app::App};
+use crate::proxy::{KEY_HEADER, Refused, Upstream, relay};
+
+pub fn routes() -> Router<App> {
+    Router::new().route("/proxy/{provider}/{*path}", any(pass_on))
+}
+
+async fn pass_on(
+    State(app): State<App>,
+    Path((name, _)): Path<(String, String)>,
+    request: Request,
+) -> Result<Response, Refused> {
+    let upstream = upstream(&app, &name, &request).inspect_err(|refused| {
+        app.live.metrics.count_refusal(refused.status.as_u16());
+        tracing::warn!(
+            status = refused.status.as_u16(),
+            cause = refused.message.as_str(),
+            "refused a request to /proxy"
+        );
+    })?;
+    let uri = request.uri().path_and_query().map(ToString::to_string).unwrap_or_default();
+    let after_provider = uri.splitn(4, '/').nth(3).unwrap_or_default();
+    Ok(relay(app.proxy.clone(), upstream, after_provider, request).await)
+}
+
+fn upstream(app: &App, name: &str, request: &Request) -> Result<Upstream, Refused> {
+    let headers = request.headers();
+    app.access.check_site(headers).map_err(|error| Refused::new(StatusCode::FORBIDDEN, error.message))?;
+    // `Authorization` is the upstream's.
+    if !app.access.takes_key(text(headers, KEY_HEADER).unwrap_or_default().trim()) {
+        let cause = "This server's token is missing or wrong. Send it in the header X-Agent-Steps-Key.";
+        return Err(Refused::new(StatusCode::UNAUTHORIZED, cause));
+    }
+    let config = app.agents.host.source.config();
+    let provider =
+        config.provider(&name.to_lowercase()).map_err(|unknown| Refused::new(StatusCode::NOT_FOUND, unknown))?;
+    Ok(Upstream::lent(&name.to_lowercase(), provider))
+}
