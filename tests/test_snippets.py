@@ -1,15 +1,19 @@
 """The Connect page's snippets, run as they are shown, with only the addresses changed."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from support import call
 from support.process import ROOT, clean_env
+from support.server import binary
 from support.traces import detail, pick
+from support.waiting import wait_until
 
 SNIPPETS = ROOT / "src/ui/connect/snippets"
 QUESTION, ANSWER = "Where is order 123?", "Order 123 has shipped."
@@ -22,15 +26,16 @@ provider = TracerProvider()
 provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
 provider.get_tracer("app").start_span("work").end()
 """
+PROGRAM = ROOT / "examples/program/agent.py"
 
 
 def snippet(name, server):
     return (SNIPPETS / name).read_text().replace("http://127.0.0.1:4318", server.url)
 
 
-def run(command, directory, env=None):
+def run(command, directory, env=None, stdin=""):
     env = clean_env(directory, {"PYTHONPATH": str(ROOT / "python/src"), **(env or {})})
-    result = subprocess.run(command, cwd=directory, env=env, capture_output=True, text=True, timeout=100)
+    result = subprocess.run(command, cwd=directory, env=env, input=stdin, capture_output=True, text=True, timeout=100)
     assert result.returncode == 0, result.stderr
     return result.stdout
 
@@ -49,6 +54,43 @@ def test_every_snippet_fits_the_page_and_opens_with_a_comment():
     for path in filter(os.path.isfile, SNIPPETS.iterdir()):
         lines = path.read_text().splitlines()
         assert len(lines) <= 20 and lines[0].startswith(("#", "//")), path.name
+
+
+@pytest.fixture
+def program_env(model, tmp_path):
+    """For an `agent.py` that looks up one book, with `agent-steps` and this Python on the path."""
+    model.script(call("find_book", title="Emma"), "It is on shelf B1.")
+    shutil.copy(PROGRAM, tmp_path)
+    (tmp_path / "agent-steps").symlink_to(binary().resolve())
+    return {**model.env, "PATH": os.pathsep.join([str(tmp_path), str(Path(sys.executable).parent), os.environ["PATH"]])}
+
+
+def assert_book_turn(server):
+    (listed,) = server.turns()
+    turn = server.wait_for_turn(listed["id"], "ok")
+    assert pick(turn, "user_message", "final_text") == ("Where is Emma?", "It is on shelf B1.")
+    assert pick(detail(server, turn, "tool"), "name", "output") == ("find_book", {"title": "Emma", "shelf": "B1"})
+
+
+def test_the_run_snippet_shows_a_programs_turn(server, program_env, tmp_path):
+    command = ["sh", "-c", snippet("run.sh", server)]
+    assert run(command, tmp_path, program_env, stdin="Where is Emma?") == "It is on shelf B1.\n"
+    assert_book_turn(server)
+
+
+def test_the_run_snippets_base_url_shows_a_program_that_is_not_wrapped(start_server, program_env, tmp_path):
+    server = start_server(env=program_env)
+    base_urls = dict(re.findall(r"(\w+_BASE_URL)=(\S+)", snippet("run.sh", server)))
+    run([sys.executable, "agent.py", "Where is Emma?"], tmp_path, program_env | base_urls)
+    wait_until(server.turns, "the turn")
+    assert_book_turn(server)
+
+
+def test_the_command_snippet_adds_a_program_to_chat_with(start_server, program_env):
+    server = start_server((SNIPPETS / "command.toml").read_text(), env=program_env)
+    shutil.copy(PROGRAM, server.directory)
+    server.send("Where is Emma?", agent="mine")
+    assert_book_turn(server)
 
 
 @pytest.mark.parametrize("name", ["pydantic_ai.py", "openai_agents.py", "langgraph.py", "agno.py"])

@@ -2,22 +2,25 @@
 
 import json
 import os
+import shutil
 import sys
 from pathlib import Path
 
 import pytest
 
 from support import call
-from support.agents import column, decide, only, steps
+from support.agents import column, decide, details, fork, only, steps
 from support.process import ROOT
+from support.server import run_cli
+
+# So that `python3` is the one with the MCP SDK.
+OWN_PYTHON = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
 
 
 @pytest.fixture
 def example(start_server):
-    # So that `python3` is the one with the MCP SDK.
-    env = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     return lambda name, *args: start_server(
-        args=["--config", ROOT / "examples" / name / "agent-steps.toml", *args], env=env
+        args=["--config", ROOT / "examples" / name / "agent-steps.toml", *args], env=OWN_PYTHON
     )
 
 
@@ -69,3 +72,55 @@ def test_each_runs_on_the_model_that_the_flag_names(example, model, name, replie
     turn = server.send("Go")
     assert (turn["final_text"], set(column(steps(turn, "llm"), "model"))) == ("The answer.", {"gpt-4o-mini"})
     assert result in str(only(server, turn, "tool")["output"])
+
+
+@pytest.fixture
+def library(tmp_path):
+    """A copy, since its tool writes beside it."""
+    return shutil.copytree(ROOT / "examples/program", tmp_path / "program", ignore=shutil.ignore_patterns("loans.txt"))
+
+
+def loans(library):
+    return (library / "loans.txt").read_text().splitlines()
+
+
+def test_the_program_is_paused_edited_forked_and_tested_with_no_key(start_server, library):
+    server = start_server(args=["--config", library / "agent-steps.toml"], env=OWN_PYTHON)
+    find, lend = server.get("/api/v1/agents")["agents"][0]["prompts"]
+    assert '"shelf": "A3"' in server.send(find)["final_text"]
+
+    paused = server.send(lend, step_mode=True)
+    assert (paused["status"], (library / "loans.txt").exists()) == ("paused", False)
+    turn = decide(server, only(server, paused, "tool", "lend_book"), input={"title": "Emma", "days": 14})
+    assert (turn["status"], loans(library)) == ("ok", ["Emma, 14 days"])
+    assert "Dracula" in str(details(server, turn, "llm")[0]["input"])
+
+    forked = fork(server, only(server, turn, "tool"), output={"error": "Already on loan"})
+    assert "Already on loan" in forked["final_text"]
+    assert loans(library) == ["Emma, 14 days"] * 2
+
+    (library / "loan.toml").write_text(server.http.get(f"/api/v1/turns/{turn['id']}/test").text)
+    passed = run_cli("test", "--offline", "loan.toml", cwd=library, env=OWN_PYTHON)
+    assert passed.returncode == 0, passed.stdout
+    program = library / "agent.py"
+    program.write_text(program.read_text().replace("answer briefly", "answer at length"))
+    failed = run_cli("test", "--offline", "loan.toml", cwd=library, env=OWN_PYTHON)
+    assert (failed.returncode, "answer at length" in failed.stdout) == (1, True)
+
+
+@pytest.mark.parametrize(("words", "stdin"), [(['Find "Emma"'], ""), ([], 'Find "Emma"')], ids=["arguments", "stdin"])
+def test_the_program_is_watched_under_run(server, library, words, stdin):
+    result = run_cli("run", "--url", server.url, "--", sys.executable, "agent.py", *words, cwd=library, stdin=stdin)
+    assert '"shelf": "B1"' in result.stdout, result.stderr
+    [turn] = server.turns()
+    assert (turn["status"], turn["user_message"]) == ("ok", 'Find "Emma"')
+
+
+def test_the_program_asks_a_real_model_once_it_has_a_key(server, model, library):
+    model.script(call("lend_book", title="Ulysses", days=7), "We do not have it.")
+    result = run_cli("run", "--url", server.url, "--", sys.executable, "agent.py", "Go", cwd=library, env=model.env)
+    assert result.stdout == "We do not have it.\n", result.stderr
+    turn = server.turn(server.turns()[0]["id"])
+    assert column(steps(turn, "llm"), "name") == ["gpt-4o-mini"] * 2
+    assert "Ulysses" in only(server, turn, "tool")["output"]["error"]
+    assert not (library / "loans.txt").exists()
