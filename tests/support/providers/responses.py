@@ -154,6 +154,7 @@ def write(request: Request, reply: Reply, issued: dict[str, Any]) -> Answer:
     response = {
         "id": f"resp_{request.number}",
         "object": "response",
+        "instructions": body.get("instructions"),
         "created_at": 1798300000,
         "model": request.model,
         "status": "completed" if reply.stop == "done" else "incomplete",
