@@ -114,6 +114,7 @@ def test_the_vercel_snippet_shows_its_turn(server, model, tmp_path):
     assert ANSWER in run(["node", "main.mjs"], tmp_path, model.env)
     turn = assert_order_turn(server)
     assert pick(turn, "conversation_id", "llm_calls", "input_tokens", "agents") == ("chat-1", 2, 200, ["support"])
+    assert turn["project"] == "my-agent"
 
 
 @pytest.mark.parametrize("env", [{}, {"AGENT_STEPS_TOKEN": "a" * 32, "AGENT_STEPS_INGEST_TOKEN": "b" * 32}])
