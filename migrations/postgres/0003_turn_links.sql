@@ -7,3 +7,10 @@ CREATE TABLE turn_links (
 );
 CREATE INDEX turn_links_by_name ON turn_links (name);
 CREATE INDEX turn_links_by_turn ON turn_links (turn_key);
+
+-- One row. Turns with a key under `below_key` have yet to be read by the OTLP readers of this `version`.
+CREATE TABLE rereading (
+    version BIGINT NOT NULL,
+    below_key BIGINT NOT NULL
+);
+INSERT INTO rereading SELECT 2, last_key + 1 FROM totals;

@@ -120,9 +120,15 @@ impl Step<'_> {
         let mut exchange = std::pin::pin!(models::ask(server, ask.model.name(), ask.request));
         let mut opened = Vec::new();
         let mut started = Instant::now();
+        let mut latest_attempt = 1;
         loop {
             match exchange.next().await.ok_or(Stop::Cancelled)? {
+                Progress::Counted(usage) => {
+                    run.show(vec![SpanUpdate { usage: Some(usage), ..run.update(&self.attempt_id(latest_attempt)) }])
+                        .await?;
+                }
                 Progress::Started { attempt } => {
+                    latest_attempt = attempt;
                     run.show(vec![self.opening(attempt)]).await?;
                     debug_log::request(run, place, ask.model, ask.request);
                     started = Instant::now();

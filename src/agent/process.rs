@@ -9,14 +9,17 @@ use std::{
 use formats::text::decode_lossy;
 use futures::future::{join, maybe_done};
 use process_wrap::tokio::{ChildWrapper, CommandWrap, KillOnDrop};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::{
+    io::{AsyncRead, AsyncReadExt, AsyncWriteExt},
+    time::timeout,
+};
 use trace::stack_trace;
 
 use crate::config::Command;
 
 /// Output beyond this is not read.
 pub const LARGEST_OUTPUT: usize = 16 << 20;
-/// What a program leaves running may hold its standard error open for good.
+/// What a program leaves running may hold its output open for good.
 const LAST_WORDS: Duration = Duration::from_millis(200);
 /// The end of standard error is where the reason is.
 pub const ERROR_BYTES_KEPT: usize = 4_000;
@@ -95,16 +98,26 @@ pub async fn run(command: &Command, input: String) -> Result<Exited, CannotStart
     };
     let status = {
         let mut other_pipes = pin!(maybe_done(join(feed, tail(stderr, &mut errors))));
+        let mut stdout = stdout.take(LARGEST_OUTPUT as u64 + 1);
         let mut exit = pin!(async {
-            let size = stdout.take(LARGEST_OUTPUT as u64 + 1).read_to_end(&mut output).await.unwrap_or(0);
+            let mut reading = pin!(stdout.read_to_end(&mut output));
             // Only for the program itself: it may mean to leave something running.
-            if size > LARGEST_OUTPUT { None } else { Some(running.child.inner_mut().wait().await) }
+            let mut waiting = pin!(running.child.inner_mut().wait());
+            let (size, status) = tokio::select! {
+                size = &mut reading => (size.ok(), None),
+                status = &mut waiting => (timeout(LAST_WORDS, reading).await.ok().and_then(Result::ok), Some(status)),
+            };
+            match status {
+                _ if size > Some(LARGEST_OUTPUT) => None,
+                Some(status) => Some(status),
+                None => Some(waiting.await),
+            }
         });
         let status = tokio::select! {
             status = &mut exit => status,
             () = &mut other_pipes => exit.await,
         };
-        tokio::time::timeout(LAST_WORDS, other_pipes).await.ok();
+        timeout(LAST_WORDS, other_pipes).await.ok();
         status.transpose().map_err(cannot_start)?
     };
     running.has_ended = status.is_some();
@@ -116,10 +129,12 @@ impl Exited {
         let status = self.status.filter(|status| !status.success())?;
         let end_of_output = &self.output[self.output.len().saturating_sub(ERROR_BYTES_KEPT)..];
         let said = if self.errors.trim_ascii().is_empty() { end_of_output } else { &self.errors };
+        let is_cut = said.len() >= ERROR_BYTES_KEPT;
         let said = decode_lossy(said.trim_ascii());
+        let said = said.split_once('\n').filter(|_| is_cut).map_or(&*said, |(_, whole_lines)| whole_lines);
         // The reason goes first, since cards and Insights show an error's start.
-        let reason = stack_trace::exception(&said).or(said.lines().next_back()).unwrap_or_default();
-        let rest = if reason == said { "" } else { &said };
+        let reason = stack_trace::exception(said).or(said.lines().next_back()).unwrap_or_default();
+        let rest = if reason == said { "" } else { said };
         Some(format!("{reason}\n`{}` failed ({status}).\n{rest}", command.program).trim().into())
     }
 }

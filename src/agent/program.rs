@@ -27,6 +27,8 @@ use crate::{
 const TICK: Duration = Duration::from_millis(50);
 const ENDED_FIRST: &str = "The program ended before this call had a result.";
 const NO_CALLS: &str = "The program made no model call that agent-steps saw. Check that it takes its base URL from OPENAI_BASE_URL, ANTHROPIC_BASE_URL or GOOGLE_GEMINI_BASE_URL.";
+const HAS_CHANGED: &str =
+    "If the program has changed since that turn, fork from the turn's first card to run it afresh.";
 const FELL_SHORT: &str = "The program ended without making all the model calls that came before the fork's step, so it did not take the same course.";
 
 pub async fn drive(run: &Run) -> Result<String, Stop> {
@@ -50,7 +52,8 @@ pub async fn drive(run: &Run) -> Result<String, Stop> {
     proxy.flush(Duration::MAX).await;
 
     if let Some(miss) = run.playback.as_ref().and_then(|playback| playback.miss()) {
-        return Err(Stop::failed(miss));
+        let is_fork = run.request.fork.is_some();
+        return Err(Stop::Failed(if is_fork { format!("{miss}\n{HAS_CHANGED}") } else { miss.to_string() }));
     }
     let answer = answer_of(run, program, outcome?, &proxy).await?;
     run.state().after.history.push(Message::new(Role::Assistant, &answer));
@@ -97,7 +100,10 @@ async fn watch(run: &Run, program: &Program, proxy: &Arc<Proxy>) -> Result<Exite
 
     let missed = run.playback.as_ref().map(|playback| playback.missed.clone()).unwrap_or_default();
     tokio::select! {
-        exited = process::run(&command, run.request.user_text()) => exited.map_err(Stop::failed),
+        exited = process::run(&command, run.request.user_text()) => {
+            let exited = exited.map_err(Stop::failed)?;
+            Ok(Exited { errors: port.without_secret(&exited.errors), ..exited })
+        }
         () = missed.cancelled() => Err(Stop::Cancelled),
         () = use_up(program.seconds, proxy) => {
             let limit = format::duration(Some(program.seconds * 1e3));

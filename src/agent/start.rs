@@ -84,6 +84,9 @@ fn busy() -> Refusal {
 fn root_span(request: &Request, turn_id: &str) -> SpanUpdate {
     let (kind, name, input) = match &request.trigger {
         Some(fired) => (Kind::Trigger, fired.name.as_str(), fired.payload.clone()),
+        None if matches!(request.recipe, Recipe::Program | Recipe::Trace(_)) => {
+            (Kind::Handler, request.agent.as_str(), request.text.as_str().into())
+        }
         None => (Kind::Handler, "onWebchatConversation", request.text.as_str().into()),
     };
     let params = match &request.recipe {

@@ -4,6 +4,7 @@
 use std::net::IpAddr;
 
 use axum::http::{HeaderMap, StatusCode, header, uri::Authority};
+use base64::{Engine, prelude::BASE64_STANDARD};
 use trace::shorten;
 
 use super::error::ApiError;
@@ -37,6 +38,12 @@ pub fn same(given: &str, expected: &str) -> bool {
 /// Every replica derives the same value, and changing the token signs everyone out.
 pub fn session(token: &str) -> String {
     blake3::Hash::from(blake3::derive_key("agent-steps browser session", token.as_bytes())).to_hex().to_string()
+}
+
+/// Langfuse's SDKs send their secret key so.
+fn basic_password((scheme, encoded): (&str, &str)) -> Option<String> {
+    let decoded = BASE64_STANDARD.decode(encoded.trim()).ok().filter(|_| scheme.eq_ignore_ascii_case("basic"))?;
+    Some(String::from_utf8(decoded).ok()?.split_once(':')?.1.into())
 }
 
 impl Access {
@@ -104,6 +111,8 @@ impl Access {
         if same(bearer, token) || sessions.any(|given| same(given, &session(token))) {
             return Some(Grant::Everything);
         }
-        self.ingest_token.as_ref().filter(|token| same(bearer, token)).map(|_| Grant::Ingest)
+        let is_senders = self.ingest_token.as_ref().is_some_and(|token| same(bearer, token));
+        let is_secret_key = credentials.and_then(basic_password).is_some_and(|password| self.takes_key(&password));
+        (is_senders || is_secret_key).then_some(Grant::Ingest)
     }
 }

@@ -20,7 +20,7 @@ pub const LARGEST_BODY: usize = 64 << 20;
 pub const LARGEST_FILE: usize = 256 << 20;
 /// Bytes of all the bodies being handled at once.
 const BUDGET: usize = 2 * LARGEST_FILE;
-const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+pub const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
 #[derive(Clone)]
@@ -39,7 +39,7 @@ pub struct Received {
     permits: Vec<OwnedSemaphorePermit>,
 }
 
-fn too_large(limit: usize) -> ApiError {
+pub fn too_large(limit: usize) -> ApiError {
     ApiError::new(
         StatusCode::PAYLOAD_TOO_LARGE,
         format!(

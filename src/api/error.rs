@@ -9,7 +9,7 @@ use crate::{live::LiveError, refusal::Refusal, store::StoreError};
 
 #[derive(Clone, Debug)]
 pub struct ApiError {
-    status: StatusCode,
+    pub status: StatusCode,
     pub message: String,
 }
 

@@ -17,10 +17,11 @@ use trace::{
 use utoipa::IntoParams;
 
 use super::{
-    access::Grant,
+    access::{Grant, text},
     app::App,
-    body::{LARGEST_FILE, blocking},
+    body::{LARGEST_FILE, Received, blocking},
     error::{ApiError, Result},
+    large_export::Parts,
     turns::filter,
 };
 use crate::{
@@ -76,7 +77,7 @@ pub async fn progress(State(app): State<App>, Query(options): Query<ImportOption
 
 /// Import a file
 ///
-/// The format is recognised by content. At most 256 MiB.
+/// The format is recognised by content. At most 256 MiB, except for an export of agent-steps, which may have any size.
 #[utoipa::path(
     post,
     path = "/api/v1/import",
@@ -92,7 +93,36 @@ pub async fn import(
     headers: HeaderMap,
     body: Body,
 ) -> Result<Json<Imported>> {
-    let received = app.budget.read(&headers, body, LARGEST_FILE).await?;
+    let job = Job { app: &app, name: options.job.clone() };
+    let length = text(&headers, "content-length").and_then(|length| length.parse::<usize>().ok());
+    let Some(length) = length.filter(|&length| length > LARGEST_FILE) else {
+        let received = app.budget.read(&headers, body, LARGEST_FILE).await?;
+        return Ok(Json(import_file(&app, grant, &options, received, |progress| job.report(progress)).await?));
+    };
+    let mut parts = Parts::open(body.into_data_stream()).await?;
+    let mut summary = Imported::default();
+    let mut progress = ImportProgress { done: 0, total: length };
+    while let Some(part) = parts.next().await? {
+        progress.done += part.len();
+        let received = app.budget.read(&HeaderMap::new(), part.into(), LARGEST_FILE).await?;
+        let imported = import_file(&app, grant, &options, received, drop).await?;
+        summary.add(&imported);
+        summary.format = imported.format;
+        if summary.turn_ids.is_empty() {
+            summary.turn_ids = imported.turn_ids;
+        }
+        job.report(progress);
+    }
+    Ok(Json(summary))
+}
+
+async fn import_file(
+    app: &App,
+    grant: Grant,
+    options: &ImportOptions,
+    received: Received,
+    report: impl Fn(ImportProgress),
+) -> Result<Imported> {
     let (reading, _received) = blocking(move || (sources::read_file(&received.bytes, now()), received)).await?;
     let reading = reading.map_err(ApiError::invalid)?;
     if grant != Grant::Everything && !reading.records.iter().all(Record::is_plain_trace) {
@@ -102,9 +132,8 @@ pub async fn import(
         ));
     }
     let origin = if options.live { Origin::Live } else { Origin::File };
-    let how = Import { route: "/api/v1/import", origin, project: options.project };
-    let job = Job { app: &app, name: options.job };
-    Ok(Json(archive::import(&app.live, reading, how, |progress| job.report(progress)).await?))
+    let how = Import { route: "/api/v1/import", origin, project: options.project.clone() };
+    Ok(archive::import(&app.live, reading, how, report).await?)
 }
 
 #[derive(Deserialize, IntoParams)]

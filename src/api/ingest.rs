@@ -12,7 +12,7 @@ use formats::sources::{
     otlp::{self, Encoding, Signal},
 };
 use serde::Serialize;
-use trace::{Origin, SpanUpdate, Status};
+use trace::{Origin, SpanUpdate};
 use utoipa::ToSchema;
 
 use super::{
@@ -21,8 +21,12 @@ use super::{
     error::{ApiError, Result},
 };
 
+/// Where Langfuse's SDKs send, given only a base URL.
+pub const LANGFUSE_ROUTE: &str = "/api/public/otel/v1/traces";
+
 pub fn takes_traces(method: &Method, path: &str) -> bool {
-    method == Method::POST && ["/v1/traces", "/v1/logs", "/api/v1/spans", "/api/v1/import"].contains(&path)
+    let routes = ["/v1/traces", "/v1/logs", "/v1/metrics", LANGFUSE_ROUTE, "/api/v1/spans", "/api/v1/import"];
+    method == Method::POST && routes.contains(&path)
 }
 
 pub fn encoding(headers: &HeaderMap) -> Option<Encoding> {
@@ -43,21 +47,17 @@ pub fn otlp_body(encoding: Encoding, body: Vec<u8>) -> impl IntoResponse {
     )
 }
 
+fn required_encoding(headers: &HeaderMap) -> Result<Encoding> {
+    let cause = "the Content-Type must be application/x-protobuf or application/json";
+    encoding(headers).ok_or_else(|| ApiError::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, cause))
+}
+
 async fn receive(app: App, route: &str, signal: Signal, headers: HeaderMap, body: Body) -> Result<Response> {
-    let unsupported = || {
-        ApiError::new(
-            StatusCode::UNSUPPORTED_MEDIA_TYPE,
-            "the Content-Type must be application/x-protobuf or application/json",
-        )
-    };
-    let encoding = encoding(&headers).ok_or_else(unsupported)?;
+    let encoding = required_encoding(&headers)?;
     let received = app.budget.read(&headers, body, LARGEST_BODY).await?;
     let (reading, _received) = blocking(move || (otlp::read(&received.bytes, encoding, signal), received)).await?;
     let reading = reading.map_err(ApiError::invalid)?;
-    // Only a sender that also beats sends a span before its end.
-    let is_live = reading.updates.iter().any(|update| update.status == Some(Status::Running));
-    let receipt =
-        app.live.receive(route, if is_live { Origin::Live } else { Origin::Batch }, reading, Vec::new()).await?;
+    let receipt = app.live.receive(route, Origin::Batch, reading, Vec::new()).await?;
     let problem = (receipt.rejected > 0).then(|| receipt.reasons.join("; "));
     Ok(otlp_body(encoding, otlp::response(encoding, signal, receipt.rejected, problem)).into_response())
 }
@@ -98,6 +98,26 @@ pub async fn traces(State(app): State<App>, headers: HeaderMap, body: Body) -> R
 )]
 pub async fn logs(State(app): State<App>, headers: HeaderMap, body: Body) -> Result<Response> {
     receive(app, "/v1/logs", Signal::Logs, headers, body).await
+}
+
+/// Send OTLP metrics
+///
+/// They are taken and dropped, so that an SDK which exports every signal logs no errors.
+#[utoipa::path(
+    post,
+    path = "/v1/metrics",
+    operation_id = "sendMetrics",
+    request_body(content((Object = "application/json"), ("application/x-protobuf"))),
+    responses(
+        (status = 200, description = "OTLP's export response", content((Object = "application/json"), ("application/x-protobuf"))),
+        (status = "default", description = "A google.rpc.Status", content((Object = "application/json"), ("application/x-protobuf")))
+    ),
+    security(("token" = []), ("ingestToken" = []), ())
+)]
+pub async fn metrics(State(app): State<App>, headers: HeaderMap, body: Body) -> Result<Response> {
+    let encoding = required_encoding(&headers)?;
+    app.budget.read(&headers, body, LARGEST_BODY).await?;
+    Ok(otlp_body(encoding, otlp::response(encoding, Signal::Traces, 0, None)).into_response())
 }
 
 #[derive(ToSchema)]

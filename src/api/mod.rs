@@ -10,8 +10,10 @@ mod description;
 mod error;
 mod events;
 mod files;
+mod grpc;
 mod guard;
 mod ingest;
+mod large_export;
 mod pages;
 mod proxy;
 mod report;
@@ -22,7 +24,7 @@ mod watch;
 
 pub use access::Access;
 pub use app::App;
-use axum::{Router, http::StatusCode, middleware};
+use axum::{Router, http::StatusCode, middleware, routing::post};
 use error::ApiError;
 use tower_http::compression::{CompressionLayer, CompressionLevel};
 use utoipa_axum::{router::OpenApiRouter, routes};
@@ -35,6 +37,7 @@ fn described_routes() -> OpenApiRouter<App> {
         .routes(routes!(guard::sign_in))
         .routes(routes!(ingest::traces))
         .routes(routes!(ingest::logs))
+        .routes(routes!(ingest::metrics))
         .routes(routes!(description::describe))
         .routes(routes!(ingest::spans))
         .routes(routes!(files::import, files::progress))
@@ -70,7 +73,9 @@ pub fn router(app: &App) -> Router {
     let no_method = async || {
         ApiError::new(StatusCode::METHOD_NOT_ALLOWED, "this route takes another method; see /api/v1/openapi.json")
     };
-    api.layer(axum::Extension(description::Description::of(paths)))
+    let http = api
+        .route(ingest::LANGFUSE_ROUTE, post(ingest::traces))
+        .layer(axum::Extension(description::Description::of(paths)))
         .merge(pages::routes())
         .fallback(no_route)
         .method_not_allowed_fallback(no_method)
@@ -79,5 +84,6 @@ pub fn router(app: &App) -> Router {
         .layer(middleware::from_fn_with_state(app.clone(), guard::allow_listed_senders))
         .layer(CompressionLayer::new().quality(CompressionLevel::Fastest))
         .merge(proxy::routes())
-        .with_state(app.clone())
+        .with_state(app.clone());
+    grpc::routes(&http).merge(http)
 }

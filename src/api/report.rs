@@ -3,7 +3,7 @@
 use axum::{
     Json,
     extract::{Request, State},
-    http::{HeaderValue, StatusCode, header},
+    http::{HeaderValue, Method, StatusCode, header},
     middleware::Next,
     response::{IntoResponse, Response},
 };
@@ -17,7 +17,12 @@ use crate::{calls::CallError, live::now};
 pub async fn report(State(app): State<App>, request: Request, next: Next) -> Response {
     let method = request.method().clone();
     let path = request.uri().path().to_owned();
-    let encoding = ingest::encoding(request.headers()).unwrap_or(otlp::Encoding::Json);
+    let sent_as = ingest::encoding(request.headers());
+    let encoding = sent_as.unwrap_or(otlp::Encoding::Json);
+    let is_like_otlp =
+        path == "/" || ["/traces", "/logs", "/spans"].iter().any(|end| path.trim_end_matches('/').ends_with(end));
+    let is_exporters =
+        method == Method::POST && (sent_as == Some(otlp::Encoding::Protobuf) || sent_as.is_some() && is_like_otlp);
     let has_body = !axum::body::HttpBody::is_end_stream(request.body());
     let mut response = next.run(request).await;
     let status = response.status();
@@ -34,13 +39,16 @@ pub async fn report(State(app): State<App>, request: Request, next: Next) -> Res
         }
         None => return response,
     };
+    let is_misdirected = is_exporters && [StatusCode::NOT_FOUND, StatusCode::METHOD_NOT_ALLOWED].contains(&status);
+    let message =
+        if is_misdirected { format!("an exporter posted to {path}, but traces go to /v1/traces") } else { message };
     let redactor = &app.live.rules().redactor;
     let message = shorten(&redactor.text(&message), 2_000);
-    if ingest::takes_traces(&method, &path) {
+    if is_misdirected || ingest::takes_traces(&method, &path) {
         let problem = Some(message.clone());
         app.live.metrics.note_arrival(Arrival {
             at: now(),
-            route: path.clone(),
+            route: shorten(&redactor.text(&path), 200),
             project: None,
             turn_id: None,
             spans: 0,
@@ -51,13 +59,16 @@ pub async fn report(State(app): State<App>, request: Request, next: Next) -> Res
         let path = shorten(&redactor.text(&path), 200);
         tracing::warn!(status = status.as_u16(), %method, path, cause = message.as_str(), "refused a request");
     }
-    let mut response = if path.starts_with("/v1/") {
+    let refusal = ApiError::new(status, &message);
+    let mut response = if path.starts_with("/v1/") || path == ingest::LANGFUSE_ROUTE {
         (status, ingest::otlp_body(encoding, otlp::failure(encoding, message))).into_response()
-    } else if path.starts_with("/ui/") && method == axum::http::Method::POST {
+    } else if path.starts_with("/ui/") && method == Method::POST {
         (status, Json(CallError::of_status(status.as_u16(), message))).into_response()
     } else {
         (status, Json(ErrorBody { error: message })).into_response()
     };
+    // A gRPC call is answered from this.
+    response.extensions_mut().insert(refusal);
     let headers = response.headers_mut();
     // The body may be unread, and then the connection cannot carry another request.
     if has_body {

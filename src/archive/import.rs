@@ -9,7 +9,7 @@ use trace::{
     commands::{ImportProgress, Imported},
 };
 
-use super::restore::restore;
+use super::{fitting::fit_to_stored, restore::restore};
 use crate::{
     live::{Live, is_valid_id},
     refusal::Refusal,
@@ -33,7 +33,8 @@ pub async fn import(
     how: Import<'_>,
     report: impl Fn(ImportProgress),
 ) -> Result<Imported, Refusal> {
-    let Reading { format, mut updates, mut records, skipped, problems } = reading;
+    let Reading { format, mut updates, mut records, skipped, problems, .. } = reading;
+    fit_to_stored(live, &mut updates).await?;
     let mut summary = Imported { format: format.into(), skipped, problems, ..Imported::default() };
     let mut seen = HashSet::new();
     let mut total = 0;

@@ -3,6 +3,7 @@
 //! Invariant: an import runs nothing. What it brings back may go on only after a person here has decided.
 
 mod export;
+mod fitting;
 mod import;
 mod restore;
 

@@ -1,14 +1,14 @@
-//! Puts one record of an export back. What the store already has is left as it is.
+//! Puts one record of an export back. What the store already has is left as it is, unless the record goes further.
 
 use std::collections::HashSet;
 
 use formats::{
     rules::{Identity, PseudonymKey},
-    sources::archive::Record,
+    sources::{archive::Record, otlp::reread_turn},
 };
 use hex::FromHex;
 use serde_json::Value;
-use trace::{Origin, SpanUpdate, Status, commands::Imported, shorten};
+use trace::{Origin, SpanUpdate, Status, Turn, commands::Imported, shorten};
 
 use crate::{
     journal::{Entry, Journal, StepId},
@@ -23,6 +23,7 @@ pub async fn restore(live: &Live, record: Record) -> Result<Imported, Refusal> {
     if !keys.is_empty() {
         live.import_pseudonym_keys(&keys).await?;
     }
+    let is_of_first_format = record.is_of_first_format();
     if !record.shared.is_empty() {
         restore_shared(live, record.shared).await?;
     }
@@ -43,6 +44,7 @@ pub async fn restore(live: &Live, record: Record) -> Result<Imported, Refusal> {
     }
 
     let span_count = record.spans.len();
+    let reread = if is_of_first_format { reread_turn(&turn, &record.spans) } else { Vec::new() };
     let is_unfinished = record.spans.iter().any(|span| span.ending().is_none());
     let mut control = Control {
         create: Some(turn.origin),
@@ -64,10 +66,27 @@ pub async fn restore(live: &Live, record: Record) -> Result<Imported, Refusal> {
         }
         _ => {}
     }
+    if let Some(stored) = live.listed_turn(&turn.id).await?.filter(|stored| is_further_on(&turn, stored)) {
+        if stored.origin.is_own() {
+            live.drop_idle_copy(&stored.id).await?;
+        } else {
+            control.create = None;
+        }
+    }
     let mut imported = Imported::from(live.submit(control).await?);
+    if imported.new_spans > 0 {
+        live.amend(reread).await?;
+    }
     imported.spans = span_count - imported.skipped;
     imported.problems.extend(problems);
     Ok(imported)
+}
+
+/// Whether an export tells of the same turn as the stored copy, from after that copy was taken.
+fn is_further_on(exported: &Turn, stored: &Turn) -> bool {
+    let has_ended = |turn: &Turn| turn.status.is_finished() && turn.status != Status::Incomplete && !turn.stale;
+    let is_same_turn = exported.origin.is_own() == stored.origin.is_own();
+    is_same_turn && !has_ended(stored) && (has_ended(exported) || exported.span_count > stored.span_count)
 }
 
 /// Anyone can write a file, so nothing in it counts as a person's choice. `paused` are the calls that it shows as waiting.

@@ -61,6 +61,11 @@ impl Client {
         }
     }
 
+    /// Empty where no server is running.
+    pub fn url(&self) -> &str {
+        if let Self::Remote { url, .. } = self { url } else { "" }
+    }
+
     pub fn at(url: &str) -> Result<Self> {
         Ok(Self::Remote { http: client_for(url)?, url: url.trim_end_matches('/').into() })
     }

@@ -11,6 +11,7 @@ use super::flags::{Common, DEFAULT_PORT};
 use crate::api::Access;
 
 const SHORTEST_TOKEN: usize = 16;
+const GRPC_PORT: u16 = 4317;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ListenError {
@@ -48,6 +49,13 @@ pub async fn listen(common: &Common, access: &Access) -> Result<Vec<TcpListener>
     let loopbacks: [IpAddr; 2] = [Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()];
     if let Some(at) = loopbacks.iter().position(|&address| address == bound.ip()) {
         listeners.extend(TcpListener::bind((loopbacks[1 - at], bound.port())).await.ok());
+    }
+    // SDKs that use gRPC send to the port before OTLP's HTTP one by default.
+    if port == DEFAULT_PORT {
+        let addresses: Vec<SocketAddr> = listeners.iter().filter_map(|listener| listener.local_addr().ok()).collect();
+        for address in addresses {
+            listeners.extend(TcpListener::bind((address.ip(), GRPC_PORT)).await.ok());
+        }
     }
     Ok(listeners)
 }

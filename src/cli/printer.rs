@@ -34,7 +34,7 @@ impl Printer {
         let before = self.seen.insert(span.id.clone(), (span.status, depth, in_member)).map(|seen| seen.0);
         let was_streamed = span.kind == Kind::Message && before.is_some() && !in_member;
         let text = match span.kind {
-            _ if depth == 0 || before == Some(span.status) || was_streamed => return Ok(()),
+            _ if depth == 0 || span.folded || before == Some(span.status) || was_streamed => return Ok(()),
             Kind::Iteration if before.is_none() => format!("{DIM}{}{DIM:#}", terminal::one_line(&span.name, 60)),
             Kind::Iteration => return Ok(()),
             Kind::Llm | Kind::Message | Kind::Reasoning if span.status == Status::Running => return Ok(()),

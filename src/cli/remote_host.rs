@@ -11,6 +11,7 @@ use trace::{Breakpoints, Decision, Delta, SpanUpdate, links};
 use super::{
     client::{Answered, Client},
     outcome::Result,
+    terminal,
 };
 use crate::{
     journal::Decided,
@@ -81,7 +82,14 @@ impl Host for RemoteHost {
     fn deliver<'a>(&'a self, news: &'a News) -> BoxFuture<'a, std::result::Result<(), Undelivered>> {
         async move {
             let body = SpansBody { spans: &news.updates, heartbeats: &news.heartbeats, drafts: &news.drafts };
-            answered(self.client().post("/api/v1/spans", &body)).await.map(drop)
+            let client = self.client();
+            answered(client.post("/api/v1/spans", &body)).await?;
+            // Or the terminal would look hung.
+            for call in news.updates.iter().filter(|update| update.status == Some(trace::Status::Paused)) {
+                let name = terminal::one_line(call.name.as_deref().unwrap_or("a call"), 80);
+                eprintln!("agent-steps: {name} is paused. Decide at {}/?turn={}", client.url(), call.turn_id);
+            }
+            Ok(())
         }
         .boxed()
     }

@@ -1,14 +1,9 @@
 //! A fork of a turn whose program is not here: the server goes on from the messages that one model call was sent.
 
-use formats::{
-    rules::unmask::{holds_mask, shows},
-    sources::RecordedCall,
-    traffic::system_prompt,
-    wire::is_made_up,
-};
+use formats::{rules::unmask::holds_mask, sources::RecordedCall, traffic::system_prompt, wire::is_made_up};
 use serde_json::json;
 use trace::{
-    Kind, MASK, SpanDetail, Turn,
+    MASK, SpanDetail, Turn,
     commands::{Fork, ForkOptions},
     message::{Message, Part, Role, ToolCall, ToolSpec},
     shown,
@@ -23,7 +18,10 @@ use crate::{
         ToolCallRecord, TraceRecipe,
     },
     live::View,
-    playback::{self, SpanTree, result_value},
+    playback::{
+        self, SpanTree, result_value,
+        told::{Iteration, is_same_call, iterations_in, record, tool_calls_in},
+    },
     refusal::Refusal,
 };
 
@@ -31,12 +29,6 @@ const NO_MESSAGES: &str =
     "this trace has no model call with its messages at that step, so there is nothing to go on from";
 const MORE_ITERATIONS: u32 = 25;
 const SECONDS: f64 = 600.0;
-
-/// A reply with calls, each with its result if that is known.
-struct Iteration {
-    reply: Message,
-    outcomes: Vec<Option<Outcome>>,
-}
 
 pub struct TracePoint {
     turn: Turn,
@@ -48,55 +40,6 @@ pub struct TracePoint {
     /// Where the step is a tool call, its position in the last iteration.
     call_index: Option<usize>,
     tool_calls: Vec<ToolCallRecord>,
-}
-
-fn record(call: &ToolCall, outcome: Outcome) -> ToolCallRecord {
-    let arguments = call.parsed_arguments().unwrap_or_else(|_| call.arguments.as_str().into());
-    ToolCallRecord { name: call.name.clone(), arguments, outcome }
-}
-
-fn is_same_call(recorded: &ToolCallRecord, call: &ToolCall) -> bool {
-    recorded.name == call.name && call.parsed_arguments().is_ok_and(|arguments| shows(&recorded.arguments, &arguments))
-}
-
-/// Those since the user last spoke. Where a trace has no ids, results are in the order of their calls.
-fn iterations_in(messages: &[Message]) -> Vec<Iteration> {
-    let start = messages.iter().rposition(|message| message.role == Role::User).map_or(0, |at| at + 1);
-    let mut iterations: Vec<Iteration> = Vec::new();
-    for message in &messages[start..] {
-        if message.calls().next().is_some() {
-            iterations.push(Iteration { reply: message.clone(), outcomes: message.calls().map(|_| None).collect() });
-        }
-        for (result, Iteration { reply, outcomes }) in message.results().take(1).zip(iterations.last_mut()) {
-            let open = || (0..outcomes.len()).filter(|&at| outcomes[at].is_none());
-            let by_id = open().find(|&at| reply.calls().nth(at).is_some_and(|call| call.id == result.call_id));
-            if let Some(at) = by_id.or_else(|| open().next()) {
-                outcomes[at] = Some(Outcome::of(result.text.as_str()));
-            }
-        }
-    }
-    iterations
-}
-
-/// What the model was told comes first. A trace may have no tool spans at all, or a call that the model never heard of.
-fn tool_calls_in(spans: &[SpanDetail]) -> Vec<ToolCallRecord> {
-    let mut told: Vec<(ToolCall, usize, Outcome)> = Vec::new();
-    for detail in spans.iter().filter(|detail| detail.span.kind == Kind::Llm) {
-        let iterations = iterations_in(&RecordedCall::read(&detail.payload).request.messages);
-        for (depth, Iteration { reply, outcomes }) in iterations.into_iter().enumerate() {
-            for (call, outcome) in reply.calls().zip(outcomes).filter_map(|(call, outcome)| Some((call, outcome?))) {
-                if !told.iter().any(|(known, known_depth, _)| known == call && *known_depth == depth) {
-                    told.push((call.clone(), depth, outcome));
-                }
-            }
-        }
-    }
-    let from_spans = playback::tool_calls(spans, &Journal::default()).into_iter().map(|(_, call)| call);
-    let is_untold = |ran: &ToolCallRecord| {
-        ran.outcome.edited_arguments.is_none() && !told.iter().any(|(call, ..)| is_same_call(ran, call))
-    };
-    let untold: Vec<ToolCallRecord> = from_spans.filter(is_untold).collect();
-    told.into_iter().map(|(call, _, outcome)| record(&call, outcome)).chain(untold).collect()
 }
 
 /// The model call that asked for a tool, its reply, and the call's position in that.
@@ -113,6 +56,21 @@ fn asked_for<'a>(spans: &'a [SpanDetail], tool: &SpanDetail) -> Option<(&'a Span
     let has_arguments = |call: &ToolCall| call.parsed_arguments().ok().as_ref() == unedited.or(payload.input.as_ref());
     let (detail, reply, index, _) = named.min_by_key(|(.., call)| (!has_id(call), !has_arguments(call)))?;
     Some((detail, reply.clone(), index))
+}
+
+/// The reply with its calls as a person edited them, which is how the model then saw it.
+fn with_edits(mut reply: Message, spans: &[SpanDetail]) -> Message {
+    for part in &mut reply.parts {
+        let Part::Call(call) = part else { continue };
+        let same_tool = spans.iter().filter(|detail| detail.span.name == call.name);
+        let mut decisions = same_tool.filter_map(|detail| detail.payload.decision.as_deref());
+        let edit =
+            decisions.find(|it| it.original_input.is_some() && it.original_input == call.parsed_arguments().ok());
+        if let Some(edited) = edit.and_then(|decision| decision.input.as_ref()) {
+            call.arguments = edited.to_string();
+        }
+    }
+    reply
 }
 
 impl TracePoint {
@@ -146,7 +104,7 @@ impl TracePoint {
             tool_calls,
         };
         if let Some((_, reply, index)) = asked {
-            point.add_reply(reply);
+            point.add_reply(with_edits(reply, &spans));
             point.call_index = Some(index);
         }
         Ok(point)

@@ -1,7 +1,7 @@
 //! Writes a turn as a test that it passes.
 
 use formats::{rules::unmask::shows, sources::RecordedCall};
-use serde_json::json;
+use serde_json::{Value, json};
 use trace::{Kind, MASK, SpanDetail, Status, Turn, message::Role, shown};
 use unicode_segmentation::UnicodeSegmentation;
 
@@ -15,7 +15,7 @@ use crate::{
     agent::Host,
     journal::{Journal, Recipe, Request, State, ToolCallRecord},
     live::View,
-    playback::{self, SpanTree},
+    playback::{self, SpanTree, told},
     refusal::Refusal,
 };
 
@@ -49,8 +49,13 @@ pub async fn save(host: &Host, turn_id: &str) -> Result<Saved, Refusal> {
     let running =
         playback::unwrapped_tools(tool_calls.iter().map(|(detail, call)| (*detail, &call.outcome))).join(", ");
     let is_remote = journal.request().is_some_and(|request| request.recipe.is_remote());
-    let recorded: Vec<Recorded> =
-        tool_calls.into_iter().filter(|_| !is_remote).map(|(_, call)| recorded(call)).collect();
+    let mut tool_calls: Vec<ToolCallRecord> = tool_calls.into_iter().map(|(_, call)| call).collect();
+    let mut expected_calls = calls(&spans, &journal);
+    if journal.request().is_none() && !spans.iter().any(|detail| detail.span.proxied) {
+        tool_calls = told::tool_calls_in(&spans).into_iter().map(told::readable).collect();
+        expected_calls = tool_calls.iter().map(|call| (call.name.clone(), Some(call.arguments.clone()))).collect();
+    }
+    let recorded: Vec<Recorded> = tool_calls.into_iter().filter(|_| !is_remote).map(recorded).collect();
     let model_calls = playback::model_calls(&spans, &journal).into_iter().map(|(_, call)| call);
     let same_results = if recorded.is_empty() { None } else { Some(true) };
     let mut test = SavedTest {
@@ -59,7 +64,7 @@ pub async fn save(host: &Host, turn_id: &str) -> Result<Saved, Refusal> {
         user_id: None,
         note: None,
         trigger: None,
-        expect: Expect { same_results, ..expectations(&turn, &spans, &journal) },
+        expect: Expect { same_results, ..expectations(&turn, &spans, expected_calls) },
         recorded,
         state: None,
         history: Vec::new(),
@@ -145,12 +150,10 @@ fn note(host: &Host, request: &Request) -> Option<String> {
     if notes.is_empty() { None } else { Some(notes.join(" ")) }
 }
 
-fn expectations(turn: &Turn, spans: &[SpanDetail], journal: &Journal) -> Expect {
+fn expectations(turn: &Turn, spans: &[SpanDetail], calls: Vec<(String, Option<Value>)>) -> Expect {
     let model_calls = spans.iter().filter(|detail| detail.span.kind == Kind::Llm);
     let billed = model_calls.filter_map(|detail| detail.span.cost_usd).reduce(|sum, cost| sum + cost);
-    let tools = calls(spans, journal)
-        .into_iter()
-        .map(|(name, arguments)| ExpectedCall { name, arguments: arguments.map(Json) });
+    let tools = calls.into_iter().map(|(name, arguments)| ExpectedCall { name, arguments: arguments.map(Json) });
     Expect {
         status: Some(turn.status),
         error_contains: turn.error.as_deref().filter(|_| turn.status == Status::Error).and_then(first_clause),

@@ -78,6 +78,15 @@ impl Live {
         Ok(deleted)
     }
 
+    /// Makes room for a newer copy of one of the server's own turns, unless a process is running it.
+    pub async fn drop_idle_copy(&self, id: &str) -> Result<(), StoreError> {
+        if self.store.end_parked_run(id).await? {
+            self.store.delete_turns(&[id.to_owned()]).await?;
+            self.publish(vec![(Audience::default(), Event::Reset)]).await;
+        }
+        Ok(())
+    }
+
     /// By id: these turns, the later ones that repeat them, and the conversations of their forks.
     async fn with_repeats(&self, named: Vec<TurnRef>, reach: Reach) -> Result<BTreeMap<String, TurnRef>, DeleteError> {
         let by_id = |turn: TurnRef| (turn.id.clone(), turn);

@@ -52,6 +52,8 @@ pub(super) enum Job {
         heartbeats: Vec<String>,
     },
     Control(Box<Control>),
+    /// Changes only turns that exist.
+    Amend(Vec<SpanUpdate>),
     Poll(String),
     /// Marks each turn silent, unless it has been heard since the time given.
     Silence(Vec<(String, Time)>),
@@ -64,6 +66,7 @@ impl Job {
                 updates.iter().map(|update| &update.turn_id).chain(heartbeats).map(String::as_str).collect()
             }
             Self::Control(control) => vec![&control.turn_id],
+            Self::Amend(updates) => updates.iter().map(|update| update.turn_id.as_str()).collect(),
             Self::Poll(turn_id) => vec![turn_id],
             Self::Silence(turns) => turns.iter().map(|(id, _)| id.as_str()).collect(),
         }
@@ -78,7 +81,7 @@ impl Job {
                 control.updates.iter_mut().map(|update| &mut update.turn_id).chain([&mut control.turn_id]).collect()
             }
             Self::Poll(turn_id) => vec![turn_id],
-            Self::Silence(_) => Vec::new(),
+            Self::Amend(_) | Self::Silence(_) => Vec::new(),
         }
     }
 
@@ -86,7 +89,7 @@ impl Job {
         match self {
             Self::Ingest { updates, .. } => updates,
             Self::Control(control) => &control.updates,
-            Self::Poll(_) | Self::Silence(_) => &[],
+            Self::Amend(_) | Self::Poll(_) | Self::Silence(_) => &[],
         }
     }
 
@@ -100,7 +103,7 @@ impl Job {
     }
 
     pub fn weight(&self) -> usize {
-        if let Self::Ingest { updates, .. } = self { updates.len() } else { 1 }
+        if let Self::Ingest { updates, .. } | Self::Amend(updates) = self { updates.len() } else { 1 }
     }
 }
 
@@ -122,6 +125,13 @@ pub struct Receipt {
 }
 
 impl Receipt {
+    pub fn add(&mut self, other: Self) {
+        self.accepted += other.accepted;
+        self.added += other.added;
+        self.rejected += other.rejected;
+        self.reasons.extend(other.reasons);
+    }
+
     pub fn reject(&mut self, reason: String) {
         self.rejected += 1;
         if self.reasons.len() < REASONS_KEPT && !self.reasons.contains(&reason) {

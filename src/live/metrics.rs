@@ -38,10 +38,14 @@ impl Metrics {
     pub fn note_arrival(&self, mut arrival: Arrival) {
         let mut arrivals = self.arrivals.lock();
         let alike = |old: &Arrival| {
-            (&old.route, &old.project, &old.problem) == (&arrival.route, &arrival.project, &arrival.problem)
+            // Often only a turn's first span names its project.
+            let is_same_sender =
+                old.project == arrival.project || arrival.project.is_none() && old.turn_id == arrival.turn_id;
+            is_same_sender && (&old.route, &old.problem) == (&arrival.route, &arrival.problem)
         };
         if let Some(old) = arrivals.iter().position(alike).and_then(|at| arrivals.remove(at)) {
             arrival.spans += old.spans;
+            arrival.project = old.project;
         }
         arrivals.push_front(arrival);
         arrivals.truncate(ARRIVALS_KEPT);

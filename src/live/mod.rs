@@ -15,6 +15,7 @@ mod metrics;
 mod queries;
 mod receive;
 mod replicas;
+mod rereader;
 mod retention;
 mod runs;
 mod scopes;
@@ -137,6 +138,7 @@ impl Live {
         }
         self.spawn(watchdog::watch(self.clone()));
         self.spawn(indexer::keep_up(self.clone()));
+        self.spawn(rereader::reread_old_turns(self.clone()));
         self.spawn(retention::enforce(self.clone(), retention));
         Ok(())
     }

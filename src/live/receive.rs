@@ -1,7 +1,9 @@
 //! Takes in what a reader made of a request, and notes its arrival for the Connect page.
 
+use std::collections::HashSet;
+
 use formats::sources::Reading;
-use trace::{Arrival, Origin, commands::Imported, shorten};
+use trace::{Arrival, Origin, SpanUpdate, Status, commands::Imported, shorten};
 
 use super::{Live, LiveError, jobs::Receipt, now};
 
@@ -17,7 +19,10 @@ impl Live {
         let turn_id = reading.updates.last().map(|update| update.turn_id.clone());
         let mut of_turn = reading.updates.iter().rev().filter(|update| Some(&update.turn_id) == turn_id.as_ref());
         let project = of_turn.find_map(|update| update.project.clone());
-        let mut receipt = self.ingest(origin, reading.updates, heartbeats).await?;
+        let mut receipt = match origin {
+            Origin::Batch => self.ingest_otlp(reading.updates).await?,
+            _ => self.ingest(origin, reading.updates, heartbeats).await?,
+        };
         receipt.rejected += reading.skipped;
         receipt.reasons.extend(reading.problems);
         self.metrics.count_spans(0, reading.skipped);
@@ -34,9 +39,24 @@ impl Live {
                 route: route.into(),
                 project: project.map(|name| shorten(&redactor.text(&name), 100)),
                 turn_id,
-                spans: receipt.accepted,
+                spans: receipt.added.saturating_sub(reading.derived),
                 problem: receipt.reasons.first().cloned(),
             });
+        }
+        Ok(receipt)
+    }
+
+    /// Only a sender that also beats sends a span before its end. A collector may mix its turns with others.
+    async fn ingest_otlp(&self, updates: Vec<SpanUpdate>) -> Result<Receipt, LiveError> {
+        let running = updates.iter().filter(|update| update.status == Some(Status::Running));
+        let live_turns: HashSet<String> = running.map(|update| update.turn_id.clone()).collect();
+        if live_turns.is_empty() {
+            return self.ingest(Origin::Batch, updates, Vec::new()).await;
+        }
+        let (live, ended): (Vec<_>, Vec<_>) = updates.into_iter().partition(|it| live_turns.contains(&it.turn_id));
+        let mut receipt = self.ingest(Origin::Live, live, Vec::new()).await?;
+        if !ended.is_empty() {
+            receipt.add(self.ingest(Origin::Batch, ended, Vec::new()).await?);
         }
         Ok(receipt)
     }

@@ -99,6 +99,7 @@ async fn commit(
         match job {
             Job::Ingest { origin, updates, heartbeats } => batch.ingest(origin, updates, heartbeats, receipt).await?,
             Job::Control(control) => receipt.refused = !batch.control(*control, receipt).await?,
+            Job::Amend(updates) => batch.apply(updates, receipt).await?,
             Job::Poll(turn_id) => batch.poll(&turn_id),
             Job::Silence(turns) => batch.silence(turns),
         }

@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use eventsource_stream::{EventStreamError, Eventsource};
-use formats::wire::{self, Codec, Reply, WireRequest};
+use formats::wire::{self, Codec, EventSplitter, Reply, WireRequest, event_data};
 use futures::{StreamExt, TryStreamExt, stream::BoxStream};
 use reqwest::{Response, Url};
 use trace::message::Request;
@@ -152,9 +151,13 @@ fn events(response: Response) -> BoxStream<'static, Result<String, ModelError>> 
         let body = futures::stream::once(bytes.map_ok(Vec::from).try_concat());
         return body.map_ok(|body| formats::text::decode_lossy(&body).into_owned()).boxed();
     }
-    let cause = |error| match error {
-        EventStreamError::Transport(error) => error,
-        _ => ModelError::Unfinished("it is not an event stream"),
+    let events = async_stream::try_stream! {
+        let mut splitter = EventSplitter::default();
+        for await chunk in bytes {
+            for event in splitter.push(&chunk?) {
+                yield event_data(&event);
+            }
+        }
     };
-    bytes.eventsource().map_ok(|event| event.data).map_err(cause).boxed()
+    events.boxed()
 }

@@ -30,6 +30,8 @@ pub enum Progress {
         reasoning: String,
         text: String,
     },
+    /// What the server has counted before the reply's end, which a call that is stopped is still billed for.
+    Counted(Usage),
     Retrying {
         attempt: u32,
         error: ModelError,
@@ -61,7 +63,12 @@ pub fn ask<'a>(server: Server<'a>, model: &'a str, request: &'a Request) -> impl
             let mut listener = Listener::new();
             let mut error = match Call::open(server, model, request).await {
                 Ok(mut call) => loop {
-                    match listener.gather(&mut call).await {
+                    let was_counted = listener.reply.usage.input_tokens.is_some();
+                    let gathered = listener.gather(&mut call).await;
+                    if !was_counted && matches!(gathered, Ok(true)) && listener.reply.usage.input_tokens.is_some() {
+                        yield Progress::Counted(Usage { output_tokens: None, ..listener.reply.usage });
+                    }
+                    match gathered {
                         Ok(true) => yield Progress::Wrote { reasoning: listener.reply.reasoning(), text: listener.reply.text() },
                         Ok(false) => break listener.ending_error(),
                         Err(error) => break Some(error),

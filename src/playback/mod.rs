@@ -5,6 +5,7 @@
 mod player;
 mod recorded;
 mod rewrite;
+pub mod told;
 mod tree;
 
 pub use player::{Playback, PlayedReply, PlayedTool, Purpose};

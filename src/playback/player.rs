@@ -9,8 +9,15 @@ use formats::{
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
+use trace::{
+    message::{Message, Role},
+    text_of,
+};
 
-use super::{recorded::RecordedModelCall, rewrite::Rewrite};
+use super::{
+    recorded::{RecordedModelCall, result_value},
+    rewrite::Rewrite,
+};
 use crate::journal::ToolCallRecord;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -58,6 +65,11 @@ pub struct Playback {
     replies: Vec<PlayedReply>,
     tools: Vec<PlayedTool>,
     progress: Mutex<Progress>,
+}
+
+fn newest_results(messages: &[Message]) -> impl Iterator<Item = &str> {
+    let newest = messages.iter().rev().take_while(|message| message.role != Role::Assistant);
+    newest.flat_map(Message::results).map(|result| result.text.as_str())
 }
 
 impl Playback {
@@ -138,6 +150,18 @@ impl Playback {
 
     pub fn tool(&self, position: usize) -> &PlayedTool {
         &self.tools[position]
+    }
+
+    /// A result as the model was sent it, to the byte. Providers bind their caches and their signed thinking to that.
+    pub fn text_of_result(&self, result: &Value) -> String {
+        let requests = self.replies.iter().map(|reply| &reply.recorded.request);
+        let mut sent = requests.flat_map(|request| newest_results(&request.messages));
+        let exact = sent.find(|text| !result.is_string() && result_value(text) == *result);
+        exact.map_or_else(|| text_of(result).into_owned(), Into::into)
+    }
+
+    pub fn is_offline(&self) -> bool {
+        matches!(self.purpose, Purpose::Test { is_offline: true, .. })
     }
 
     /// Whether some call must be kept from the program, or changed, as it was when it was recorded.

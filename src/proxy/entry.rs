@@ -48,6 +48,13 @@ async fn try_relay(
         target.headers.insert(VIA_HEADER, via);
     }
     let Some(codec) = codec else {
+        if let Some(playback) = proxy.settings.playback.as_ref().filter(|playback| playback.is_offline()) {
+            let path = target.path_and_query.split('?').next().unwrap_or_default();
+            let cause =
+                format!("The program asked for {path}, which is not recorded, so an offline test cannot answer it.");
+            playback.note(cause.clone());
+            return Err(Refused::new(StatusCode::BAD_REQUEST, cause));
+        }
         let body = if body.is_end_stream() { None } else { Some(reqwest::Body::wrap_stream(body.into_data_stream())) };
         return Ok(target.send(body).await?.into_response());
     };

@@ -264,13 +264,19 @@ impl Exchange {
             let put_back = PutBack { handed: message.clone(), question: self.question.clone(), truth, withheld };
             amendments.push(Arc::new(Amendment::PutBack(put_back)));
         }
+        let real_id = self.reading.reply.id.clone();
+        if let Some((handed, real)) = reply.id.clone().zip(real_id.clone()).filter(|(handed, real)| handed != real) {
+            amendments.push(Arc::new(Amendment::ResponseId { handed, real }));
+        }
         let body = self.body.as_ref().filter(|body| self.codec.api() == "responses" && body["store"] != false);
         let mut exchanged = std::mem::take(&mut self.call.messages);
         exchanged.push(self.message_of(&self.reading.reply));
         let handed = Handed { message, response_id: reply.id.clone(), cards, amendments };
         self.proxy().change(&self.reporter.secrets, |traffic| {
             if let Some(body) = body {
-                traffic.stored.keep(&self.codec.write_whole(reply), body["previous_response_id"].as_str(), exchanged);
+                let mut whole = self.codec.write_whole(reply);
+                whole["id"] = real_id.into();
+                traffic.stored.keep(&whole, body["previous_response_id"].as_str(), exchanged);
             }
             traffic.tracker.hand_over(self.steps.round, handed, now());
         });

@@ -61,6 +61,12 @@ impl PrivatePort {
         Ok(Self { url, _serving: AbortOnDropHandle::new(serving) })
     }
 
+    /// An SDK's error may quote the address that it called.
+    pub fn without_secret(&self, text: &[u8]) -> Vec<u8> {
+        let secret = self.url.rsplit('/').next().unwrap_or_default();
+        formats::text::decode_lossy(text).replace(secret, trace::MASK).into()
+    }
+
     /// `own` are the variables that the program has beyond this process's.
     pub fn variables(&self, own: &BTreeMap<String, String>) -> BTreeMap<String, String> {
         let mut variables = BTreeMap::from([("AGENT_STEPS_PROXY".to_owned(), self.url.clone())]);

@@ -80,8 +80,9 @@ impl Upstream {
         // SDKs disagree on whether a base URL has the API's version.
         let path = match (base.rsplit('/').next(), self.provider.as_str()) {
             (Some(last), _) if is_version(last) && last == first_segment => path[1 + last.len()..].into(),
-            (_, "anthropic") if self.is_maker() && first_segment == "messages" => format!("/v1{path}"),
-            (_, "gemini") if self.is_maker() && first_segment == "models" => format!("/v1beta{path}"),
+            (Some(last), _) if is_version(last) => path.to_owned(),
+            (_, "anthropic") if first_segment == "messages" => format!("/v1{path}"),
+            (_, "gemini") if first_segment == "models" => format!("/v1beta{path}"),
             _ => path.to_owned(),
         };
         let query: Vec<&str> = [query, base_query].into_iter().filter(|query| !query.is_empty()).collect();

@@ -18,6 +18,7 @@ mod postgres;
 mod pseudonym_keys;
 mod read;
 mod relay;
+mod rereading;
 mod runs;
 mod seal;
 mod search;

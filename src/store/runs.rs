@@ -132,6 +132,12 @@ impl Store {
         Ok(!self.db.write(sql!(claim, owner, now, turn_id)).await?.is_empty())
     }
 
+    /// Returns whether the turn is now without a run.
+    pub async fn end_parked_run(&self, turn_id: &str) -> Result<bool> {
+        self.db.write(sql!("DELETE FROM runs WHERE turn_id = ? AND state = 'parked'", turn_id)).await?;
+        Ok(self.db.rows(sql!("SELECT state FROM runs WHERE turn_id = ?", turn_id)).await?.is_empty())
+    }
+
     pub async fn park(&self, turn_id: &str, owner: &str) -> Result<()> {
         let park = sql!("UPDATE runs SET state = 'parked' WHERE turn_id = ? AND owner = ?", turn_id, owner);
         self.db.write(park).await.map(drop)

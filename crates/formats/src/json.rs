@@ -26,6 +26,36 @@ pub fn unpacked(value: &Value) -> Value {
     parsed.unwrap_or_else(|| value.clone())
 }
 
+/// The same, but of a list that was cut off it gives the items before the cut.
+pub fn unpacked_or_mended(value: &Value) -> Value {
+    let whole = unpacked(value);
+    let Some(text) = whole.as_str() else { return whole };
+    let depth = [("[{\"", 1), ("{\"messages\"", 2)].iter().find(|(start, _)| text.starts_with(start)).map(|it| it.1);
+    let is_cut = || serde_json::from_str::<serde::de::IgnoredAny>(text).is_err_and(|error| error.is_eof());
+    let Some(depth) = depth.filter(|_| is_cut()) else { return whole };
+    let mended = closed_after_last_whole(text, depth).and_then(|text| serde_json::from_str::<Value>(&text).ok());
+    mended.map(|mended| mended.get("messages").cloned().unwrap_or(mended)).unwrap_or_default()
+}
+
+/// JSON that was cut off, up to the last whole object or list that lies within at most `depth` others.
+pub fn closed_after_last_whole(text: &str, depth: usize) -> Option<String> {
+    let (mut open, mut last) = (Vec::new(), None);
+    let (mut in_string, mut escaped) = (false, false);
+    for (at, byte) in text.bytes().enumerate() {
+        match byte {
+            _ if escaped => escaped = false,
+            b'\\' => escaped = true,
+            b'"' => in_string = !in_string,
+            _ if in_string => {}
+            b'{' => open.push('}'),
+            b'[' => open.push(']'),
+            b'}' | b']' if open.pop().is_some() && open.len() <= depth => last = Some((at, open.clone())),
+            _ => {}
+        }
+    }
+    last.map(|(end, open)| text[..=end].chars().chain(open.into_iter().rev()).collect())
+}
+
 /// How many objects and lists lie within each other.
 pub fn depth(value: &Value) -> usize {
     match value {

@@ -12,6 +12,12 @@ pub fn usd(amount: Option<f64>) -> String {
     }
 }
 
+/// With every digit that is known, for a figure that is shown rounded.
+pub fn exact_usd(amount: Option<f64>) -> Option<String> {
+    let digits = format!("{:.12}", amount?);
+    Some(format!("${}", digits.trim_end_matches('0').trim_end_matches('.')))
+}
+
 pub fn credits(amount: f64) -> String {
     if amount > 0.0 && amount < 0.00005 { "<0.0001 credits".into() } else { format!("{amount:.4} credits") }
 }

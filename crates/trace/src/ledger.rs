@@ -62,6 +62,8 @@ pub struct Share {
     pub iterations: i64,
     pub errors: i64,
     pub unpriced: i64,
+    /// Spans whose sender gave a cost that covers the calls below them.
+    bills: i64,
     pub simulated: i64,
     pub unfolded: i64,
 }
@@ -71,6 +73,8 @@ impl Share {
         let counts = |measure: u8| counted & measure != 0 && span.repeats.is_none();
         let usage = span.usage.filter(|_| counts(TOKENS)).unwrap_or_default();
         let was_billed = counts(TOKENS) || counts(MODEL_CALL) && span.status == Status::Ok;
+        // A provider bills what it wrote before the stop, and never reports it.
+        let was_stopped = counts(MODEL_CALL) && span.status == Status::Cancelled;
         Self {
             input_tokens: Sum::of(usage.input_tokens.map(Into::into)),
             output_tokens: Sum::of(usage.output_tokens.map(Into::into)),
@@ -81,7 +85,8 @@ impl Share {
             tool_calls: (span.kind.is_tool_call() && !span.reused).into(),
             iterations: (span.kind == Kind::Iteration).into(),
             errors: counts(ERROR).into(),
-            unpriced: (was_billed && span.cost_usd.is_none() && span.credits.is_none()).into(),
+            unpriced: (was_stopped || was_billed && span.cost_usd.is_none() && span.credits.is_none()).into(),
+            bills: 0,
             simulated: (counts(COST) && span.simulated).into(),
             unfolded: (!span.folded).into(),
         }
@@ -98,6 +103,7 @@ impl Share {
         self.iterations += other.iterations * sign;
         self.errors += other.errors * sign;
         self.unpriced += other.unpriced * sign;
+        self.bills += other.bills * sign;
         self.simulated += other.simulated * sign;
         self.unfolded += other.unfolded * sign;
     }
@@ -112,7 +118,7 @@ fn measures(span: &Span) -> u8 {
     let bit = |has: bool, measure: u8| if has { measure } else { 0 };
     // Its ancestors may add up what the span that it repeats has counted already.
     if span.repeats.is_some() {
-        return TOKENS | COST | MODEL_CALL | bit(span.status == Status::Error, ERROR);
+        return bit(span.model.is_some(), TOKENS | COST | MODEL_CALL) | bit(span.status == Status::Error, ERROR);
     }
     let billed = bit(span.usage.is_some(), TOKENS)
         | bit(span.cost_usd.is_some(), COST)
@@ -170,7 +176,34 @@ impl<S: AsRef<Span>> Ledger<S> {
     }
 
     pub fn share(&self, at: usize) -> Share {
-        Share::of(self.span(at), measures(self.span(at)) & !self.below[at])
+        let share = Share::of(self.span(at), measures(self.span(at)) & !self.below[at]);
+        Share { bills: self.bill(at).is_some().into(), ..share }
+    }
+
+    /// A cost that we worked out has its two sides.
+    fn bill(&self, at: usize) -> Option<f64> {
+        let span = self.span(at);
+        let covers_calls = self.below[at] & (TOKENS | COST | MODEL_CALL) != 0;
+        span.cost_usd.filter(|_| covers_calls && span.input_cost_usd.is_none() && !span.reused)
+    }
+
+    /// The total, and whether some call is missing from it. A bill stands for the calls below it, unless they cost more.
+    pub fn cost(&self) -> (Option<f64>, bool) {
+        if self.totals.bills == 0 {
+            return (self.totals.cost.money(), self.totals.unpriced > 0);
+        }
+        let mut by_bill = HashMap::<Option<usize>, Share>::new();
+        for at in 0..self.spans.len() {
+            let ancestry = std::iter::successors(Some(at), |&at| self.parent(at)).take(LONGEST_CYCLE);
+            let outermost_bill = ancestry.filter(|&at| self.bill(at).is_some()).last();
+            by_bill.entry(outermost_bill).or_default().add(&self.share(at), 1);
+        }
+        let Share { mut cost, unpriced, .. } = by_bill.remove(&None).unwrap_or_default();
+        for (at, calls) in by_bill {
+            let billed = Sum::of_money(at.and_then(|at| self.bill(at)));
+            cost.add(if billed.total >= calls.cost.total { billed } else { calls.cost }, 1);
+        }
+        (cost.money(), unpriced > 0)
     }
 
     pub fn push(&mut self, span: S) -> usize {

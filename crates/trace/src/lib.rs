@@ -20,6 +20,7 @@ pub mod message;
 pub mod outline;
 mod pause;
 mod preview;
+mod reconcile;
 pub mod shown;
 mod snapshot;
 mod span;

@@ -273,6 +273,9 @@ pub(crate) fn merge(
         price(span, pricer);
     }
 
+    span.remote_parent = update.remote_parent.unwrap_or(span.remote_parent);
+    span.inferred |= update.inferred == Some(true);
+    span.call_id = name(update.call_id).or(span.call_id.take());
     span.repeats = update.repeats.or(span.repeats.take());
     if span.repeats.is_some() {
         stand_back(span);
@@ -298,7 +301,6 @@ fn reopen(span: &mut Span, marks: &mut Marks, payload: &mut Payload) -> PayloadC
 fn stand_back(span: &mut Span) {
     span.kind = Kind::Other;
     span.folded = true;
-    span.model = None;
     span.usage = None;
     span.cost_usd = None;
     span.input_cost_usd = None;

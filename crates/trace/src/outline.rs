@@ -191,9 +191,21 @@ impl Outline {
         let real = |item: Item| if let Item::Span(at) = item { Some(spans[at]) } else { None };
         let is = |item: Item, kind: Kind| real(item).is_some_and(|span| span.kind == kind);
         let mut iterations = HashMap::default();
-        for (&holder, items) in &self.children {
-            let is_iteration = |item: &Item| matches!(item, Item::Iteration(_)) || is(*item, Kind::Iteration);
-            let rounds: Vec<Item> = items.iter().copied().filter(is_iteration).collect();
+        // A graph's nodes are groups within one loop, so derived iterations count on from one to the next.
+        let is_group = |item: Item| real(item).is_some_and(|span| span.kind == Kind::Other && !span.may_be_root());
+        for &holder in self.children.keys() {
+            let mut rounds = Vec::new();
+            let mut stack: Vec<(Item, bool)> = self.children(holder).iter().rev().map(|&item| (item, true)).collect();
+            while let Some((item, is_child)) = stack.pop() {
+                match item {
+                    Item::Iteration(_) if !is_group(holder) => rounds.push(item),
+                    _ if is_child && is(item, Kind::Iteration) => rounds.push(item),
+                    _ if is_group(item) && !is_group(holder) => {
+                        stack.extend(self.children(item).iter().rev().map(|&item| (item, false)));
+                    }
+                    _ => {}
+                }
+            }
             for (index, &item) in rounds.iter().enumerate() {
                 let Some(lead) = item.position().map(|at| spans[at]) else { continue };
                 let steps = self.children(item);

@@ -99,7 +99,9 @@ pub enum TeamRole {
 #[serde(default)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Usage {
+    #[serde(alias = "prompt_tokens")]
     pub input_tokens: Option<u64>,
+    #[serde(alias = "completion_tokens")]
     pub output_tokens: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cached_tokens: Option<u64>,
@@ -113,15 +115,31 @@ impl Usage {
     /// No real call comes near this, and it keeps every sum inside 64 bits.
     const MOST_TOKENS: u64 = 1 << 40;
 
-    /// `None` when it counts nothing. A cache larger than the input was left out of it by the sender.
+    pub fn cache_tokens(self) -> u64 {
+        self.cached_tokens.unwrap_or(0).saturating_add(self.cache_write_tokens.unwrap_or(0))
+    }
+
+    /// For a sender whose input leaves the cache out.
+    pub fn with_cache_added(self) -> Self {
+        Self { input_tokens: self.input_tokens.map(|n| n.saturating_add(self.cache_tokens())), ..self }
+    }
+
+    /// For a sender whose output leaves the thinking out.
+    pub fn with_reasoning_added(self) -> Self {
+        Self { output_tokens: self.output_tokens.map(|n| n.saturating_add(self.reasoning_tokens.unwrap_or(0))), ..self }
+    }
+
+    /// `None` when it counts nothing. A share that is larger than its whole was left out of it by the sender.
     pub fn normalized(self) -> Option<Self> {
         let share = |tokens: Option<u64>| tokens.filter(|&n| n > 0).map(|n| n.min(Self::MOST_TOKENS));
         let (cached_tokens, cache_write_tokens) = (share(self.cached_tokens), share(self.cache_write_tokens));
         let cache = cached_tokens.unwrap_or(0) + cache_write_tokens.unwrap_or(0);
         let input_tokens = self.input_tokens.map(|n| if cache > n { n + cache } else { n.min(Self::MOST_TOKENS * 4) });
-        let output_tokens = self.output_tokens.map(|n| n.min(Self::MOST_TOKENS));
-        input_tokens.or(output_tokens)?;
         let reasoning_tokens = share(self.reasoning_tokens);
+        let thinking = reasoning_tokens.unwrap_or(0);
+        let output_tokens =
+            self.output_tokens.map(|n| if thinking > n { n + thinking } else { n.min(Self::MOST_TOKENS * 2) });
+        input_tokens.or(output_tokens)?;
         Some(Self { input_tokens, output_tokens, cached_tokens, cache_write_tokens, reasoning_tokens })
     }
 }
@@ -175,13 +193,22 @@ pub struct Span {
     /// Stands for the turn although it has a parent.
     #[serde(skip_serializing_if = "is_default")]
     pub root: bool,
+    /// Its parent is another process's and has not come, so meanwhile it may stand for the turn.
+    #[serde(skip_serializing_if = "is_default")]
+    pub remote_parent: bool,
+    /// No sender told of it. It was worked out from another span's contents.
+    #[serde(skip_serializing_if = "is_default")]
+    pub inferred: bool,
+    /// What the model's provider called this reply or this tool call.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub call_id: Option<String>,
     /// Copied from the turn this one was forked from, so neither run nor billed.
     #[serde(skip_serializing_if = "is_default")]
     pub reused: bool,
     /// It was worked out from a program's model traffic.
     #[serde(skip_serializing_if = "is_default")]
     pub proxied: bool,
-    /// The id of a proxied span that tells of the same call. Only that one counts.
+    /// The id of another span that tells of the same call. Only that one counts.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub repeats: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
@@ -203,6 +230,9 @@ pub struct Span {
 }
 
 impl Span {
+    /// The `exit_reason` of a graph that returned its state with no answer in it. Nothing said within it is the answer.
+    pub const NO_ANSWER: &str = "no_answer";
+
     /// When the work began: at the start, or once a person had decided.
     pub fn working_since(&self) -> Time {
         let decided_at = self.started_at.plus_ms(self.waited_ms.unwrap_or(0.0));
@@ -215,7 +245,7 @@ impl Span {
     }
 
     pub fn may_be_root(&self) -> bool {
-        self.root || self.parent_id.is_none()
+        self.root || self.parent_id.is_none() || self.remote_parent
     }
 
     /// An agent that its team gave a task, as opposed to one of the roles that run the team.

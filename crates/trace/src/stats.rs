@@ -173,7 +173,9 @@ impl Stats {
         let agents = agents_by_position(&ledger);
         for (at, (&span, nested)) in ledger.spans().iter().zip(nested).enumerate() {
             let share = ledger.share(at);
-            let is_step = nested.is_empty() || span.kind == Kind::Llm || span.kind.is_tool_call();
+            // Where an agent's model calls are not listed, the agent stands for them.
+            let is_billed_whole = share.credits.money().is_some() && !span.may_be_root();
+            let is_step = nested.is_empty() || span.kind == Kind::Llm || span.kind.is_tool_call() || is_billed_whole;
             let own_time = interval(span).map(|whole| without(whole, nested)).unwrap_or_default();
             let own_ms = own_time.iter().map(|&(start, end)| end.ms_since(start)).sum::<f64>();
             // A message only shows what its model call wrote, over the same time.
@@ -188,6 +190,9 @@ impl Stats {
                 by_agent.add(agent, &share, own_time);
             }
             if span.kind.is_tool_call() && !span.reused {
+                // A tool that failed has failed, though the cause may lie in a step below it.
+                let mut share = share;
+                share.errors = (span.status == Status::Error).into();
                 by_tool.add(&span.name, &share, interval(span));
             } else if share.llm_calls > 0 || share.input_tokens.count().is_some() {
                 by_model.add(span.model.as_deref().unwrap_or(&span.name), &share, interval(span));

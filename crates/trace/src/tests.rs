@@ -157,3 +157,58 @@ fn shortening_never_splits_a_character() {
     assert_eq!(shorten("ab👍🏽cd", 3), "ab…");
     assert_eq!(shorten("ab👍🏽cd", 4), "ab👍🏽…");
 }
+
+fn reconciled(spans: &[Value]) -> (Turn, Vec<String>) {
+    let updates: Vec<SpanUpdate> = spans.iter().cloned().map(update).collect();
+    let more = merged(updates.clone()).0.reconciled();
+    let (state, _) = merged(updates.into_iter().chain(more));
+    assert_eq!(state.reconciled(), []);
+    (state.turn(), state.shown_spans().iter().filter(|span| !span.folded).map(|span| span.id.clone()).collect())
+}
+
+fn model_call(id: &str, name: &str, start: i64, end: i64) -> Value {
+    json!({
+        "id": id, "parent_id": "root", "kind": "llm", "name": name, "model": "priced", "started_at": at(start),
+        "ended_at": at(end), "usage": {"input_tokens": 100, "output_tokens": 10},
+    })
+}
+
+#[test]
+fn parallel_calls_that_two_libraries_record_count_once_each() {
+    let (turn, shown) = reconciled(&[
+        model_call("a", "ChatOpenAI", 0, 100),
+        model_call("b", "ChatOpenAI", 1, 99),
+        model_call("c", "ChatCompletion", 2, 98),
+        model_call("d", "ChatCompletion", 3, 97),
+    ]);
+    assert_eq!((turn.llm_calls, turn.input_tokens, shown), (2, Some(200), vec!["a".into(), "b".into()]));
+}
+
+#[test]
+fn a_tool_that_calls_itself_is_no_twin_of_itself() {
+    let tool = |id: &str, parent: &str, input: Value| json!({"id": id, "parent_id": parent, "kind": "tool", "name": "walk", "status": "ok", "input": input});
+    let (_, shown) =
+        reconciled(&[tool("a", "root", json!([1])), tool("b", "a", json!([1])), tool("c", "b", json!([2]))]);
+    assert_eq!(shown, ["a", "c"]);
+}
+
+#[test]
+fn a_reported_cost_covers_the_calls_below_it_and_no_others() {
+    let mut unpriced = model_call("unpriced", "chat", 0, 1);
+    unpriced["model"] = "other".into();
+    let mut beside = model_call("beside", "chat", 4, 5);
+    beside["parent_id"] = "top".into();
+    let agent = json!({"id": "root", "parent_id": "top", "kind": "agent", "status": "ok", "cost_usd": 0.5});
+    let (turn, _) = turn_of(&[agent, unpriced, model_call("priced", "chat", 2, 3), beside]);
+    assert_eq!((turn.cost_usd, turn.cost_incomplete), (Some(0.6001), false));
+}
+
+#[test]
+fn a_span_stands_as_the_root_only_until_its_remote_parent_comes() {
+    let child = json!({"id": "child", "parent_id": "far", "remote_parent": true, "status": "ok"});
+    assert_eq!(reconciled(std::slice::from_ref(&child)).0.status, Status::Ok);
+    assert_eq!(
+        reconciled(&[child, json!({"id": "far", "parent_id": "top", "status": "ok"})]).0.status,
+        Status::Running
+    );
+}

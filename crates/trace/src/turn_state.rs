@@ -19,6 +19,8 @@ use crate::{
 const STALE: &str = "No update for 5 seconds: the sender went silent.";
 const UNFINISHED: &str = "The trace stops before this step ended.";
 const ROOTLESS: &str = "The root span never arrived.";
+const NO_MESSAGES: &str = "The sender left out the messages. Most record them only when asked, such as with \
+    OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY.";
 const NEAREST_ANCESTORS: usize = 16;
 const LONGEST_LABEL: usize = 256;
 const LONGEST_WARNING: usize = 600;
@@ -132,6 +134,11 @@ impl TurnState {
     pub fn is_in_member(&self, at: usize) -> bool {
         let ancestry = std::iter::successors(Some(at), |&at| self.ledger.parent(at));
         ancestry.take(NEAREST_ANCESTORS).any(|at| self.ledger.span(at).is_member())
+    }
+
+    fn is_kept_from_user(&self, at: usize) -> bool {
+        let gave_no_answer = |span: &Span| span.exit_reason.as_deref() == Some(Span::NO_ANSWER);
+        self.is_in_member(at) || self.ancestors(self.ledger.span(at)).any(gave_no_answer)
     }
 
     pub fn unfinished(&self) -> impl Iterator<Item = usize> {
@@ -339,11 +346,17 @@ impl TurnState {
         let trigger = root.filter(|root| root.kind == Kind::Trigger).map(|root| root.note.clone().unwrap_or_default());
         let message = self.picked(Pick::Message).filter(|_| trigger.is_none()).and_then(|s| s.input_preview.as_ref());
         let answer = self.picked(Pick::Answer).filter(|span| status.is_finished() || span.may_be_root());
-        let is_members = self.picks[Pick::Answer as usize].is_some_and(|at| self.is_in_member(at));
-        let answer = answer.filter(|_| !is_members).and_then(|span| span.output_preview.as_ref());
+        let is_unsent = self.picks[Pick::Answer as usize].is_some_and(|at| self.is_kept_from_user(at));
+        let answer = answer.filter(|_| !is_unsent).and_then(|span| span.output_preview.as_ref());
         let mut agents: Vec<_> = self.agents.iter().collect();
         agents.sort_by_key(|&(_, &first)| self.ledger.span(first).order());
-        let root_paid_for_all = self.root().is_some_and(|at| self.ledger.share(at).cost.money().is_some());
+        let (cost_usd, cost_incomplete) = self.ledger.cost();
+        let is_wordless = self.picks[Pick::Message as usize].or(self.picks[Pick::Answer as usize]).is_none();
+        let lacks_words = is_wordless && status == Status::Ok && head.origin == Origin::Batch && totals.llm_calls > 0;
+        let mut warnings = head.warnings.clone();
+        if lacks_words && warnings.is_empty() {
+            warnings.push(NO_MESSAGES.into());
+        }
         let derives_iterations = totals.iterations == 0 && head.origin != Origin::BuiltIn;
         Turn {
             id: head.id.clone(),
@@ -366,14 +379,14 @@ impl TurnState {
             agents: agents.into_iter().map(|(name, _)| name.clone()).collect(),
             input_tokens: totals.input_tokens.count(),
             output_tokens: totals.output_tokens.count(),
-            cost_usd: totals.cost.money(),
-            cost_incomplete: totals.unpriced > 0 && !root_paid_for_all,
+            cost_usd,
+            cost_incomplete,
             // A run's own bill covers work that its steps do not list.
             credits: root.and_then(|root| root.credits).or(totals.credits.money()),
             api_calls: root.and_then(|root| root.api_calls).map(u64::from).or(Some(totals.api_calls())),
             span_count: self.span_count(),
             revision: head.revision,
-            warnings: head.warnings.clone(),
+            warnings,
             trigger,
             forked_from: head.forked_from.clone(),
             simulated: totals.simulated > 0,

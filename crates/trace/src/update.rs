@@ -65,6 +65,15 @@ pub struct SpanUpdate {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[cfg_attr(feature = "openapi", schema(ignore))]
     pub repeats: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "openapi", schema(ignore))]
+    pub remote_parent: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "openapi", schema(ignore))]
+    pub inferred: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "openapi", schema(ignore))]
+    pub call_id: Option<String>,
     /// Takes back the span's ending. A proxy learns only from the next request that a turn was not over.
     #[serde(default, skip_serializing_if = "is_default")]
     #[cfg_attr(feature = "openapi", schema(ignore))]
@@ -157,6 +166,9 @@ impl From<SpanDetail> for SpanUpdate {
             reused: flag(span.reused),
             proxied: flag(span.proxied),
             repeats: span.repeats,
+            remote_parent: flag(span.remote_parent),
+            inferred: flag(span.inferred),
+            call_id: span.call_id,
             input: payload.input,
             output: payload.output,
             error: payload.error,

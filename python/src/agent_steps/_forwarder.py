@@ -2,6 +2,8 @@
 
 import atexit
 import logging
+import multiprocessing
+import multiprocessing.util
 import os
 import threading
 import weakref
@@ -17,6 +19,8 @@ TICK = 0.025
 HEARTBEAT = 1.0
 MAX_BACKOFF = 2.0
 EXIT_TIMEOUT = 2.0
+# After a daemon process has waited in vain, it does not wait again for this long.
+DAEMON_REST = 30.0
 WARNING_INTERVAL = 300.0
 
 log = logging.getLogger("agent_steps")
@@ -35,6 +39,7 @@ class Forwarder(ABC):
         self._client = client
         self._closed = False
         self._quiet_until = 0.0
+        self._no_wait_until = 0.0
         self._reset()
         _forwarders.add(self)
 
@@ -80,6 +85,13 @@ class Forwarder(ABC):
 
     def close(self) -> None:
         _close([self])
+
+    def _flush_in_daemon(self) -> None:
+        """Call when a turn ends, without the lock. A daemon, such as a Pool's worker, is killed without warning."""
+        if not multiprocessing.current_process().daemon or monotonic() < self._no_wait_until:
+            return
+        if not self._request_flush().done.wait(EXIT_TIMEOUT):
+            self._no_wait_until = monotonic() + DAEMON_REST
 
     def _request_flush(self) -> _Flush:
         flush = _Flush()
@@ -156,10 +168,14 @@ class Forwarder(ABC):
 _forwarders: weakref.WeakSet[Forwarder] = weakref.WeakSet()
 
 
-def _close(forwarders: list[Forwarder]) -> None:
+def _flush(forwarders: list[Forwarder]) -> None:
     deadline = monotonic() + EXIT_TIMEOUT
     for flush in [forwarder._request_flush() for forwarder in forwarders]:
         flush.done.wait(max(0.0, deadline - monotonic()))
+
+
+def _close(forwarders: list[Forwarder]) -> None:
+    _flush(forwarders)
     for forwarder in forwarders:
         forwarder._closed = True
         forwarder._work.set()
@@ -170,6 +186,15 @@ def _after_fork() -> None:
         forwarder._reset()
 
 
+def _flush_when_worker_ends(forwarders: weakref.WeakSet[Forwarder]) -> None:
+    """A forked worker of multiprocessing skips `atexit`, but runs that module's finalizers."""
+    if multiprocessing.parent_process():
+        multiprocessing.util.Finalize(None, lambda: _flush(list(forwarders)), exitpriority=0)
+
+
+# This process may be a worker already. Each new one starts with no finalizers.
+_flush_when_worker_ends(_forwarders)
+multiprocessing.util.register_after_fork(_forwarders, _flush_when_worker_ends)
 atexit.register(lambda: _close(list(_forwarders)))
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)

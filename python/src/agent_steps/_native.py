@@ -18,6 +18,7 @@ class NativeForwarder(Forwarder):
 
     def update(self, span: dict[str, Any]) -> None:
         """Queue an update. The span's turn gets heartbeats for as long as its status is `running`."""
+        is_outermost = False
         with self.shielded(), self._lock:
             if span["status"] == "running":
                 self._running[span["id"]] = span["turn_id"]
@@ -28,6 +29,9 @@ class NativeForwarder(Forwarder):
                 del self._updates[next(iter(self._updates))]
                 self.warn(f"over {MAX_UPDATES} tool results are waiting for the server, so the oldest are dropped")
             self._wake()
+            is_outermost = span["turn_id"] not in self._running.values()
+        if is_outermost:
+            self._flush_in_daemon()
 
     def _open_turns(self) -> set[str]:
         return set(self._running.values())

@@ -8,9 +8,11 @@ from time import monotonic, thread_time
 from opentelemetry.context import Context
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
+from opentelemetry.util.types import Attributes
 
 from ._client import Client
 from ._forwarder import Forwarder
+from ._langchain import early_attributes
 
 MAX_SPANS = 4096
 BATCH_BYTES = 1 << 20
@@ -21,7 +23,7 @@ Key = tuple[int, int]
 
 
 class LiveSpanProcessor(SpanProcessor):
-    """Sends each span to agent-steps when it starts, changes and ends. Never blocks or raises."""
+    """Sends each span to agent-steps when it starts, changes and ends, from a background thread. Never raises."""
 
     def __init__(self, url: str | None = None, token: str | None = None) -> None:
         self._spans = _SpanForwarder(Client.configured(url, token, ingest_only=True))
@@ -47,6 +49,8 @@ class LiveSpanProcessor(SpanProcessor):
 class _Open:
     # Weak, so that a span dropped without an end stops beating.
     span: weakref.ref[Span]
+    # Attributes for the running copy only, which the span itself gets when it ends.
+    early: Mapping[str, str]
     sent: tuple[str, Mapping[str, object]] | None = None
 
 
@@ -58,10 +62,11 @@ class _SpanForwarder(Forwarder):
         self._scan_at = 0.0
 
     def started(self, span: Span) -> None:
+        entry = _Open(weakref.ref(span), early_attributes(span))
         with self._lock:
             # Beyond the limit, a span is sent only when it ends.
             if len(self._open) < MAX_SPANS:
-                self._open[_key(span)] = _Open(weakref.ref(span))
+                self._open[_key(span)] = entry
         self._wake()
 
     def ended(self, span: ReadableSpan) -> None:
@@ -71,9 +76,12 @@ class _SpanForwarder(Forwarder):
             overflow = len(self._ended) > MAX_SPANS
             if overflow:
                 del self._ended[next(iter(self._ended))]
+            is_outermost = span.parent is None or (span.parent.trace_id, span.parent.span_id) not in self._open
         if overflow:
             self.warn(f"over {MAX_SPANS} spans are waiting for {self._client.url}, so the oldest are dropped")
         self._wake()
+        if is_outermost:
+            self._flush_in_daemon()
 
     def _open_turns(self) -> set[str]:
         return {f"{trace_id:032x}" for trace_id, _ in list(self._open)}
@@ -110,8 +118,9 @@ class _SpanForwarder(Forwarder):
                     self._open.pop(key, None)
                 continue
             try:
-                if entry.sent != _content(span):
-                    changed.append(_running(span))
+                attributes = {**(span.attributes or {}), **entry.early}
+                if entry.sent != (span.name, attributes):
+                    changed.append(_running(span, attributes))
             except (KeyError, RuntimeError):
                 continue  # The agent is setting an attribute right now; the next scan will see it.
         self._scan_at = monotonic() + (thread_time() - began) * SCAN_REST
@@ -123,25 +132,21 @@ class _SpanForwarder(Forwarder):
                 if span.end_time != 0:
                     self._ended.pop(_key(span), None)
                 elif entry := self._open.get(_key(span)):
-                    entry.sent = _content(span)
+                    entry.sent = span.name, dict(span.attributes or {})
 
 
 def _key(span: ReadableSpan) -> Key:
     return span.context.trace_id, span.context.span_id
 
 
-def _content(span: ReadableSpan) -> tuple[str, Mapping[str, object]]:
-    return span.name, dict(span.attributes or {})
-
-
-def _running(span: Span) -> ReadableSpan:
+def _running(span: Span, attributes: Attributes) -> ReadableSpan:
     """A copy with end time 0, which the server reads as running."""
     return ReadableSpan(
         name=span.name,
         context=span.context,
         parent=span.parent,
         resource=span.resource,
-        attributes=dict(span.attributes or {}),
+        attributes=attributes,
         events=span.events,
         links=span.links,
         kind=span.kind,

@@ -106,6 +106,7 @@ class _RunForwarder(Forwarder):
                 size -= oldest.log.size
                 self.warn("too many runs are paused or waiting for the server, so the oldest are dropped")
         self._wake()
+        self._flush_in_daemon()
 
     def _open_turns(self) -> set[str]:
         return {run.log.turn_id for run in self._runs if run.streams and run.log.turn_id}

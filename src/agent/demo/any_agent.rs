@@ -35,7 +35,7 @@ pub fn choose(situation: &Situation) -> Move {
                 format!("Name a tool and I will call it:\n{lines}")
             };
             Move::Say(format!(
-                "I am the offline demo model and cannot answer that. {can}\n\nFor real answers, set this agent's `model`, or start with `--model openai:NAME`."
+                "I am the offline demo model and cannot answer that. {can}\n\nFor real answers, name a real `model`: in your program's own code, in the configuration, or with `--model openai:NAME`."
             ))
         }
     }

@@ -1,6 +1,6 @@
 //! Gets a round's reply: from the upstream, from a recording, or from a model that the server asks itself.
 
-use axum::http::StatusCode;
+use axum::http::{HeaderName, StatusCode};
 use formats::{
     traffic::{self, is_stateful, system_prompt},
     wire::{Edit, Framing, Reply},
@@ -33,6 +33,8 @@ struct Question {
     warnings: Vec<String>,
     /// A copy of the request that only this round sends.
     rewritten: Option<(String, Value)>,
+    /// What that copy needs.
+    header: Option<(&'static str, &'static str)>,
     /// A model that the program's upstream cannot be asked for.
     elsewhere: Option<ModelChange>,
 }
@@ -128,7 +130,15 @@ impl Exchange {
         let mut attributes = Object::new();
         attributes.insert("gen_ai.provider.name".into(), upstream.provider.as_str().into());
         attributes.insert("server.address".into(), upstream.address().into());
-        Question { request, model: self.model.clone(), attributes, warnings, rewritten: None, elsewhere: None }
+        Question {
+            request,
+            model: self.model.clone(),
+            attributes,
+            warnings,
+            rewritten: None,
+            header: None,
+            elsewhere: None,
+        }
     }
 
     fn rewrite(&self, question: &mut Question, playback: &crate::playback::Playback) {
@@ -136,9 +146,6 @@ impl Exchange {
         let prompt = system_prompt(&question.request);
         let instructions = playback.rewrite.instructions_for(&prompt, !self.steps.place.within.is_empty());
         let model = playback.rewrite.model_for(&self.model);
-        if instructions.is_none() && model.is_none() {
-            return;
-        }
         let (mut path, mut body) = (self.target.path_and_query.clone(), body.clone());
         if let Some(instructions) = instructions {
             self.codec.edit_request(&mut body, &Edit::Instructions(instructions.into())).ok();
@@ -154,7 +161,13 @@ impl Exchange {
                 question.elsewhere = Some(change.clone());
             }
         }
-        question.rewritten = Some((path, body));
+        // A replay may have changed what came before the thinking that it played back, if only a date.
+        if !playback.is_test() {
+            question.header = self.codec.unbind_thinking(&mut body, &question.model);
+        }
+        if Some(&body) != self.body.as_ref() || path != self.target.path_and_query {
+            question.rewritten = Some((path, body));
+        }
     }
 
     fn open_span(&mut self, question: &mut Question, author: Author) {
@@ -179,6 +192,10 @@ impl Exchange {
 
     async fn ask_upstream(&mut self, mut question: Question) -> Result<Source, Refused> {
         let mut target = self.target.clone();
+        if let Some((name, value)) = question.header {
+            let values: Vec<String> = headers::text(&target.headers, name).into_iter().chain([value.into()]).collect();
+            target.headers.extend(values.join(",").parse().ok().map(|value| (HeaderName::from_static(name), value)));
+        }
         let body = match (question.rewritten.take(), self.received.take()) {
             (Some((path_and_query, body)), _) => {
                 target.path_and_query = path_and_query;
@@ -216,7 +233,7 @@ impl Exchange {
                     return Ok(self
                         .source_of(&ModelCall { usage: answer.usage, ..ModelCall::of(model, answer.message) }, None));
                 }
-                Progress::Started { .. } | Progress::Retrying { .. } => {}
+                Progress::Started { .. } | Progress::Counted(_) | Progress::Retrying { .. } => {}
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use formats::traffic::{Amendment, Answered};
 use serde_json::json;
-use trace::{SpanUpdate, Time, shorten, text_of};
+use trace::{SpanUpdate, Time, shorten};
 
 use crate::{journal::Outcome, playback::result_value, proxy::steps::Reporter};
 
@@ -25,7 +25,7 @@ pub fn take(reporter: &Reporter, Answered { place, card, result }: &Answered, at
     };
 
     let recorded = &played.call.outcome;
-    let text = recorded.error.clone().unwrap_or_else(|| text_of(&recorded.result).into_owned());
+    let text = recorded.error.clone().unwrap_or_else(|| playback.text_of_result(&recorded.result));
     let is_same = text == result.text || recorded.error.is_none() && recorded.result == real.result;
     update.note = Some(if played.is_edited { "result edited" } else { "ran again" }.into());
     if !is_same {

@@ -20,7 +20,7 @@ use crate::calls;
 /// The address that the snippets are written, and tested, with.
 const WRITTEN_ADDRESS: &str = "http://127.0.0.1:4318";
 
-const SNIPPETS: [(&str, &str, &str); 12] = [
+const SNIPPETS: [(&str, &str, &str); 21] = [
     (
         "Any program",
         "No change to its code: watch its model and tool calls live, and pause, edit or reject a call.",
@@ -47,6 +47,19 @@ const SNIPPETS: [(&str, &str, &str); 12] = [
     ),
     ("AG-UI", "Add this to agent-steps.toml, and talk to the agent in Chat.", include_str!("snippets/ag_ui.toml")),
     ("Vercel AI SDK", "Steps appear as they end.", include_str!("snippets/vercel_ai.mjs")),
+    ("Google ADK", "Steps appear as they end.", include_str!("snippets/google_adk.py")),
+    ("Strands", "Steps appear as they end.", include_str!("snippets/strands_agents.py")),
+    ("CrewAI", "Steps appear as they end.", include_str!("snippets/crewai.py")),
+    ("smolagents", "Steps appear as they end.", include_str!("snippets/smolagents.py")),
+    (
+        "Claude Code",
+        "Also for the Claude Agent SDK. Steps appear as they end.",
+        include_str!("snippets/claude_code.sh"),
+    ),
+    ("Langfuse", "Keep your code, and change the address.", include_str!("snippets/langfuse.sh")),
+    ("LangSmith", "Keep your code, and change the address.", include_str!("snippets/langsmith.sh")),
+    ("MLflow", "Keep your code, and change the address.", include_str!("snippets/mlflow.sh")),
+    ("Laminar", "Keep your code, and change the address.", include_str!("snippets/laminar.py")),
     ("Botpress ADK", "Steps appear as they end.", include_str!("snippets/botpress.sh")),
     ("Plain HTTP", "Send each step as it starts and ends, from any language.", include_str!("snippets/native.sh")),
 ];
@@ -77,6 +90,8 @@ fn ArrivalRow(it: Arrival) -> impl IntoView {
     let from = it.project.as_ref().map(|project| format!(" from {project}")).unwrap_or_default();
     let title = if it.spans > 0 {
         format!("Received {}{from}", format::count(it.spans as u64, "span"))
+    } else if it.turn_id.is_some() {
+        format!("Received updates{from}")
     } else {
         "A request was refused".into()
     };
@@ -136,7 +151,7 @@ pub fn ConnectPage() -> impl IntoView {
                     <div class="tabs" role="group" aria-label="Source">{SNIPPETS.map(tab).into_iter().collect_view()}</div>
                     <div class="section-head"><p>{move || chosen.get().1}</p><CopyButton what="the snippet" text=Signal::derive(code) /></div>
                     <pre class="box snippet" tabindex="0">{code}</pre>
-                    <p class="muted small">"If this server has a token, send it as "<code>"Authorization: Bearer TOKEN"</code>". The Python package reads "<code>"AGENT_STEPS_INGEST_TOKEN"</code>"; holding a tool for approval needs "<code>"AGENT_STEPS_TOKEN"</code>"."</p>
+                    <p class="muted small">"If this server has a token, "<code>"agent-steps run"</code>" and the packages read it from "<code>"AGENT_STEPS_TOKEN"</code>". An exporter sends it as "<code>"Authorization: Bearer TOKEN"</code>"."</p>
                 </section>
                 <div class="side">
                     <section class="sheet" aria-label="Arrivals">

@@ -66,6 +66,10 @@ fn aside(it: &Span, kind: Kind) -> String {
     }
 }
 
+fn exact_sides(it: &Span) -> Option<String> {
+    Some(format!("in {} · out {}", format::exact_usd(it.input_cost_usd)?, format::exact_usd(it.output_cost_usd)?))
+}
+
 /// The tokens and cost of all that a team member did.
 fn spend_within(tree: Tree, item: Item) -> Option<String> {
     let rows = Some(tree.outline.read().rows(item)).filter(|rows| rows.len() <= MOST_SUMMED)?;
@@ -156,12 +160,12 @@ pub fn Card(tree: Tree, item: Item, at: usize, kind: Kind, children: ChildrenFn)
                     <button type="button" class="main stop" on:click=activate>
                         <span class="kind">{kind_label(kind)}</span>
                         <span class="name">{name}</span>
-                        <span class="aside" class:code=kind != Kind::Llm>{move || aside(&span.read(), kind)}</span>
+                        <span class="aside" title=move || exact_sides(&span.read()) class:code=kind != Kind::Llm>{move || aside(&span.read(), kind)}</span>
                         {move || notes(&span.read()).into_iter().map(|note| view! { <span class="pill">{note}</span> }).collect_view()}
                     </button>
                     {can_pause.then(|| view! { <Breakpoint tool=name conversation_id /> })}
                     <span class="meta">
-                        <span class="spend">{move || spend(tree, item, &span.read(), kind).map(|text| format!("{text} ·"))}</span>
+                        <span class="spend" title=move || format::exact_usd(span.read().cost_usd)>{move || spend(tree, item, &span.read(), kind).map(|text| format!("{text} ·"))}</span>
                         <Timer timing=Signal::derive(move || Timing::of_span(&span.read())) />
                         <StatusMark word=Signal::derive(move || span.with(|span| status_word(span.status, span.stale))) />
                     </span>

@@ -86,7 +86,8 @@ pub fn TurnCard(tree: Tree) -> impl IntoView {
 #[component]
 fn Total(live: LiveTurn) -> impl IntoView {
     let turn = Signal::<Arc<Turn>>::from(live.turn);
-    let unpriced = move || if turn.read().cost_usd.is_some() { "some calls have no price" } else { "no known price" };
+    let unpriced =
+        move || if turn.read().cost_usd.is_some() { "some calls have no known cost" } else { "no known price" };
     let original = Memo::new(move |_| turn.read().forked_from.clone());
     let to_original = move || {
         original.get().map(|original| {
@@ -99,7 +100,7 @@ fn Total(live: LiveTurn) -> impl IntoView {
     let to_fork = |(id, number): (&String, usize)| view! { <a href=href("/", &[("turn", id)])>{format!("Open fork {number}")}</a> };
     view! {
         <div class="total">
-            <span>"Total: " {move || format::totals(&turn.read(), ", ")}</span>
+            <span title=move || format::exact_usd(turn.read().cost_usd)>"Total: " {move || format::totals(&turn.read(), ", ")}</span>
             <Show when=move || turn.read().simulated><span class="pill">"simulated"</span></Show>
             <Show when=move || turn.read().cost_incomplete><span class="pill">{unpriced}</span></Show>
             {to_original}

@@ -92,7 +92,10 @@ fn TurnRow(query: Query, turn: Signal<Arc<Turn>>) -> impl IntoView {
     let text = move || {
         let (title, second_line, words) = texts.get();
         view! {
-            <span class="name"><Highlighted text=title words=words.clone() /></span>
+            <span class="name">
+                {turn.read().forked_from.is_some().then(|| view! { <span class="pill">"fork"</span> " " })}
+                <Highlighted text=title words=words.clone() />
+            </span>
             <span class="muted"><Highlighted text=second_line words /></span>
         }
     };
@@ -107,7 +110,7 @@ fn TurnRow(query: Query, turn: Signal<Arc<Turn>>) -> impl IntoView {
             <time title=move || clock::full(turn.read().started_at)>{move || clock::brief(turn.read().started_at, now.get_untracked())}</time>
             <Timer timing=Signal::derive(move || Timing::of_turn(&turn.read())) />
             <span class="tokens">{move || turn.with(|turn| format::tokens(turn.input_tokens, turn.output_tokens))}</span>
-            <span class="cost">{move || format::turn_spend(&turn.read())}</span>
+            <span class="cost" title=move || format::exact_usd(turn.read().cost_usd)>{move || format::turn_spend(&turn.read())}</span>
         </a>
     }
 }

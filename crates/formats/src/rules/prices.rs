@@ -129,8 +129,11 @@ fn listed_cost(model: &str, usage: &Usage, at: Time) -> Option<Cost> {
 
 /// The providers and names that a model may be listed under, likeliest first.
 fn listings(model: &str) -> Vec<(Option<&str>, &str)> {
-    if ON_BEDROCK.is_match(model) {
-        return vec![(Some("aws"), model)];
+    // A router's name or an ARN may come before Bedrock's own name, and the price list has some without their version.
+    let last_segment = model.rsplit('/').next().unwrap_or(model);
+    if ON_BEDROCK.is_match(last_segment) {
+        let unversioned = last_segment.rsplit_once("-v").map_or(last_segment, |(name, _)| name);
+        return vec![(Some("aws"), last_segment), (Some("aws"), unversioned)];
     }
     let is_provider = |name| matches!(Calculator::bundled().find_provider(Some(name), None), Ok(Some(_)));
     match model.split_once(['/', ':']) {

@@ -48,6 +48,11 @@ impl Record {
         Self { agent_steps: VERSION, shared, pseudonym_keys, ..Self::default() }
     }
 
+    /// Whether the readers that made its spans are older than today's.
+    pub fn is_of_first_format(&self) -> bool {
+        self.agent_steps == 1
+    }
+
     /// Whether it holds only what any sender of traces could have sent.
     pub fn is_plain_trace(&self) -> bool {
         self.agent_steps == 0

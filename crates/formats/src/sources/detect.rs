@@ -53,6 +53,10 @@ fn read_text(text: &str, now: Time) -> Result<Reading, SourceError> {
     } else if any(otlp::is_request) || records.is_empty() && otlp::is_cut_request(text) {
         reading.format = "OTLP";
         otlp::read_json_file(&records, text, &mut reading);
+    } else if any(otlp::is_jaeger_record) {
+        otlp::read_jaeger_file(&values(records, &mut reading), &mut reading);
+    } else if any(otlp::is_console_record) {
+        otlp::read_console_file(&values(records, &mut reading), &mut reading);
     } else if any(otlp::is_botpress_record) {
         otlp::read_botpress_file(values(records, &mut reading), &mut reading);
     } else if any(ag_ui::is_event) {

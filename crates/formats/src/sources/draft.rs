@@ -20,6 +20,8 @@ pub struct Drafts {
     turns: HashMap<String, Vec<usize>>,
     /// By turn, and by the id that the source gave them all.
     repeats: HashMap<(String, String), Vec<usize>>,
+    /// By turn: what sets this log's numbered spans apart from those of an earlier log.
+    suffixes: HashMap<String, String>,
     changed: BTreeSet<usize>,
     clock: Option<Time>,
 }
@@ -62,11 +64,17 @@ impl Drafts {
         at
     }
 
+    /// For a log that goes on with a turn which another log began.
+    pub fn number_apart(&mut self, turn_id: &str, mark: &str) {
+        self.suffixes.insert(turn_id.into(), format!("-{mark}"));
+    }
+
     /// With no `id`, the span is numbered within its turn.
     pub fn child(&mut self, parent: usize, id: Option<&str>, kind: Kind, name: &str) -> usize {
         let SpanUpdate { turn_id, id: parent_id, agent, .. } = &self.spans[parent];
         let (turn_id, parent_id, agent) = (turn_id.clone(), parent_id.clone(), agent.clone());
-        let numbered = format!("{}-{}", kind.as_str(), self.turns.get(&turn_id).map_or(0, Vec::len));
+        let suffix = self.suffixes.get(&turn_id).map_or("", String::as_str);
+        let numbered = format!("{}-{}{suffix}", kind.as_str(), self.turns.get(&turn_id).map_or(0, Vec::len));
         let at = self.root(&turn_id, id.unwrap_or(&numbered));
         let span = self.edit(at);
         (span.parent_id, span.kind, span.name, span.agent) = (Some(parent_id), Some(kind), Some(name.into()), agent);

@@ -27,6 +27,8 @@ pub use crate::json::without_nan;
 pub struct Reading {
     pub format: &'static str,
     pub updates: Vec<SpanUpdate>,
+    /// How many of the updates the reader worked out, beyond what was sent.
+    pub derived: usize,
     /// Turns that come whole, and are stored only if they are new.
     pub records: Vec<archive::Record>,
     /// Spans or records that could not be read.

@@ -22,6 +22,11 @@ pub enum Amendment {
         text: String,
     },
     PutBack(PutBack),
+    /// A stream keeps the id that it began with, though the program's reply came from a later response.
+    ResponseId {
+        handed: String,
+        real: String,
+    },
 }
 
 #[derive(Debug)]
@@ -51,6 +56,11 @@ pub fn amend(
     replace_results(codec, body, amendments);
     let mut places = Vec::new();
     for amendment in amendments {
+        if let Amendment::ResponseId { handed, real } = &**amendment
+            && body["previous_response_id"] == *handed
+        {
+            body["previous_response_id"] = real.as_str().into();
+        }
         let Amendment::PutBack(put_back) = &**amendment else { continue };
         match put_back.find(codec, history::items(codec, body), &places, stored) {
             Some(reply) => places.push((reply, put_back)),

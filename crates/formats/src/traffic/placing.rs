@@ -279,14 +279,17 @@ impl Tracker {
             parent_id: Some(main.root_id.clone()),
             kind: Some(Kind::Agent),
             name: Some("guard".into()),
+            agent: Some("guard".into()),
             role: Some(TeamRole::Member),
             root: Some(false),
             ..old.update(&old.root_id)
         });
         self.updates.push(SpanUpdate { same_turn_as: vec![old.turn_id.clone()], ..main.update(&main.root_id) });
         for round in self.rounds.range_mut(guard..).map(|(_, round)| round) {
+            // Its updates keep their turn's id, so that none gets to the joined turn ahead of its span.
             if round.place.turn_id == old.turn_id {
-                round.place = Place { span_id: round.place.span_id.clone(), ..main.clone() };
+                round.place.root_id.clone_from(&main.root_id);
+                round.place.conversation_id.clone_from(&main.conversation_id);
             }
         }
     }

@@ -130,6 +130,21 @@ impl Codec for Anthropic {
         Ok(())
     }
 
+    fn unbind_thinking(&self, body: &mut Value, model: &str) -> Option<(&'static str, &'static str)> {
+        if version_of(model, "claude") < Some((5, 1)) {
+            return None;
+        }
+        if body["thinking"]["type"] == "adaptive" {
+            body["thinking"]["block_binding"] = json!({"prefix_mismatch_behavior": "drop_block"});
+            return Some(("anthropic-beta", BINDING_BETA));
+        }
+        let turns = body.get_mut("messages")?.as_array_mut()?;
+        for blocks in turns.iter_mut().filter_map(|turn| turn.get_mut("content")?.as_array_mut()) {
+            blocks.retain(|block| block["type"] != "thinking" && block["type"] != "redacted_thinking");
+        }
+        None
+    }
+
     fn read_event(&self, event: &Value, reply: &mut Reply) -> Result<(), CodecError> {
         events::read(event, reply);
         Ok(())

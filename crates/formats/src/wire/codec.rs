@@ -108,6 +108,12 @@ pub trait Codec: Sync {
     /// Changes someone else's request, and keeps the fields that we do not know.
     fn edit_request(&self, body: &mut Value, edit: &Edit) -> Result<(), CodecError>;
 
+    /// Makes someone else's request acceptable although what came before its earlier thinking may have changed.
+    /// Returns a header that it then needs.
+    fn unbind_thinking(&self, _body: &mut Value, _model: &str) -> Option<(&'static str, &'static str)> {
+        None
+    }
+
     /// Feeds one event of a stream, or a reply that came whole, into the reply so far.
     fn read_event(&self, event: &Value, reply: &mut Reply) -> Result<(), CodecError>;
 

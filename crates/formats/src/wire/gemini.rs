@@ -136,9 +136,13 @@ impl Codec for Gemini {
                 let position = call_ids.iter().rposition(|id| id == call_id);
                 let (_, result) =
                     position.and_then(|at| results.nth(at)).ok_or_else(|| CodecError::NoSuchResult(call_id.clone()))?;
-                let key = wrapper_key(&result["response"]).filter(|&key| key != "error").unwrap_or("output");
+                let wrapper = wrapper_key(&result["response"]);
+                let key = wrapper.filter(|&key| key != "error").unwrap_or("output");
                 let value = serde_json::from_str(text).ok().filter(|it: &Value| it.is_object() || it.is_array());
-                result["response"] = json!({key: value.unwrap_or_else(|| text.as_str().into())});
+                result["response"] = match value {
+                    Some(object) if object.is_object() && wrapper.is_none() => object,
+                    _ => json!({key: value.unwrap_or_else(|| text.as_str().into())}),
+                };
             }
         }
         Ok(())

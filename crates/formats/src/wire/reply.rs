@@ -98,6 +98,7 @@ impl Reply {
     /// This reply as it ends for a client that was first `sent` something else.
     pub fn after(mut self, sent: &Self) -> Self {
         self.blocks.splice(0..0, sent.blocks.iter().cloned());
+        self.id = sent.id.clone().or(self.id);
         self
     }
 

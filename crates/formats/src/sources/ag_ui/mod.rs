@@ -17,6 +17,8 @@ use super::{
 };
 use crate::json::{self, Loose};
 
+/// An attribute of a root that came from a log.
+pub const RUN_PRINT: &str = "run_print";
 const PREFIXES: [&str; 8] =
     ["RUN_", "TEXT_MESSAGE_", "TOOL_CALL_", "STATE_", "STEP_", "REASONING_", "THINKING_", "SUBAGENT_"];
 
@@ -28,10 +30,24 @@ pub(super) fn read(events: &[Value]) -> Vec<SpanUpdate> {
     let time = |event: &Value| json::time(&event["timestamp"]).or_else(|| json::time(&event["event"]["created_at"]));
     let mut reader = Reader::default();
     reader.drafts.advance(events.iter().find_map(time));
-    for event in events {
-        reader.push(event, time(event));
+    for run in events.chunk_by(|_, next| next["type"] != "RUN_STARTED") {
+        reader.run_print = print(run);
+        for event in run {
+            reader.push(event, time(event));
+        }
     }
     reader.drafts.into_updates()
+}
+
+/// Tells two runs with the same ids apart, and stays the same while a log grows.
+fn print(run: &[Value]) -> Option<String> {
+    let start = run.first().filter(|first| first["type"] == "RUN_STARTED")?;
+    let has_ended = run.iter().any(|event| event["type"] == "RUN_FINISHED" || event["type"] == "RUN_ERROR");
+    let telling = match start["input"].present() {
+        Some(_) => &run[..1],
+        None => has_ended.then_some(run)?,
+    };
+    Some(blake3::hash(json!(telling).to_string().as_bytes()).to_hex()[..8].into())
 }
 
 #[derive(Default)]
@@ -39,6 +55,9 @@ pub struct Reader {
     drafts: Drafts,
     target: Option<Target>,
     root: Option<usize>,
+    run_print: Option<String>,
+    /// By turn id, the print of the first run that had it.
+    prints: HashMap<String, String>,
     /// Open steps, innermost last.
     steps: Vec<usize>,
     /// Open messages and reasoning by kind and id. One becomes a span when its first text comes.
@@ -76,7 +95,8 @@ impl Reader {
             return root;
         }
         let (drafts, target, state) = (std::mem::take(&mut self.drafts), self.target.take(), self.state.take());
-        *self = Self { drafts, target, state, state_before: self.state_before.take(), ..Self::default() };
+        let (print, prints) = (self.run_print.take(), std::mem::take(&mut self.prints));
+        *self = Self { drafts, target, state, prints, state_before: self.state_before.take(), ..Self::default() };
         let root = if let Some(target) = &self.target {
             let root = self.drafts.root(&target.turn_id, &target.root_id);
             self.drafts.edit(root).started_at = None;
@@ -84,8 +104,15 @@ impl Reader {
         } else {
             // Clients choose run ids, and may use the same one on every thread.
             let ids = [event["threadId"].text(), event.field(&["runId", "messageId", "toolCallId"]).text()];
-            let root = self.drafts.root(&ids.map(Option::unwrap_or_default).join("."), "run");
+            let mut turn_id = ids.map(Option::unwrap_or_default).join(".");
+            if let Some(print) = &print
+                && self.prints.entry(turn_id.clone()).or_insert(print.clone()) != print
+            {
+                turn_id = format!("{turn_id}.{print}");
+            }
+            let root = self.drafts.root(&turn_id, "run");
             let span = self.drafts.edit(root);
+            span.attributes = print.map(|print| trace::Object::from_iter([(RUN_PRINT.into(), print.into())]));
             (span.kind, span.name, span.conversation_id) =
                 (Some(Kind::Handler), Some("run".into()), event["threadId"].text());
             span.input = chat::last_user_text(&event["input"]["messages"]).map(Into::into);

@@ -40,13 +40,27 @@ pub(super) fn drop_own_keys(state: &mut Object) {
     state.retain(|key, _| !["current_session_id", "current_run_id", "current_user_id"].contains(&key.as_str()));
 }
 
+/// An attribute of a root whose log begins after a pause.
+pub const CONTINUED: &str = "continued";
+
+/// Agno passes each provider's counts on as they are: Anthropic's input lacks the cache, and Google's output the thinking.
 pub(super) fn usage(event: &Value) -> Usage {
-    Usage {
+    let usage = Usage {
         input_tokens: event["input_tokens"].count(),
         output_tokens: event["output_tokens"].count(),
         cached_tokens: event["cache_read_tokens"].count(),
         cache_write_tokens: event["cache_write_tokens"].count(),
         reasoning_tokens: event["reasoning_tokens"].count(),
+    };
+    let lower = |names: &[&str]| event.field(names).as_str().unwrap_or_default().to_lowercase();
+    let (provider, model) = (lower(&["model_provider", "provider"]), lower(&["model", "id"]));
+    let is_served_by = |names: &[&str]| provider.is_empty() || names.iter().any(|name| provider.contains(name));
+    if model.contains("claude") && is_served_by(&["anthropic", "bedrock", "vertex", "foundry"]) {
+        usage.with_cache_added()
+    } else if model.contains("gemini") && is_served_by(&["google", "vertex"]) {
+        usage.with_reasoning_added()
+    } else {
+        usage
     }
 }
 
@@ -173,6 +187,10 @@ impl Reader {
             let span = self.drafts.edit(root);
             (span.kind, span.name) = (Some(if agent.is_some() { Kind::Agent } else { Kind::Handler }), Some(name));
             (span.conversation_id, span.user_id) = (event["session_id"].text(), event["user_id"].text());
+            if event_name(event) == "RunContinued" {
+                span.attributes = Some(trace::Object::from_iter([(CONTINUED.into(), true.into())]));
+                self.drafts.number_apart(run_id, &blake3::hash(event.to_string().as_bytes()).to_hex()[..8]);
+            }
             root
         };
         self.drafts.edit(span).agent = agent;

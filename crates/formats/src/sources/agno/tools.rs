@@ -74,7 +74,7 @@ impl Reader {
         let span = self.drafts.edit(at);
         span.input = tool["tool_args"].present().cloned().or(span.input.take());
         if event_name(event) == "ToolCallStarted" {
-            if status == Status::Paused {
+            if status == Status::Paused || tool["confirmed"] == true {
                 (span.status, span.note) = (Some(Status::Running), Some("confirmed".into()));
             }
             return;

@@ -7,12 +7,15 @@ use trace::{
     shown, text_of,
 };
 
-use super::{INTERNAL, SPAN_KINDS};
+use super::{INTERNAL, READER_VERSION, SPAN_KINDS};
 use crate::json::{self, Loose};
 
+pub(super) const SCOPE: &str = "agent-steps";
 pub(super) const PREFIX: &str = "agent_steps.";
 /// Holds the span as a native update, less its ids, times and attributes.
 pub(super) const NATIVE: &str = "agent_steps.span";
+/// The version of the readers that made that update.
+pub(super) const READER: &str = "agent_steps.reader";
 
 /// An id that is already OTLP's stays as it is.
 fn hex_id(id: &str, digits: usize) -> String {
@@ -131,6 +134,7 @@ fn span(turn: &Turn, mut detail: SpanDetail) -> Value {
         ..detail.into()
     };
     fields[NATIVE] = json!(native);
+    fields[READER] = READER_VERSION.into();
     exported["attributes"] = attributes(fields);
     exported
 }
@@ -139,5 +143,5 @@ fn span(turn: &Turn, mut detail: SpanDetail) -> Value {
 pub fn resource_spans(turn: &Turn, spans: Vec<SpanDetail>) -> Value {
     let resource = json!({"service.name": turn.project, "deployment.environment.name": turn.environment});
     let spans: Value = spans.into_iter().map(|detail| span(turn, detail)).collect();
-    json!({"resource": {"attributes": attributes(resource)}, "scopeSpans": [{"scope": {"name": "agent-steps"}, "spans": spans}]})
+    json!({"resource": {"attributes": attributes(resource)}, "scopeSpans": [{"scope": {"name": SCOPE}, "spans": spans}]})
 }

@@ -1,9 +1,10 @@
 //! OTLP/JSON. Each span is parsed by itself, so that one cannot spoil the request.
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
-use super::{Collector, Raw, SPAN_KINDS};
+use super::{Collector, Raw, SPAN_KINDS, says_parent_is_remote};
 use crate::{
     json::{self, Loose},
     sources::{Reading, SourceError},
@@ -21,11 +22,13 @@ struct Request<'a> {
 struct ResourceItems<'a> {
     resource: Option<Value>,
     #[serde(borrow, rename = "scopeSpans", alias = "scope_spans", alias = "scopeLogs")]
+    #[serde(alias = "instrumentationLibrarySpans", alias = "instrumentation_library_spans")]
     scopes: Option<Vec<ScopeItems<'a>>>,
 }
 
 #[derive(Deserialize)]
 struct ScopeItems<'a> {
+    #[serde(alias = "instrumentationLibrary", alias = "instrumentation_library")]
     scope: Option<Value>,
     #[serde(borrow)]
     spans: Option<Vec<&'a RawValue>>,
@@ -61,8 +64,14 @@ fn span_kind(kind: &Value) -> usize {
     kind.count().map(|number| number as usize).or_else(named).unwrap_or(0)
 }
 
+/// OTLP asks for hex, but protobuf's own JSON printers write base64.
+fn hex_id(id: &str) -> String {
+    let bytes = id.ends_with('=').then(|| BASE64_STANDARD.decode(id).ok()).flatten();
+    bytes.map_or_else(|| id.to_ascii_lowercase(), hex::encode)
+}
+
 fn raw(item: &Value) -> Raw {
-    let id = |names: &[&str]| item.field(names).as_str().unwrap_or_default().to_ascii_lowercase();
+    let id = |names: &[&str]| hex_id(item.field(names).as_str().unwrap_or_default());
     let code = &item["status"]["code"];
     let mut attributes = object(&item["attributes"]);
     if let Some(body) = item.get("body") {
@@ -86,10 +95,13 @@ fn raw(item: &Value) -> Raw {
         status_message: item["status"]["message"].text().unwrap_or_default(),
         attributes,
         events: item["events"].items().iter().map(raw).collect(),
-        scope: String::new(),
         kind: span_kind(&item["kind"]),
         trace_state: item.field(&["traceState", "trace_state"]).text().unwrap_or_default(),
         links: item["links"].items().iter().map(raw).collect(),
+        has_remote_parent: says_parent_is_remote(item["flags"].count().unwrap_or(0)),
+        dropped_attributes: item.field(&["droppedAttributesCount", "dropped_attributes_count"]).count().unwrap_or(0),
+        dropped_events: item.field(&["droppedEventsCount", "dropped_events_count"]).count().unwrap_or(0),
+        ..Raw::default()
     }
 }
 
@@ -103,7 +115,7 @@ pub(super) fn read(text: &str, collector: &mut Collector) -> Result<(), SourceEr
             for (item, is_span) in spans.chain(logs.into_iter().flatten().map(|log| (log, false))) {
                 match json::parse::<Value>(item.get()) {
                     Ok(span) if is_span => collector.span(Raw { scope: scope.clone(), ..raw(&span) }),
-                    Ok(log) => collector.logs.add(raw(&log)),
+                    Ok(log) => collector.log(raw(&log)),
                     Err(error) => collector.reading.skip(format!("a record could not be parsed: {error}")),
                 }
             }
@@ -114,7 +126,7 @@ pub(super) fn read(text: &str, collector: &mut Collector) -> Result<(), SourceEr
 
 pub fn is_request(record: &Value) -> bool {
     ["resourceSpans", "resource_spans", "resourceLogs"].iter().any(|key| record.get(key).is_some())
-        || record["batches"][0].get("scopeSpans").is_some()
+        || record["batches"][0].field(&["scopeSpans", "instrumentationLibrarySpans"]).is_array()
 }
 
 pub fn is_cut_request(text: &str) -> bool {
@@ -124,31 +136,13 @@ pub fn is_cut_request(text: &str) -> bool {
 /// `requests` are the whole ones in `text`. With none, the text is one request that is cut off.
 pub fn read_json_file(requests: &[&str], text: &str, reading: &mut Reading) {
     let mut collector = Collector { reading: std::mem::take(reading), ..Collector::default() };
-    let mended = requests.is_empty().then(|| closed_after_last_span(text)).flatten();
+    /// Spans lie in the request, a list, a resource, a list, a scope and a list.
+    const SPAN_DEPTH: usize = 6;
+    let mended = requests.is_empty().then(|| json::closed_after_last_whole(text, SPAN_DEPTH)).flatten();
     for request in requests.iter().copied().chain(mended.as_deref()) {
         if let Err(problem) = read(request, &mut collector) {
             collector.reading.skip(problem.to_string());
         }
     }
     *reading = collector.finish();
-}
-
-fn closed_after_last_span(text: &str) -> Option<String> {
-    /// Spans lie in the request, a list, a resource, a list, a scope and a list.
-    const SPAN_DEPTH: usize = 6;
-    let (mut open, mut last) = (Vec::new(), None);
-    let (mut in_string, mut escaped) = (false, false);
-    for (at, byte) in text.bytes().enumerate() {
-        match byte {
-            _ if escaped => escaped = false,
-            b'\\' => escaped = true,
-            b'"' => in_string = !in_string,
-            _ if in_string => {}
-            b'{' => open.push('}'),
-            b'[' => open.push(']'),
-            b'}' | b']' if open.pop().is_some() && open.len() <= SPAN_DEPTH => last = Some((at, open.clone())),
-            _ => {}
-        }
-    }
-    last.map(|(end, open)| text[..=end].chars().chain(open.into_iter().rev()).collect())
 }

@@ -1,20 +1,37 @@
 //! OpenTelemetry traces and logs, as protobuf or JSON. A trace is a turn.
 
 mod botpress_file;
+mod collector;
+mod console_file;
+mod contents;
 mod dialects;
+mod documents;
 mod export;
+mod jaeger_file;
 mod json_encoding;
 mod logs;
+mod losses;
 mod messages;
+mod outcome;
 mod protobuf;
 mod provider_ids;
+mod refused_calls;
+mod rereading;
+#[cfg(test)]
+mod tests;
+mod usage;
+mod wrappers;
 
 pub(super) use botpress_file::{is_botpress_record, read_botpress_file};
+use collector::Collector;
+pub(super) use console_file::{is_console_record, read_console_file};
 pub use export::resource_spans;
+pub(super) use jaeger_file::{is_jaeger_record, read_jaeger_file};
 pub(super) use json_encoding::{is_cut_request, is_request, read_json_file};
 pub(super) use protobuf::read_protobuf_file;
+pub use rereading::{READER_VERSION, reread_turn};
 use serde_json::{Value, json};
-use trace::{Object, SpanUpdate, Status, Time};
+use trace::Time;
 
 use super::{Reading, SourceError};
 use crate::json::Loose;
@@ -83,11 +100,21 @@ struct Raw {
     kind: usize,
     trace_state: String,
     links: Vec<Raw>,
+    /// The parent is another process's, which may not send its spans here.
+    has_remote_parent: bool,
+    dropped_attributes: u64,
+    dropped_events: u64,
+    /// An object, gathered from the attributes before the dialects read them.
+    metadata: Value,
 }
 
 impl Raw {
     fn get(&self, names: &[&str]) -> &Value {
         self.attributes.field(names)
+    }
+
+    fn has_prefix(&self, prefix: &str) -> bool {
+        self.attributes.as_object().is_some_and(|attributes| attributes.keys().any(|key| key.starts_with(prefix)))
     }
 
     fn has_valid_ids(&self) -> bool {
@@ -106,82 +133,11 @@ fn time(nanoseconds: u64) -> Time {
     Time::from_micros((nanoseconds / 1_000) as i64)
 }
 
-#[derive(Default)]
-struct Collector {
-    reading: Reading,
-    logs: logs::Logs,
-    resource: Value,
+fn nanoseconds(time: Time) -> u64 {
+    time.micros().unsigned_abs().saturating_mul(1_000)
 }
 
-impl Collector {
-    fn finish(mut self) -> Reading {
-        self.reading.updates.extend(self.logs.into_updates());
-        Reading { format: "OTLP", ..self.reading }
-    }
-
-    fn span(&mut self, raw: Raw) {
-        if !raw.has_valid_ids() {
-            return self
-                .reading
-                .skip("a span needs a trace id of 16 bytes and a span id of 8, in hex if sent as JSON".into());
-        }
-        let mut update = SpanUpdate::new(&raw.trace_id, &raw.span_id);
-        dialects::interpret(&raw, &mut update);
-        update.parent_id = Some(raw.parent_id.clone()).filter(|_| raw.has_parent());
-        update.name.get_or_insert(raw.name.clone());
-        update.started_at = Some(time(raw.start_ns));
-        // The live span processor sends a running span with no end.
-        if raw.end_ns == 0 {
-            update.status = Some(Status::Running);
-        } else {
-            update.ended_at = Some(time(raw.end_ns));
-            update.status = if raw.failed { Some(Status::Error) } else { update.status.or(Some(Status::Ok)) };
-        }
-        if update.status == Some(Status::Error) && update.error.is_none() {
-            let exception = raw.events.iter().rfind(|event| event.name == "exception").and_then(|event| {
-                let parts = ["exception.type", "exception.message"].iter().filter_map(|name| event.get(&[name]).text());
-                parts.reduce(|kind, message| format!("{kind}: {message}"))
-            });
-            update.error = Some(raw.status_message.clone()).filter(|message| !message.is_empty()).or(exception);
-        }
-        update.project = self.resource["service.name"].text();
-        update.environment = self.resource.field(&["deployment.environment.name", "deployment.environment"]).text();
-
-        update.provider_ids = provider_ids::of(&raw, &update);
-        update.attributes = Some(self.attributes(raw, &update));
-        self.reading.updates.push(update);
-    }
-
-    /// The span's own attributes, and under `otel.` all else that OTLP said of it.
-    fn attributes(&self, raw: Raw, update: &SpanUpdate) -> Object {
-        let mut attributes = if let Value::Object(attributes) = raw.attributes { attributes } else { Object::new() };
-        attributes.retain(|key, _| !key.starts_with(export::PREFIX));
-        let mut add = |key: &str, value: Value| {
-            if value != "" && value != json!([]) {
-                attributes.insert(key.into(), value);
-            }
-        };
-        if update.name.as_ref() != Some(&raw.name) {
-            add("otel.name", raw.name.into());
-        }
-        if let Some(&kind) = SPAN_KINDS.get(raw.kind).filter(|_| raw.kind > INTERNAL) {
-            add("otel.kind", kind.into());
-        }
-        let event =
-            |event: Raw| json!({"name": event.name, "time": time(event.start_ns), "attributes": event.attributes});
-        let link = |link: Raw| {
-            json!({
-                "trace_id": link.trace_id, "span_id": link.span_id, "trace_state": link.trace_state,
-                "attributes": link.attributes,
-            })
-        };
-        add("otel.scope", raw.scope.into());
-        add("otel.trace_state", raw.trace_state.into());
-        add("otel.events", raw.events.into_iter().map(event).collect());
-        add("otel.links", raw.links.into_iter().map(link).collect());
-        if update.parent_id.is_none() {
-            add("otel.resource", self.resource.clone());
-        }
-        attributes
-    }
+fn says_parent_is_remote(flags: u64) -> bool {
+    const KNOWN_AND_REMOTE: u64 = 0x300;
+    flags & KNOWN_AND_REMOTE == KNOWN_AND_REMOTE
 }

@@ -5,7 +5,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use prost::{Message, Oneof, bytes::Bytes};
 use serde_json::Value;
 
-use super::{Collector, Raw, Signal};
+use super::{Collector, Raw, Signal, says_parent_is_remote};
 use crate::sources::{Reading, SourceError};
 
 /// Traces and logs nest alike, with the same field numbers.
@@ -57,12 +57,18 @@ struct Span {
     end_ns: u64,
     #[prost(message, repeated, tag = "9")]
     attributes: Vec<KeyValue>,
+    #[prost(uint32, tag = "10")]
+    dropped_attributes: u32,
     #[prost(message, repeated, tag = "11")]
     events: Vec<Event>,
+    #[prost(uint32, tag = "12")]
+    dropped_events: u32,
     #[prost(message, repeated, tag = "13")]
     links: Vec<Link>,
     #[prost(message, optional, tag = "15")]
     status: Option<Status>,
+    #[prost(fixed32, tag = "16")]
+    flags: u32,
 }
 
 #[derive(Message)]
@@ -222,10 +228,13 @@ impl From<Span> for Raw {
             status_message: text(&status.message),
             attributes: object(span.attributes),
             events: span.events.into_iter().map(event).collect(),
-            scope: String::new(),
             kind: span.kind as usize,
             trace_state: text(&span.trace_state),
             links: span.links.into_iter().map(link).collect(),
+            has_remote_parent: says_parent_is_remote(span.flags.into()),
+            dropped_attributes: span.dropped_attributes.into(),
+            dropped_events: span.dropped_events.into(),
+            ..Self::default()
         }
     }
 }
@@ -256,7 +265,7 @@ pub(super) fn read(bytes: &[u8], signal: Signal, collector: &mut Collector) -> R
                     Signal::Traces => {
                         Span::decode(item).map(|span| collector.span(Raw { scope: scope.clone(), ..span.into() }))
                     }
-                    Signal::Logs => LogRecord::decode(item).map(|log| collector.logs.add(log.into())),
+                    Signal::Logs => LogRecord::decode(item).map(|log| collector.log(log.into())),
                 };
                 if let Err(error) = outcome {
                     collector

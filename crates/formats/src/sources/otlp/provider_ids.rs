@@ -3,30 +3,42 @@
 use std::sync::LazyLock;
 
 use regex::Regex;
+use serde_json::Value;
 use trace::{Kind, SpanUpdate};
 
 use super::Raw;
 use crate::json::Loose;
 
 const RESPONSE_ID: [&str; 3] = ["gen_ai.response.id", "ai.response.id", "llm.response.id"];
-const CALL_ID: [&str; 4] = ["gen_ai.tool.call.id", "ai.toolCall.id", "tool.id", "tool_call.id"];
+const CALL_ID: [&str; 5] = ["tool_use_id", "gen_ai.tool.call.id", "ai.toolCall.id", "tool.id", "tool_call.id"];
 const MOST_IDS: usize = 4;
+/// Attributes that hold a provider's whole response as text.
+const WHOLE_RESPONSE: [&str; 4] = ["output.value", "gen_ai.completion", "mlflow.spanOutputs", "lmnr.span.output"];
+/// Among the other ids in a response, these are the response's own.
+const RESPONSE_PREFIXES: [&str; 5] = ["chatcmpl", "resp_", "msg_01", "cmpl-", "gen-"];
 
-pub fn of(raw: &Raw, update: &SpanUpdate) -> Vec<String> {
+pub fn add(raw: &Raw, update: &mut SpanUpdate) {
+    match update.kind {
+        Some(Kind::Tool | Kind::Knowledge) => {
+            update.call_id = raw.get(&CALL_ID).text();
+            update.provider_ids.extend(update.call_id.clone());
+        }
+        Some(Kind::Llm) => {
+            let named = raw.get(&RESPONSE_ID).text();
+            let mut ids = named.clone().map_or_else(|| ids_within(raw.get(&WHOLE_RESPONSE)), |id| vec![id]);
+            let is_responses = |id: &&String| RESPONSE_PREFIXES.iter().any(|prefix| id.starts_with(prefix));
+            update.call_id = named.or_else(|| ids.iter().find(is_responses).cloned());
+            ids.extend(update.output.as_ref().and_then(|reply| reply["tool_calls"][0]["id"].text()));
+            update.provider_ids = ids;
+        }
+        _ => {}
+    }
+}
+
+fn ids_within(response: &Value) -> Vec<String> {
     static ID_FIELD: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r#""(?:id|response_id|responseId)": ?"([!#-\[\]-~]{1,200})""#).expect("the pattern is valid")
     });
-    match update.kind {
-        Some(Kind::Tool) => Vec::from_iter(raw.get(&CALL_ID).text()),
-        Some(Kind::Llm) => {
-            let mut ids = Vec::from_iter(raw.get(&RESPONSE_ID).text());
-            // OpenInference has no attribute for it, but keeps the whole response as text.
-            if let Some(response) = raw.get(&["output.value"]).as_str().filter(|_| ids.is_empty()) {
-                ids.extend(ID_FIELD.captures_iter(response).take(MOST_IDS).map(|found| found[1].to_owned()));
-            }
-            ids.extend(update.output.as_ref().and_then(|reply| reply["tool_calls"][0]["id"].text()));
-            ids
-        }
-        _ => Vec::new(),
-    }
+    let found = ID_FIELD.captures_iter(response.as_str().unwrap_or_default());
+    found.take(MOST_IDS).map(|found| found[1].to_owned()).collect()
 }

@@ -12,6 +12,8 @@ use crate::{
 };
 
 /// Not a field on the wire: the input of a server-side tool, until its block ends.
+/// SDKs expect a signature, which another provider's thinking lacks.
+const UNSIGNED: &str = "unsigned";
 const PARTIAL_INPUT: &str = "partial_json";
 
 pub fn read(event: &Value, reply: &mut Reply) {
@@ -134,9 +136,8 @@ fn write_block(block: &Block) -> (Value, Vec<Value>) {
         }
         BlockKind::Reasoning => {
             let mut deltas = vec![json!({"type": "thinking_delta", "thinking": block.text})];
-            if let Some(signature) = block.native.get("signature") {
-                deltas.push(json!({"type": "signature_delta", "signature": signature}));
-            }
+            let signature = block.native.get("signature").cloned().unwrap_or_else(|| UNSIGNED.into());
+            deltas.push(json!({"type": "signature_delta", "signature": signature}));
             (json!({"type": "thinking", "thinking": "", "signature": ""}), deltas)
         }
     }
@@ -181,7 +182,9 @@ pub fn whole(reply: &Reply) -> Value {
         match block.kind {
             BlockKind::Text => written["text"] = block.text.as_str().into(),
             BlockKind::Call => written["input"] = arguments_object(&block.text),
-            BlockKind::Reasoning if block.native.is_empty() => written["thinking"] = block.text.as_str().into(),
+            BlockKind::Reasoning if block.native.is_empty() => {
+                written = json!({"type": "thinking", "thinking": block.text, "signature": UNSIGNED});
+            }
             BlockKind::Reasoning => written = block.native.clone().into(),
         }
         written

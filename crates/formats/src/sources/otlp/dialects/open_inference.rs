@@ -1,9 +1,11 @@
 //! OpenInference: the OpenAI Agents SDK, LangGraph, Agno and many more.
 
-use serde_json::Value;
 use trace::{Kind, SpanUpdate, Usage};
 
-use super::{super::messages, Raw, content, fill};
+use super::{
+    super::{contents, documents, messages, usage},
+    Raw, content, fill,
+};
 use crate::json::{self, Loose};
 
 pub fn read(raw: &Raw, update: &mut SpanUpdate) {
@@ -17,30 +19,23 @@ pub fn read(raw: &Raw, update: &mut SpanUpdate) {
         cache_write_tokens: count("llm.token_count.prompt_details.cache_write"),
         reasoning_tokens: count("llm.token_count.completion_details.reasoning"),
     };
-    fill(&mut update.usage, || usage.normalized());
     fill(&mut update.model, || text(&["llm.model_name", "embedding.model_name"]));
+    fill(&mut update.usage, || usage::with_total(usage, count("llm.token_count.total"), update.model.as_deref()));
     fill(&mut update.cost_usd, || raw.get(&["llm.cost.total"]).number());
     fill(&mut update.conversation_id, || text(&["session.id"]));
-    let metadata = content(raw, &["metadata"]).unwrap_or_default();
-    fill(&mut update.conversation_id, || metadata.field(&["session_id", "thread_id", "conversation_id"]).text());
-    fill(&mut update.agent, || metadata["lc_agent_name"].text());
 
     let known = match kind.as_str() {
+        // LlamaIndex gives this kind to every method of a model's class.
+        "LLM" if raw.name.contains("._prepare_") => {
+            update.folded = Some(true);
+            Kind::Other
+        }
         "LLM" => {
-            let schemas =
-                raw.attributes.as_object().into_iter().flatten().filter(|(key, _)| key.starts_with("llm.tools."));
-            let sent = messages::flattened(&raw.attributes, "llm.input_messages.", "user");
-            fill(&mut update.input, || {
-                messages::request(sent, schemas.map(|(_, schema)| json::unpacked(schema)).collect())
-            });
-            fill(&mut update.output, || {
-                messages::reply(messages::flattened(&raw.attributes, "llm.output_messages.", "assistant"))
-            });
+            model_call(raw, update);
             Kind::Llm
         }
         "TOOL" => {
             fill(&mut update.name, || text(&["tool.name"]));
-            fill(&mut update.output, || content(raw, &["output.value"]).map(tool_result));
             Kind::Tool
         }
         // The OpenAI Agents SDK wraps a trace in an agent span that is no agent.
@@ -49,37 +44,41 @@ pub fn read(raw: &Raw, update: &mut SpanUpdate) {
                 || !raw.get(&["agent.name", "input.value"]).is_null()
                 || !raw.scope.contains("openai_agents") =>
         {
-            fill(&mut update.agent, || text(&["agent.name"]).or(Some(raw.name.clone())));
+            fill(&mut update.agent, || text(&["agent.name"]).or_else(|| Some(agent_name(raw).into())));
             fill(&mut update.name, || update.agent.clone());
             Kind::Agent
         }
         "RETRIEVER" => {
-            fill(&mut update.output, || documents(raw));
+            fill(&mut update.output, || documents::flattened(&raw.attributes, "retrieval.documents."));
             Kind::Knowledge
         }
         "GUARDRAIL" | "EVALUATOR" => Kind::Review,
         _ if !raw.has_parent() => Kind::Handler,
         _ => {
             // A chain that the application made itself says something; a framework's does not.
-            let is_plumbing = kind == "CHAIN"
+            let is_plumbing = ["CHAIN", "PROMPT", "UNKNOWN"].contains(&kind.as_str())
                 && ["openinference.instrumentation", "@arizeai/"].iter().any(|s| raw.scope.starts_with(s));
             fill(&mut update.folded, || is_plumbing.then_some(true));
             Kind::Other
         }
     };
     fill(&mut update.kind, || Some(known));
-    fill(&mut update.input, || content(raw, &["input.value"]));
-    fill(&mut update.output, || content(raw, &["output.value"]));
+    contents::fill(update, || content(raw, &["input.value"]), || content(raw, &["output.value"]));
 }
 
-/// LangChain wraps a result in a tool message.
-fn tool_result(output: Value) -> Value {
-    let wrapped = (output["type"] == "tool").then(|| output.get("data").unwrap_or(&output).get("content")).flatten();
-    wrapped.map(json::unpacked).unwrap_or(output)
+/// smolagents names a span after the agent's method.
+fn agent_name(raw: &Raw) -> &str {
+    raw.name.strip_suffix(".run").filter(|_| raw.scope.contains("smolagents")).unwrap_or(&raw.name)
 }
 
-fn documents(raw: &Raw) -> Option<Value> {
-    let is_text = |key: &str| key.starts_with("retrieval.documents.") && key.ends_with(".content");
-    let texts = raw.attributes.as_object()?.iter().filter(|(key, _)| is_text(key)).filter_map(|(_, text)| text.text());
-    texts.reduce(|all, next| format!("{all}\n\n{next}")).map(Into::into)
+fn model_call(raw: &Raw, update: &mut SpanUpdate) {
+    // Past the limit on attributes, some of the flattened messages are gone.
+    let is_whole = raw.dropped_attributes == 0 || raw.get(&["input.value"]).is_null();
+    let attributes = raw.attributes.as_object().into_iter().flatten();
+    let schemas = attributes.filter(|(key, _)| key.starts_with("llm.tools.")).map(|(_, schema)| json::unpacked(schema));
+    let sent = || messages::flattened(&raw.attributes, "llm.input_messages.", "user");
+    fill(&mut update.input, || is_whole.then(|| messages::request(sent(), schemas.collect()))?);
+    fill(&mut update.output, || {
+        messages::reply(messages::flattened(&raw.attributes, "llm.output_messages.", "assistant"))
+    });
 }

@@ -4,7 +4,7 @@ use serde_json::Value;
 use trace::{Kind, SpanUpdate};
 
 use super::{super::messages, Raw, fill, json_content};
-use crate::json::Loose;
+use crate::json::{self, Loose};
 
 pub fn read(raw: &Raw, update: &mut SpanUpdate) {
     if let Some(request_type) = raw.get(&["llm.request.type"]).as_str() {
@@ -27,19 +27,13 @@ pub fn read(raw: &Raw, update: &mut SpanUpdate) {
     fill(&mut update.name, || raw.get(&["traceloop.entity.name"]).text());
     fill(&mut update.agent, || update.name.clone().filter(|_| kind == Kind::Agent));
     fill(&mut update.folded, || (kind == Kind::Other && raw.scope.contains("langchain")).then_some(true));
-    fill(&mut update.input, || json_content(raw, &["traceloop.entity.input"]).map(|call| arguments(call, kind)));
-    fill(&mut update.output, || json_content(raw, &["traceloop.entity.output"]));
+    let side = |name: &str, keys: &[&str]| json_content(raw, &[name]).map(|value| without_callback(value, keys));
+    fill(&mut update.input, || side("traceloop.entity.input", &["inputs", "input_str"]));
+    fill(&mut update.output, || side("traceloop.entity.output", &["outputs", "output"]));
 }
 
-/// A call is written as `{args, kwargs}`. Where one part says it all, that part is the input.
-fn arguments(call: Value, kind: Kind) -> Value {
-    let named = call["kwargs"].as_object().map_or(0, |named| named.len());
-    match (call["args"].items(), named) {
-        ([only], 0) => only.clone(),
-        ([], 1) if kind != Kind::Tool => {
-            call["kwargs"].as_object().and_then(|named| named.values().next().cloned()).unwrap_or_default()
-        }
-        ([], 1..) => call["kwargs"].clone(),
-        _ => call,
-    }
+/// Of a LangChain callback it records every argument, and one of `keys` is the value.
+fn without_callback(recorded: Value, keys: &[&str]) -> Value {
+    let value = recorded.field(keys).present().filter(|_| recorded.get("kwargs").is_some());
+    value.map(json::unpacked).unwrap_or(recorded)
 }

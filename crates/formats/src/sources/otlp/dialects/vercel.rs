@@ -3,7 +3,10 @@
 use serde_json::json;
 use trace::{Kind, SpanUpdate, Usage, chat};
 
-use super::{super::messages, Raw, content, fill, json_content};
+use super::{
+    super::{messages, time, usage},
+    Raw, content, fill, json_content,
+};
 use crate::json::{self, Loose};
 
 pub fn read(raw: &Raw, update: &mut SpanUpdate) {
@@ -17,8 +20,8 @@ pub fn read(raw: &Raw, update: &mut SpanUpdate) {
         cache_write_tokens: count(&["ai.usage.inputTokenDetails.cacheWriteTokens"]),
         reasoning_tokens: count(&["ai.usage.reasoningTokens"]),
     };
-    fill(&mut update.usage, || usage.normalized());
     fill(&mut update.model, || text(&["ai.response.model", "ai.model.id"]));
+    fill(&mut update.usage, || usage::with_total(usage, count(&["ai.usage.totalTokens"]), update.model.as_deref()));
     fill(&mut update.agent, || text(&["ai.telemetry.functionId"]));
     let answer = raw.get(&["ai.response.text", "ai.response.object", "ai.result.text"]);
 
@@ -32,8 +35,12 @@ pub fn read(raw: &Raw, update: &mut SpanUpdate) {
         let reply = json!({"content": answer, "tool_calls": raw.get(&["ai.response.toolCalls"]), "reasoning": raw.get(&["ai.response.reasoning"])});
         fill(&mut update.kind, || Some(Kind::Llm));
         fill(&mut update.input, || messages::request(messages::list(raw.get(&["ai.prompt.messages"]), "user"), tools));
-        fill(&mut update.output, || messages::reply(messages::one(&reply, "assistant")));
+        fill(&mut update.output, || messages::reply(messages::list(&reply, "assistant")));
         fill(&mut update.ttft_ms, || raw.get(&["ai.response.msToFirstChunk"]).number());
+        // A streamed call's span stays open while its tools run.
+        let finished_at =
+            raw.get(&["ai.response.msToFinish"]).number().map(|ms| time(raw.start_ns).plus_ms(ms.max(0.0)));
+        update.ended_at = update.ended_at.map(|end| finished_at.map_or(end, |finished| finished.min(end)));
     } else if !operation.starts_with("ai.embed") {
         fill(&mut update.kind, || Some(Kind::Agent));
         fill(&mut update.name, || update.agent.clone());
