@@ -79,13 +79,14 @@ def server(request: pytest.FixtureRequest, shared_server: SharedServer) -> Itera
 
 @pytest.fixture
 def wire() -> Wire:
-    """The API that the program calls. The marks in `cases.py` set it, and `host`."""
+    """The API that the program calls. The marks in `cases.py` set it."""
     return Wire()
 
 
 @pytest.fixture
 def host() -> str:
-    return "run"
+    """Which proxy the test calls: "server" for `/proxy`, or "run"."""
+    return "server"
 
 
 @pytest.fixture

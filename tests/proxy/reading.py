@@ -46,7 +46,8 @@ def cards(server: Server, status: str, count: int = 1) -> list[Any]:
 
     def found() -> list[Any]:
         every = [span for turn in server.turns() for span in steps(server.turn(turn["id"]), "tool")]
-        matching = [span for span in every if span["status"] == status]
+        # A tool also shows as paused while a call of its sub-agent waits.
+        matching = [span for span in every if span["status"] == status and (status != "paused" or span.get("pause"))]
         return matching if len(matching) == count else []
 
     return [server.span(span["turn_id"], span["id"]) for span in wait_until(found, f"{count} {status} cards", 10)]

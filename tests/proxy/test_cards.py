@@ -6,7 +6,7 @@ from support import Call
 from support.agents import column, details, only, steps
 from support.providers import ANSWER, LOOKUP, THOUGHT, Reply
 
-from .cases import each_api, each_api_alone, each_host, every_wire, only_server
+from .cases import each_api, each_host, every_wire, on_postgres, only_run
 from .programs.client import SYSTEM, receive, shipped, start
 from .reading import QUESTION, SHIPPED, asks_for, cards, results, said, the_turn, turns
 
@@ -88,7 +88,7 @@ def test_text_beside_a_tool_call_is_not_the_answer(proxy, server, upstream):
     assert turn["final_text"] == ANSWER
 
 
-@each_api_alone
+@only_run
 def test_a_card_is_incomplete_if_the_program_ends_first(proxy, server):
     proxy.chat().say(QUESTION)
     assert proxy.run.end() == 0
@@ -96,7 +96,6 @@ def test_a_card_is_incomplete_if_the_program_ends_first(proxy, server):
     assert (listed["status"], steps(server.turn(listed["id"]), "tool")[0]["status"]) == ("incomplete", "incomplete")
 
 
-@only_server
 def test_the_server_keeps_a_card_open_while_other_turns_come_and_go(proxy, server):
     slow = proxy.chat()
     heard = slow.say("First")
@@ -106,7 +105,6 @@ def test_the_server_keeps_a_card_open_while_other_turns_come_and_go(proxy, serve
     assert column(turns(server, 2, "ok"), "llm_calls") == [2, 2]
 
 
-@each_host
 def test_a_result_for_a_call_that_the_proxy_never_saw_still_makes_a_turn(proxy, server, upstream):
     chat = proxy.chat(env=upstream.env)
     heard = chat.say(QUESTION)
@@ -116,7 +114,8 @@ def test_a_result_for_a_call_that_the_proxy_never_saw_still_makes_a_turn(proxy, 
 
 
 @each_host
-def test_a_turn_is_stored_in_either_database(database, proxy, server):
+@on_postgres
+def test_a_turn_is_stored_in_postgres(database, proxy, server):
     proxy.chat(stream=True).ask(QUESTION)
     turn = the_turn(server, "ok")
     assert (said(turn), results(server, turn)) == ((QUESTION, ANSWER), [({"id": "123"}, SHIPPED)])

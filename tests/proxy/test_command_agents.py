@@ -13,7 +13,7 @@ from support.agents import act, cancel, column, decide, only, refusal, steps
 from support.providers import ANSWER, KEYS, Whole
 from support.waiting import TIMEOUT
 
-from .cases import each_api_alone, every_wire_alone
+from .cases import each_api_alone
 from .hosts import ASKS_ONCE, PYTHON, Program
 from .programs.client import Chat
 from .reading import QUESTION, ancestors, asks_for, break_at, printed, results, said, the_turn
@@ -53,7 +53,7 @@ def environment(server):
     return json.loads(noted(server, "env.json"))
 
 
-@every_wire_alone
+@each_api_alone
 def test_a_programs_calls_make_its_turn(install, server):
     program = install()
     turn = server.send(QUESTION)
@@ -75,7 +75,7 @@ def test_a_long_message_and_much_output_block_nothing(install, server):
     assert (turn["status"], only(server, turn, "handler")["output"]) == ("ok", "o" * 200_000)
 
 
-def test_the_conversation_so_far_is_in_a_file_that_is_gone_afterwards(database, install, server):
+def test_the_conversation_so_far_is_in_a_file_that_is_gone_afterwards(install, server):
     install("""
         path = Path(os.environ["AGENT_STEPS_MESSAGES"])
         seen = [os.environ["AGENT_STEPS_CONVERSATION"], json.loads(path.read_text()), str(path), path.stat().st_mode]
@@ -228,7 +228,6 @@ def test_time_spent_paused_does_not_count(install, server):
     assert decide(server, card)["status"] == "ok"
 
 
-@each_api_alone
 def test_step_mode_holds_each_call_and_only_chosen_ones_run(install, server, upstream):
     upstream.script(*[asks_for(Call("lookup", {"id": id})) for id in "1234"])
     program = install()
@@ -251,20 +250,14 @@ def test_stopping_a_paused_turn_ends_the_program_and_runs_no_tool(install, serve
 
 
 @pytest.mark.parametrize("kill", [False, True], ids=["stopped", "killed"])
-def test_a_restart_while_paused_runs_no_tool_and_frees_the_conversation(install, server, kill):
-    program = install()
+def test_a_restart_while_paused_ends_the_program_runs_no_tool_and_frees_the_conversation(install, server, kill):
+    program = install(f'Path("pids").write_text(f"{{os.getpid()}}\\n"); {ASKS_ONCE}')
     card = only(server, server.send(QUESTION, step_mode=True), "tool")
     server.restart(kill=kill)
+    wait_until_gone(noted(server, "pids").split())
     assert server.wait_for_turn(card["turn_id"])["status"] != "ok"
     refusal(act(server, card, "decision", decision="approve"), 409)
     assert (program.ran, server.send(QUESTION)["status"]) == ([], "ok")
-
-
-def test_a_server_that_is_stopped_leaves_no_program_behind(install, server):
-    install(LINGERS)
-    server.send(QUESTION, step_mode=True)
-    assert server.stop() == 0
-    wait_until_gone(noted(server, "pids").split())
 
 
 def test_chat_runs_it_with_no_server(install, server, cli, env):

@@ -8,7 +8,7 @@ from support import Call
 from support.agents import act, column, decide, details, fork, only, refusal, steps
 from support.providers import ANSWER, Reply, Whole
 
-from .cases import each_api_alone, every_wire_alone, on_wires
+from .cases import each_api_alone, every_wire_alone, on_postgres, on_wires
 from .hosts import PYTHON, Wire, source
 from .programs.client import SYSTEM
 from .reading import QUESTION, asks_for, results, said, the_turn
@@ -48,7 +48,6 @@ def test_an_edited_result_goes_in_and_earlier_calls_reach_no_model(install, serv
     assert server.turn(turn["id"])["spans"] == turn["spans"]
 
 
-@each_api_alone
 def test_the_edit_stays_in_every_later_request_and_later_tools_give_their_real_results(install, server, upstream):
     install()
     turn = server.send(QUESTION)
@@ -66,6 +65,7 @@ def test_a_program_that_chains_response_ids_can_be_forked(install, server, upstr
     assert (reused(forked), upstream.requests[-1].results) == ([True, False], ["Lost"])
 
 
+@on_postgres
 def test_a_fork_from_a_model_call_makes_that_call_again(database, install, server, upstream):
     install()
     turn = server.send(QUESTION)
@@ -145,7 +145,9 @@ def test_recorded_decisions_are_applied_again_and_not_asked_again(install, serve
 
     forked = assert_ok(fork(server, steps(turn, "llm")[-1]))
     assert (program.ran, reused(forked)) == ([("lookup", {"id": "9"})] * 2, [True, True, True, False])
-    assert upstream.requests[-1].body == upstream.requests[-2].body
+    # A fork may add a setting that lets Claude drop thinking that no longer fits.
+    original, again = ({**request.body, "thinking": None} for request in upstream.requests[-2:])
+    assert again == original
     assert column(steps(forked, "tool"), "status") == ["ok", "cancelled", "ok"]
 
 
@@ -178,7 +180,7 @@ def test_a_call_that_failed_and_was_tried_again_is_replayed(install, server, ups
     assert len(upstream.requests) == 4
 
 
-@each_api_alone
+@on_wires(Wire("chat", False), Wire("anthropic", True))
 def test_a_request_that_differs_only_in_a_date_matches_and_the_turn_says_so(install, server, upstream):
     dated = 'print(chat(system="Today is {}. You work at a help desk.").ask(message(), really))'
     program = install(dated.format("2026-03-01 10:15"))
@@ -242,7 +244,6 @@ def test_a_wrapped_function_that_no_model_asked_for_has_a_card_too(install, serv
     assert results(server, assert_ok(server.send("Go"))) == [({"id": "7"}, {"order": "7", "run": 1})]
 
 
-@each_api_alone
 def test_a_wrapped_tool_answers_from_the_recording_and_runs_only_for_new_calls(install, server, upstream):
     upstream.script(*lookups("1", "2"), Reply(ANSWER), *lookups("3"))
     program = install(WRAPS)

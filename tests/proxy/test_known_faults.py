@@ -6,11 +6,11 @@ import re
 import pytest
 import zstandard
 
-from support import Call
+from support import Call, Hold
 from support.agents import fork, steps
 from support.providers import ANSWER, LOOKUP, Reply
 
-from .cases import each_api_alone, each_host, each_stream, on, on_wires
+from .cases import each_host, each_stream, on, on_wires
 from .hosts import Wire
 from .programs.client import send
 from .reading import QUESTION, asks_for, break_at, decide_held, exported, printed, said, the_turn
@@ -83,7 +83,7 @@ def test_tool_results_are_served_by_name_and_arguments_and_not_in_order(install,
     assert not [request.results for request in upstream.requests[4:] if re.search(r'"[12]"', str(request.results))]
 
 
-@each_api_alone
+@on_wires(Wire("chat", True), Wire("anthropic", False))
 def test_parallel_tools_that_finish_in_another_order_still_match(install, server, upstream):
     code = """
         talk = chat()
@@ -106,8 +106,8 @@ def test_redaction_spares_tool_call_ids_and_thinking_signatures(install, server,
     # These patterns match every call id and signature that the stand-in gives out.
     patterns = r"redact = ['(call|toolu)_\d+_\d+', '[A-Za-z0-9+/]{60,}']"
     program = install()
-    server.config = f"{patterns}\n{server.config}"
-    server.restart()
+    server.config_path.write_text(f"{patterns}\n{server.config}")
+    assert server.get("/api/v1/agents")["config_error"] is None
     turn = server.send(QUESTION)
     forked = fork(server, steps(turn, "tool")[0], output="Lost")
     assert (forked["status"], forked["error"], upstream.refusals) == ("ok", None, [])
@@ -131,21 +131,23 @@ def test_a_masked_secret_in_a_request_does_not_break_its_match(install, server, 
 
 
 @each_stream
-@pytest.mark.parametrize("has_breakpoint", [False, True], ids=["passed on", "at a breakpoint"])
-def test_a_character_split_across_two_chunks_is_not_garbled(connect, server, upstream, has_breakpoint):
-    parcel = "📦".encode()
+def test_a_character_split_across_two_chunks_is_not_garbled(proxy, server, upstream):
+    parcel, hold = "📦".encode(), Hold()
 
     def split_each_character(answer):
         body = answer.body.replace(json.dumps("📦").strip('"').encode(), parcel)
         answer.chunks = body.replace(parcel, parcel[:2] + b"\0" + parcel[2:]).split(b"\0")
+        answer.chunks.insert(1, hold)
 
-    if has_breakpoint:
-        break_at(server, "refund")
     upstream.rewrite = split_each_character
     upstream.script(Reply("📦 is here."))
-    heard = connect(server).chat().say(QUESTION)
-    assert (heard.body, len(upstream.exchanges[0].answer.chunks) > 1) == (upstream.exchanges[0].answer.body, True)
-    assert heard.text == the_turn(server)["final_text"] == "📦 is here."
+    with proxy.chat().add(QUESTION).open() as response:
+        answer = upstream.exchanges[0].answer
+        first_half = response.read(len(answer.chunks[0]))
+        assert first_half.endswith(parcel[:2])
+        hold.release()
+        assert first_half + response.read() == answer.body
+    assert the_turn(server)["final_text"] == "📦 is here."
 
 
 @on(Wire("responses", True), Wire("responses", False))

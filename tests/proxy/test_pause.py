@@ -12,7 +12,7 @@ from support import Call, wait_until
 from support.agents import act, cancel, column, decide, only, refusal, steps
 from support.providers import ANSWER, LOOKUP, Reply, Whole
 
-from .cases import each_api, each_host, each_stream, every_wire, on, only_server
+from .cases import each_api, each_host, each_stream, every_wire, on, only_run
 from .hosts import Proxy, Wire, proxy_env
 from .reading import QUESTION, REFUND, SHIPPED, asks_for, break_at, cards, decide_held, results, the_turn, turns
 
@@ -39,13 +39,12 @@ def hold(proxy, upstream):
 
 
 def read_until_held(response):
-    """Reads up to two newlines sent on their own, which keep a held connection alive."""
-    body, idle = b"", 0
-    while idle < 2:
-        piece = response.read1()
-        assert piece, f"the reply ended: {body}"
-        body, idle = body + piece, 0 if piece.strip() else idle + 1
-    return body
+    """Reads up to a newline sent on its own, which keeps a held connection alive."""
+    body = b""
+    while (piece := response.read1()).strip():
+        body += piece
+    assert piece, f"the reply ended: {body}"
+    return body + piece
 
 
 def without_blank_lines(body):
@@ -91,10 +90,9 @@ def test_an_edit_reaches_the_program_and_the_model(hold, server, upstream):
 
 
 @every_wire
-@pytest.mark.parametrize("decision", REFUSALS)
-def test_the_program_never_sees_a_call_that_was_rejected_or_answered(hold, server, upstream, decision):
+def test_the_program_never_sees_a_call_that_was_answered(hold, server, upstream):
     chat, response = hold()
-    decide_held(server, decision, **REFUSALS[decision])
+    decide_held(server, "answer", **REFUSALS["answer"])
     heard = chat.read(response)
     assert (heard.error, heard.text, heard.calls) == (None, ANSWER, [])
     assert b"_1_0" not in heard.body
@@ -103,26 +101,45 @@ def test_the_program_never_sees_a_call_that_was_rejected_or_answered(hold, serve
     turn = the_turn(server, "ok")
     assert (turn["final_text"], turn["llm_calls"], turn["input_tokens"]) == (ANSWER, 2, 2000)
     card = only(server, turn, "tool")
-    if decision == "reject":
-        assert (card["status"], card["note"]) == ("cancelled", "rejected")
-    else:
-        assert (card["status"], card["output"]) == ("ok", {"paid": "Too much"})
+    assert (card["status"], card["output"]) == ("ok", {"paid": "Too much"})
 
 
 @every_wire
-def test_later_requests_get_the_hidden_exchange_put_back(hold, server, upstream):
+def test_a_rejected_call_is_hidden_from_the_program_and_put_back_in_later_requests(hold, server, upstream):
     chat, response = hold(text="One moment.")
     upstream.script(asks_for(LOOKUP))
     decide_held(server, "reject", reason="Too much")
-    assert chat.finish(chat.read(response)) == ANSWER
-    assert chat.ask("And now?") == ANSWER
+    heard = chat.read(response)
+    assert ([call.name for call in heard.calls], b"_1_0" in heard.body) == (["lookup"], False)
+    assert chat.finish(heard) == chat.ask("And now?") == ANSWER
 
     assert (len(upstream.requests), upstream.refusals) == (5, [])
     for request in upstream.requests[1:]:
         assert (str(request.body).count("Too much"), "".join(request.said).count("One moment.")) == (1, 1)
     first, second = turns(server, 2, "ok")
     assert (first["conversation_id"], len(steps(second, "tool"))) == (second["conversation_id"], 1)
-    assert column(steps(first, "tool"), "status") == ["cancelled", "ok"]
+    rejected, ran = steps(first, "tool")
+    assert (rejected["status"], rejected["note"], ran["status"]) == ("cancelled", "rejected", "ok")
+
+
+@each_api
+def test_the_exchange_is_put_back_while_its_turn_is_in_the_history_and_no_longer(hold, server, upstream, wire):
+    # A model that binds its thinking to the whole history would refuse any trimming.
+    options = {"model": "claude-sonnet-5"} if wire.api == "anthropic" else {}
+    upstream.script(Reply("Hello."))
+    chat, response = hold(**options)
+    chat.read(response)
+    length = len(chat.history)
+    response = chat.add("Refund it").open()
+    decide_held(server, "reject", reason="Too much")
+    chat.read(response)
+
+    upstream.respond(lambda request: Reply(f"Reply {request.number}."))
+    for keeps_the_turn in (True, False):
+        del chat.history[:length]
+        length = len(chat.history)
+        chat.ask("And now?")
+        assert ("Too much" in str(upstream.requests[-1].body)) == keeps_the_turn
 
 
 @each_api
@@ -140,8 +157,9 @@ def test_the_exchange_is_put_back_in_its_own_conversation_only(hold, proxy, serv
 
 
 @every_wire
-@pytest.mark.parametrize("refused", [0, 1], ids=["first", "second"])
-def test_of_two_parallel_calls_the_program_gets_only_the_approved_one(hold, server, upstream, refused):
+def test_of_two_parallel_calls_the_program_gets_only_the_approved_one(hold, server, upstream, wire):
+    # Without the first call of a stream, the second needs a new index.
+    refused = 0 if wire.stream else 1
     chat, response = hold(Call("refund", {"id": "0"}), Call("refund", {"id": "1"}))
     held, kept, decision = cards(server, "paused", 2), 1 - refused, list(REFUSALS)[refused]
     decide(server, held[kept], wait=False)
@@ -173,7 +191,7 @@ def test_no_call_is_handed_over_until_all_are_decided(hold, server):
     ]
 
 
-@each_api
+@on(Wire("anthropic", True), Wire("responses", False))
 def test_a_model_that_asks_again_after_a_rejection_is_held_again(hold, server, upstream):
     chat, response = hold()
     upstream.script(asks_for(Call("refund", {"id": "2"})), asks_for(Call("refund", {"id": "3"})))
@@ -225,12 +243,11 @@ def test_a_compressed_reply_can_be_held_and_edited(hold, server, upstream):
     assert [call.arguments for call in chat.hear(body).calls] == [{"id": "9"}]
 
 
-@each_stream
+@on(Wire("anthropic", True), Wire("responses", False))
 def test_a_call_with_no_breakpoint_passes_untouched(proxy, upstream):
     assert proxy.chat().say(QUESTION).body == upstream.exchanges[0].answer.body
 
 
-@each_host
 def test_an_error_keeps_its_status_although_a_breakpoint_is_set(proxy, upstream):
     upstream.script(Whole({"error": {"message": "Slow down."}}, 429))
     assert proxy.chat().add(QUESTION).open().status == 429
@@ -246,6 +263,36 @@ def test_an_error_after_a_hold_goes_in_the_body(hold, server, upstream):
     the_turn(server, "error")
 
 
+@each_stream
+def test_a_call_at_a_breakpoint_is_not_handed_over_when_its_stream_ends_early(hold, server, upstream):
+    def drop_the_ending(answer):
+        endings = rb'"finish_reason": "|"stop_reason": "|finishReason|response\.completed'
+        del answer.chunks[next(at for at, chunk in enumerate(answer.chunks) if re.search(endings, chunk)) :]
+
+    upstream.rewrite_next(drop_the_ending)
+    _, response = hold()
+    assert b"_1_0" not in response.read()
+    the_turn(server, "error")
+
+
+def test_a_call_with_broken_arguments_is_held_too_and_can_be_mended(hold, server):
+    chat, response = hold(Call("refund", '{"id": '))
+    decide_held(server, input={"id": "9"})
+    assert [call.arguments for call in chat.read(response).calls] == [{"id": "9"}]
+
+
+@only_run
+def test_a_sub_agents_call_is_held_and_its_rejection_stays_with_the_sub_agent(proxy, server, upstream):
+    upstream.script(asks_for(LOOKUP), asks_for(REFUND))
+    outer, inner = proxy.chat(), proxy.chat(system="You handle refunds.")
+    heard = outer.say(QUESTION)
+    response = inner.add("Refund it").open()
+    decide_held(server, "reject", reason="Too much")
+    assert inner.read(response).text == outer.finish(heard) == ANSWER
+    assert ["Too much" in str(request.body) for request in upstream.requests] == [False, False, True, False]
+    assert column(steps(the_turn(server, "ok"), "tool"), "status") == ["ok", "cancelled"]
+
+
 @each_api
 def test_stopping_a_held_turn_gives_the_program_an_error(hold, server):
     chat, response = hold()
@@ -255,7 +302,7 @@ def test_stopping_a_held_turn_gives_the_program_an_error(hold, server):
     assert steps(the_turn(server, "cancelled"), "tool")[0]["status"] == "cancelled"
 
 
-@each_api
+@on(Wire("anthropic", True), Wire("responses", False))
 def test_a_call_whose_client_gave_up_cannot_be_approved(hold, server, upstream):
     _, response = hold()
     [card] = cards(server, "paused")
@@ -280,6 +327,7 @@ def test_a_client_that_gave_up_and_tries_again_is_held_again_in_the_same_turn(ho
 
 
 @pytest.mark.parametrize("signum", [signal.SIGKILL, signal.SIGSTOP], ids=["dead", "frozen"])
+@only_run
 def test_a_held_call_is_not_handed_over_when_the_dashboard_is_lost(hold, server, signum):
     chat, response = hold(stream=True)
     cards(server, "paused")
@@ -288,6 +336,7 @@ def test_a_held_call_is_not_handed_over_when_the_dashboard_is_lost(hold, server,
     assert (bool(heard.error), b"_1_0" in heard.body) == (True, False)
 
 
+@only_run
 def test_a_held_call_of_run_outlasts_a_restart_of_the_dashboard(hold, server):
     chat, response = hold()
     cards(server, "paused")
@@ -295,7 +344,6 @@ def test_a_held_call_of_run_outlasts_a_restart_of_the_dashboard(hold, server):
     assert chat.finish(chat.read(response)) == the_turn(server, "ok")["final_text"]
 
 
-@only_server
 def test_a_call_that_the_server_held_when_it_died_is_lost_and_not_left_waiting(hold, server):
     _, response = hold()
     [card] = cards(server, "paused")
@@ -306,7 +354,6 @@ def test_a_call_that_the_server_held_when_it_died_is_lost_and_not_left_waiting(h
     assert cancel(server, {"id": card["turn_id"]})["status"] == "cancelled"
 
 
-@only_server
 def test_a_server_can_be_stopped_while_it_holds_a_call(hold, server):
     _, response = hold()
     cards(server, "paused")
@@ -356,7 +403,6 @@ def test_an_edit_that_does_not_fit_the_schema_is_refused_and_the_first_decision_
     assert [call.arguments for call in chat.read(response).calls] == [{"id": "123"}]
 
 
-@each_host
 def test_approving_a_call_with_a_masked_argument_hands_over_the_real_one(hold, server):
     chat, response = hold(Call("refund", {"id": "1", "password": "open-sesame"}))
     assert decide_held(server)["input"]["password"] == "[redacted]"

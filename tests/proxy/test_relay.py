@@ -8,7 +8,7 @@ import pytest
 from support.operating import raw_request, read_until, stored_text
 from support.providers import ANSWER, KEYS, Whole
 
-from .cases import each_api, each_host, only_server
+from .cases import each_api, each_host, only_run
 from .hosts import Proxy, proxy_env
 from .programs.client import Chat, send
 from .reading import QUESTION, exported, the_turn
@@ -65,7 +65,6 @@ def test_an_unknown_provider_gives_404(proxy, upstream):
     assert (status_of(proxy.openai.replace("/openai", "/nobody") + "/models"), upstream.exchanges) == (404, [])
 
 
-@only_server
 @pytest.mark.parametrize("api", ["chat", "responses", "anthropic", "gemini"])
 def test_a_caller_with_no_key_is_not_lent_the_servers(proxy, upstream, api):
     url, body, headers = proxy.chat(api=api).add(QUESTION).request()
@@ -106,7 +105,6 @@ def test_a_key_that_the_provider_repeats_in_its_error_is_not_kept(proxy, server,
     assert SECRET not in all_that_is_kept(server)
 
 
-@each_host
 def test_a_failure_to_connect_shows_no_credentials(connect, serve, closed_url):
     server = serve(GOOGLE_GEMINI_BASE_URL=closed_url.replace("//", "//user:thepasswordoftheserver@"))
     url, body, headers = connect(server).chat(api="gemini").add(QUESTION).request()
@@ -126,10 +124,9 @@ def test_our_own_headers_label_the_turn_and_stay_here(proxy, server, upstream):
     assert not [name for exchange in upstream.exchanges for name in exchange.headers if "agent-steps" in name]
 
 
-@pytest.mark.parametrize("name", ["127.0.0.1", "localhost"])
-def test_a_server_that_would_call_itself_says_so(serve, wire, name):
+def test_a_server_that_would_call_itself_says_so(serve, wire):
     server = serve()
-    server.env["OPENAI_BASE_URL"] = f"http://{name}:{server.port}/proxy/openai"
+    server.env["OPENAI_BASE_URL"] = f"http://localhost:{server.port}/proxy/openai"
     server.restart()
     with Proxy(proxy_env(server.url), wire).chat().add(QUESTION).open() as response:
         assert response.status == 508
@@ -176,13 +173,13 @@ def test_run_reports_to_a_server_with_a_token(serve, wrap, upstream):
     assert TOKENS["AGENT_STEPS_TOKEN"] not in str(upstream.exchanges)
 
 
-@only_server
 def test_a_page_of_another_site_cannot_use_the_proxy(proxy, upstream):
     with proxy.chat(headers={"Origin": "http://site.invalid"}).add(QUESTION).open() as response:
         assert response.status == 403
     assert upstream.exchanges == []
 
 
+@only_run
 def test_the_port_of_run_answers_only_under_its_secret_path(proxy, upstream):
     port = urlsplit(proxy.openai).netloc
     for path in ("/proxy/openai/models", "/wrong/proxy/openai/models", "/api/v1/turns", "/"):

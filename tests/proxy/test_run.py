@@ -38,6 +38,11 @@ sys.exit(7)
 
 
 @pytest.fixture
+def host():
+    return "run"
+
+
+@pytest.fixture
 def run(start_run, server):
     return lambda *command, **variables: start_run("--url", server.url, "--", *command, **variables)
 

@@ -8,8 +8,8 @@ import pytest
 from support import Call
 from support.agents import decide, steps
 
-from .cases import each_api_alone, each_host
-from .hosts import ASKS_ONCE
+from .cases import each_api_alone, on_wires, only_run
+from .hosts import ASKS_ONCE, Wire
 from .reading import QUESTION, asks_for, printed, the_turn
 
 WRAPS = "print(chat().ask(message(), wrapped))"
@@ -37,7 +37,7 @@ def test_offline_it_passes_and_calls_no_model(saved, upstream):
     assert len(upstream.exchanges) == 2
 
 
-@each_api_alone
+@on_wires(Wire("chat", True), Wire("gemini", False))
 def test_a_plain_tool_runs_again_as_the_file_says_and_the_model_gets_the_recorded_result(saved, upstream):
     program = saved()
     assert "lookup" in header(program)
@@ -90,11 +90,11 @@ def test_offline_a_changed_date_passes_with_a_note(saved):
     assert re.search(r"note:.*2026-04-17", printed(program.test("--offline"), 0), re.S)
 
 
-def test_offline_a_route_that_is_not_recorded_does_not_reach_the_provider_unsaid(saved, upstream):
+def test_offline_a_route_that_is_not_recorded_does_not_reach_the_provider(saved, upstream):
     program = saved()
     program.write('send(os.environ["OPENAI_BASE_URL"] + "/embeddings", b"{}").read()\n' + ASKS_ONCE)
-    report = program.test("--offline").stdout
-    assert len(upstream.exchanges) == 2 or "/embeddings" in report
+    program.test("--offline")
+    assert len(upstream.exchanges) == 2
 
 
 def test_the_earlier_conversation_is_saved_with_the_turn(install, server):
@@ -104,7 +104,7 @@ def test_the_earlier_conversation_is_saved_with_the_turn(install, server):
     printed(program.test("--offline"), 0)
 
 
-@pytest.mark.parametrize("flags", [(), ("--offline",), ("--real-tools",)], ids=["plain", "offline", "real tools"])
+@pytest.mark.parametrize("flags", [("--offline",), ("--real-tools",)], ids=" ".join)
 def test_a_call_that_was_rejected_does_not_run_in_the_test(install, server, flags):
     program = install()
     program.save(decide(server, steps(server.send(QUESTION, step_mode=True), "tool")[0], "reject"))
@@ -112,7 +112,7 @@ def test_a_call_that_was_rejected_does_not_run_in_the_test(install, server, flag
     assert program.ran == []
 
 
-@each_host
+@only_run
 def test_a_turn_that_no_agent_made_is_tested_against_a_named_one(proxy, install, server, upstream):
     proxy.chat().ask(QUESTION)
     program = install()

@@ -1,12 +1,20 @@
 """Guards, judges and sub-agents: calls that serve another call's turn."""
 
+import pytest
+
 from support import Call, wait_until
 from support.agents import column, only, steps
 from support.providers import ANSWER, LOOKUP, Reply, Whole
 
-from .cases import each_api_alone, only_server
+from .cases import on_wires
+from .hosts import Wire
 from .programs.client import receive, start
 from .reading import QUESTION, ancestors, asks_for, results, said, the_turn, turns
+
+
+@pytest.fixture
+def host():
+    return "run"
 
 
 def guard(proxy, text=QUESTION):
@@ -27,7 +35,7 @@ def finished(proxy, server, count=1):
     return turns(server, count, "ok")
 
 
-@each_api_alone
+@on_wires(Wire("responses", True), Wire("anthropic", False))
 def test_a_guard_and_a_judge_belong_to_the_turn_and_give_it_no_words(proxy, server, upstream):
     upstream.script(Reply("Safe."), asks_for(LOOKUP), Reply(ANSWER), Reply("Good."))
     guard(proxy)
@@ -93,14 +101,14 @@ def test_a_call_with_the_same_system_prompt_is_no_judge(proxy, server):
     assert column(finished(proxy, server, 2), "llm_calls") == [1, 1]
 
 
-@only_server
+@pytest.mark.parametrize("host", ["server"])
 def test_the_server_joins_no_guard_or_sub_agent_since_its_callers_may_be_strangers(proxy, server):
     guard(proxy)
     proxy.chat().ask(QUESTION, lambda _: researcher(proxy))
     assert column(turns(server, 3, "ok"), "llm_calls") == [1, 2, 1]
 
 
-@each_api_alone
+@on_wires(Wire("chat", False), Wire("gemini", True))
 def test_a_new_history_within_the_one_open_tool_is_a_sub_agent(proxy, server, upstream):
     upstream.script(asks_for(LOOKUP), asks_for(Call("track", {"id": "9"})), Reply("In Lisbon."))
     proxy.chat().ask(QUESTION, lambda _: {"found": researcher(proxy)})

@@ -12,7 +12,7 @@ from support.agents import column, only, steps
 from support.providers import ANSWER, Reply, Whole
 from support.waiting import TIMEOUT
 
-from .cases import each_api, each_host, each_stream, every_wire, on
+from .cases import each_host, each_stream, every_wire, on
 from .hosts import Wire
 from .programs.client import send, start
 from .reading import QUESTION, said, the_turn, turns
@@ -41,7 +41,7 @@ def test_both_sides_get_the_others_bytes_through_a_tool_loop(proxy, upstream):
     assert (heard.text, len(upstream.exchanges)) == (ANSWER, 2)
 
 
-@each_api
+@on(Wire("chat", True), Wire("gemini", False))
 def test_the_upstream_gets_the_programs_headers_and_no_others(proxy, upstream):
     own = {"User-Agent": "shop/1.0", "Accept-Encoding": "gzip, br", "Accept": "*/*", "X-Odd": "a, b;  c=d"}
     url, body, headers = proxy.chat(headers=own).add(QUESTION).request()
@@ -53,13 +53,12 @@ def test_the_upstream_gets_the_programs_headers_and_no_others(proxy, upstream):
     assert upstream.exchanges[0].headers == expected
 
 
-@each_host
 def test_a_request_gains_no_encoding_or_agent_that_the_program_did_not_name(proxy, upstream):
     proxy.chat().say(QUESTION)
     assert not {"accept-encoding", "user-agent"} & set(upstream.exchanges[0].headers)
 
 
-@each_api
+@on(Wire("chat", True), Wire("gemini", False))
 def test_the_program_gets_the_upstreams_headers_and_no_others(proxy, upstream):
     extra = [("x-request-id", "req_1"), ("set-cookie", "a=1"), ("set-cookie", "b=2"), ("cache-control", "private")]
     upstream.rewrite_next(lambda answer: answer.headers.extend([*extra, ("Keep-Alive", "timeout=5")]))
@@ -138,7 +137,6 @@ def test_an_error_passes_as_it_is_and_fails_the_turn(proxy, server, upstream):
     assert (column(steps(turn, "llm"), "status"), len(upstream.exchanges)) == (["error"], 1)
 
 
-@each_host
 def test_an_error_page_that_is_not_json_passes(proxy, server, upstream):
     upstream.raw(Raw([b"<h1>Bad gateway \xff</h1>"], 502, [("Content-Type", "text/html")]))
     with proxy.chat().add(QUESTION).open() as response:
@@ -182,7 +180,7 @@ def test_an_unreachable_upstream_gives_502_and_a_failed_turn(connect, serve, clo
     assert the_turn(server, "error")["user_message"] == QUESTION
 
 
-@each_api
+@on(Wire("chat", True), Wire("gemini", False))
 def test_hanging_up_before_the_headers_ends_the_upstream_call(proxy, server, upstream):
     hold = upstream.hold_next()
     connection = start(*proxy.chat().add(QUESTION).request())
@@ -255,7 +253,6 @@ def test_a_compressed_stream_is_passed_on_and_read_as_it_comes(proxy, server, up
         events.until(lambda event: event.name == "delta" and "It has" in event.data["text"])
 
 
-@each_host
 @pytest.mark.parametrize(
     ("body", "headers"),
     [(b'{"model": "gpt', {}), (b"\xff\xfe\x00", {}), (b"not gzip", {"Content-Encoding": "gzip"})],

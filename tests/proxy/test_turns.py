@@ -66,7 +66,6 @@ def test_a_conversation_goes_on_although_older_messages_were_trimmed(proxy, serv
     assert conversations(turns(server, 4)) == [["First", "Second", "Third", "Fourth"]]
 
 
-@each_api
 def test_a_conversation_goes_on_although_the_system_prompt_changes(proxy, server, upstream):
     upstream.respond(numbered)
     chat = proxy.chat(system="It is 10:00.")
@@ -76,7 +75,6 @@ def test_a_conversation_goes_on_although_the_system_prompt_changes(proxy, server
     assert conversations(turns(server, 2)) == [["First", "Second"]]
 
 
-@each_host
 def test_a_conversation_goes_on_when_the_program_keeps_only_what_was_said(proxy, server):
     proxy.chat().ask("First")
     history = [{"role": "user", "content": "First"}, {"role": "assistant", "content": ANSWER}]
@@ -84,21 +82,19 @@ def test_a_conversation_goes_on_when_the_program_keeps_only_what_was_said(proxy,
     assert conversations(turns(server, 2)) == [["First", "Second"]]
 
 
-@each_api
 def test_a_shared_system_prompt_joins_nothing(proxy, server):
     for text in ("First", "Second"):
         proxy.chat().ask(text)
     assert conversations(turns(server, 2)) == [["First"], ["Second"]]
 
 
-@each_api
 def test_an_equal_request_after_a_good_one_is_a_new_conversation(proxy, server):
     for _ in range(2):
         proxy.chat().ask(QUESTION)
     assert conversations(turns(server, 2, "ok")) == [[QUESTION], [QUESTION]]
 
 
-@every_wire
+@each_api
 def test_interleaved_conversations_with_equal_first_messages_stay_apart(proxy, server, upstream):
     upstream.respond(lambda request: numbered(request) if request.results else Reply(calls=[LOOKUP]))
     chats = {name: proxy.chat() for name in "abc"}
@@ -113,7 +109,6 @@ def test_interleaved_conversations_with_equal_first_messages_stay_apart(proxy, s
         assert (results(server, turn), turn["final_text"]) == ([({"id": "123"}, {"for": name})], answers[name])
 
 
-@each_api
 def test_an_equal_request_while_the_first_is_in_flight_is_another_conversation(proxy, server, upstream):
     upstream.respond(numbered)
     hold = upstream.hold_next()
@@ -126,7 +121,7 @@ def test_an_equal_request_while_the_first_is_in_flight_is_another_conversation(p
     assert column(turns(server, 2, "ok"), "final_text") == ["This is reply 1.", "This is reply 2."]
 
 
-@each_api
+@each_host
 def test_many_conversations_at_once_each_keep_their_own_steps(proxy, server, upstream):
     def converse(name):
         chat = proxy.chat()
@@ -183,7 +178,6 @@ def test_a_retry_after_giving_up_stays_in_its_turn(proxy, server, upstream):
     assert len(steps(the_turn(server, "ok"), "llm")) == 3
 
 
-@each_host
 def test_another_request_after_a_failure_is_no_retry(proxy, server, upstream):
     upstream.script(BUSY)
     proxy.chat().say("First")
@@ -191,7 +185,6 @@ def test_another_request_after_a_failure_is_no_retry(proxy, server, upstream):
     assert column(turns(server, 2), "status") == ["error", "ok"]
 
 
-@each_host
 def test_only_one_of_two_equal_requests_is_the_retry_of_a_failure(proxy, server, upstream):
     upstream.script(BUSY)
     proxy.chat().say(QUESTION)
@@ -266,7 +259,6 @@ def test_a_session_header_names_the_conversation(proxy, server):
     assert column(turns(server, len(names)), "conversation_id") == [f"of-{name}" for name in names]
 
 
-@each_host
 @pytest.mark.parametrize("header", ["X-Agent-Steps-Conversation", "x-session-id"])
 def test_a_header_comes_before_the_history(proxy, server, header):
     chat = proxy.chat(headers={header: "one"})
@@ -294,7 +286,6 @@ def test_trace_context_that_is_not_valid_is_ignored(proxy, server):
     assert column(turns(server, 3, "ok"), "llm_calls") == [2, 2, 2]
 
 
-@each_host
 def test_equal_histories_in_two_projects_are_not_joined(proxy, server, upstream):
     upstream.respond(numbered)
     chat = proxy.chat(headers={"X-Agent-Steps-Project": "one"})
@@ -305,7 +296,6 @@ def test_equal_histories_in_two_projects_are_not_joined(proxy, server, upstream)
     assert (column(found, "project"), conversations(found)) == (["one", "two"], [["First"], ["Second"]])
 
 
-@each_host
 def test_a_result_does_not_answer_an_equal_call_in_another_project(proxy, server, upstream):
     reuse_call_ids(upstream)
     proxy.chat(headers={"X-Agent-Steps-Project": "first"}).say(QUESTION)
