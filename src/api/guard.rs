@@ -47,7 +47,7 @@ pub async fn guard(State(app): State<App>, mut request: Request, next: Next) -> 
         Some(Grant::Ingest) if !takes_traces(method, path) => {
             return Err(ApiError::new(
                 StatusCode::FORBIDDEN,
-                "the ingest token can only send traces; use AGENT_STEPS_TOKEN for this",
+                "the ingest token can only send traces; use AGENT_STEPS_TOKEN for this, as a Bearer token",
             ));
         }
         Some(grant) => drop(request.extensions_mut().insert(grant)),

@@ -5,6 +5,7 @@ use std::{
     net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
 };
 
+use futures::future::try_join_all;
 use tokio::net::TcpListener;
 
 use super::flags::{Common, DEFAULT_PORT};
@@ -52,10 +53,10 @@ pub async fn listen(common: &Common, access: &Access) -> Result<Vec<TcpListener>
     }
     // SDKs that use gRPC send to the port before OTLP's HTTP one by default.
     if port == DEFAULT_PORT {
-        let addresses: Vec<SocketAddr> = listeners.iter().filter_map(|listener| listener.local_addr().ok()).collect();
-        for address in addresses {
-            listeners.extend(TcpListener::bind((address.ip(), GRPC_PORT)).await.ok());
-        }
+        let addresses = listeners.iter().filter_map(|listener| listener.local_addr().ok());
+        let bound = try_join_all(addresses.map(|address| TcpListener::bind((address.ip(), GRPC_PORT)))).await;
+        // A collector that has it on one address must keep all the senders to `localhost`.
+        listeners.extend(bound.unwrap_or_default());
     }
     Ok(listeners)
 }

@@ -44,11 +44,7 @@ impl Batch<'_> {
         let aliases = heirs.iter().map(|(gone, kept)| (Link::Turn(gone).name(), kept.clone(), self.now));
         let key_of = |id: &String| Some(self.turns.get(heirs.get(id).unwrap_or(id))?.row.key);
         let links = aliases.chain(plan.links).filter_map(|(name, turn_id, at)| Some((name, key_of(&turn_id)?, at)));
-        self.writing.add_links(links.collect()).await?;
-
-        let changed = self.turns.values().filter(|turn| turn.has_changed());
-        let updates: Vec<SpanUpdate> = changed.flat_map(|turn| turn.state.reconciled()).collect();
-        self.apply(updates, &mut Receipt::default()).await
+        self.writing.add_links(links.collect()).await
     }
 
     /// `gone` may have no spans yet. Its id then only leads later ones to `kept`.

@@ -53,8 +53,27 @@ impl Touched {
         }
     }
 
-    pub fn has_changed(&self) -> bool {
-        !self.changed.is_empty()
+    /// The positions of the spans that this transaction has changed.
+    pub fn changed(&self) -> &BTreeSet<usize> {
+        &self.changed
+    }
+
+    pub async fn load_payloads(
+        &mut self,
+        writing: &mut Writing,
+        positions: impl Iterator<Item = usize>,
+    ) -> Result<(), StoreError> {
+        let unread: Vec<usize> = positions.filter(|at| !self.payloads.contains_key(at)).collect();
+        if !unread.is_empty() {
+            let payloads = writing.payloads(self.row.key, &unread).await?;
+            self.payloads.extend(unread.into_iter().zip(payloads));
+        }
+        Ok(())
+    }
+
+    /// If it has been loaded or written.
+    pub fn payload(&self, at: usize) -> Option<&Payload> {
+        self.payloads.get(&at)
     }
 
     /// Those of all its spans, in their order.
@@ -151,14 +170,13 @@ impl Batch<'_> {
         let mut unread = BTreeMap::<&str, BTreeSet<usize>>::new();
         for update in &updates {
             let Some(turn) = self.turns.get(&update.turn_id) else { continue };
-            if let Some(at) = turn.state.position(&update.id).filter(|at| !turn.payloads.contains_key(at)) {
+            if let Some(at) = turn.state.position(&update.id) {
                 unread.entry(&update.turn_id).or_default().insert(at);
             }
         }
         for (id, positions) in unread {
-            let (Some(turn), positions) = (self.turns.get_mut(id), Vec::from_iter(positions)) else { continue };
-            let payloads = self.writing.payloads(turn.row.key, &positions).await?;
-            turn.payloads.extend(positions.into_iter().zip(payloads));
+            let Some(turn) = self.turns.get_mut(id) else { continue };
+            turn.load_payloads(&mut self.writing, positions.into_iter()).await?;
         }
 
         let prices = &self.rules.prices;

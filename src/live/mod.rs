@@ -14,6 +14,7 @@ mod joins;
 mod metrics;
 mod queries;
 mod receive;
+mod reconciling;
 mod replicas;
 mod rereader;
 mod retention;

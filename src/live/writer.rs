@@ -106,6 +106,7 @@ async fn commit(
     }
     let mut events = Vec::new();
     batch.join(plan, &mut events).await?;
+    batch.reconcile().await?;
 
     let Batch { mut writing, turns, .. } = batch;
     let mut turns: Vec<Touched> = turns.into_values().filter(|turn| turn.state.span_count() > 0).collect();

@@ -45,12 +45,12 @@ impl<'a> SpanTree<'a> {
                 && detail.payload.input.as_ref().is_some_and(|it| !trace::chat::listed(it).is_empty())
         };
         let calls = self.spans.iter().filter(has_messages);
-        let before = calls.clone().filter(|call| call.span.started_at <= step.span.started_at);
+        let mut before = calls.clone().filter(|call| call.span.started_at <= step.span.started_at);
         if step.span.kind == Kind::Llm && has_messages(&step) {
             return Some(step);
         }
         if matches!(step.span.kind, Kind::Tool | Kind::Knowledge | Kind::Message | Kind::Reasoning) {
-            return before.clone().rfind(|call| call.span.parent_id == step.span.parent_id).or(before.last());
+            return before.clone().rfind(|call| call.span.parent_id == step.span.parent_id).or(before.next_back());
         }
         // A guard or a router may come first, and has no tools.
         let is_apart = |call: &SpanDetail| {

@@ -154,7 +154,7 @@ def test_a_fork_that_cannot_be_made_says_why(original, model):
     assert "not finished" in refusal(act(server, steps(server.send("Go"), "tool")[0], "fork"), 409)
     outside = {"turn_id": "outside", "id": "a", "kind": "tool", "status": "ok"}
     server.post_spans(outside)
-    assert "this server runs" in refusal(act(server, outside, "fork", output="x"), 409)
+    assert "no model call" in refusal(act(server, outside, "fork", output="x"), 409)
     assert len(server.turns()) == 3
 
 

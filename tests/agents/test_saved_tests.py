@@ -168,9 +168,9 @@ def test_finding_no_test_is_an_error(cli):
         assert cause in result.stderr
 
 
-def test_only_an_ended_turn_that_was_started_here_can_be_kept(serve, model):
+def test_only_an_ended_turn_with_messages_can_be_kept(serve, model):
     model.script(call("refund", id="1"))
     server = serve()
     server.post_spans({"turn_id": "outside", "id": "a", "status": "ok"})
     assert "not ended" in refusal(server.http.get(f"/api/v1/turns/{server.send('Go')['id']}/test"), 409)
-    assert "started here" in refusal(server.http.get("/api/v1/turns/outside/test"), 409)
+    assert "no model call" in refusal(server.http.get("/api/v1/turns/outside/test"), 409)

@@ -3,6 +3,7 @@
 //! Invariant: the same updates give the same turn on the server and in the browser. So nothing here reads a
 //! clock or does I/O; times arrive as arguments.
 
+pub mod asked;
 pub mod audit;
 pub mod chat;
 pub mod commands;

@@ -2,6 +2,8 @@
 
 use std::collections::HashSet;
 
+use serde_json::Value;
+
 use crate::{Kind, Span, SpanUpdate, Status, TurnState, twins::folding};
 
 /// How many calls may begin between two tellings of one.
@@ -40,28 +42,33 @@ impl TurnState {
         let is_call = |span: &&Span| span.kind == Kind::Llm && span.status.is_finished() && !span.folded;
         let mut calls: Vec<&Span> = spans.iter().copied().filter(is_call).collect();
         calls.sort_by_key(|span| span.order());
+        let mut pairs = Vec::new();
+        for (at, &outer) in calls.iter().enumerate() {
+            let later = calls[at + 1..].iter().take(MOST_CALLS_BETWEEN);
+            let within = later.take_while(|inner| Some(inner.started_at) <= outer.ended_at);
+            pairs.extend(within.filter(|inner| is_same_model_call(outer, inner)).map(|&inner| (outer, inner)));
+        }
+        // A call within another is surer to be its twin than one beside it.
+        pairs.sort_by_cached_key(|&(outer, inner)| !self.are_nested(outer, inner));
+
         // Each instrumentor tells of a call once, so a call has one twin of each name.
         let twin_of = |span: &&Span| Some((span.repeats.clone()?, span.name.clone()));
         let mut paired: HashSet<(String, String)> = spans.iter().filter_map(twin_of).collect();
         let mut gone = HashSet::new();
         let mut updates = Vec::new();
-        for (at, &outer) in calls.iter().enumerate() {
-            let later = calls[at + 1..].iter().take(MOST_CALLS_BETWEEN);
-            for &inner in later.take_while(|inner| Some(inner.started_at) <= outer.ended_at) {
-                if gone.contains(&outer.id) || gone.contains(&inner.id) || !is_same_model_call(outer, inner) {
-                    continue;
-                }
-                let (kept, second) = if detail(inner) > detail(outer) { (inner, outer) } else { (outer, inner) };
-                if self.are_nested(outer, inner) {
-                    // Totals already count only the inner one.
-                    updates.push(folding(second));
-                } else if paired.insert((kept.id.clone(), second.name.clone())) {
-                    updates.push(repeating(second, kept));
-                } else {
-                    continue;
-                }
-                gone.insert(&second.id);
+        for (outer, inner) in pairs {
+            let (kept, second) = if detail(inner) > detail(outer) { (inner, outer) } else { (outer, inner) };
+            if gone.contains(&outer.id) || gone.contains(&inner.id) {
+                continue;
+            } else if self.are_nested(outer, inner) {
+                // Totals already count only the inner one.
+                updates.push(folding(second));
+            } else if paired.insert((kept.id.clone(), second.name.clone())) {
+                updates.push(repeating(second, kept));
+            } else {
+                continue;
             }
+            gone.insert(&second.id);
         }
         updates
     }
@@ -87,9 +94,10 @@ impl TurnState {
             if let Some(twin) = twin {
                 // The card on which a person decided is the one to keep.
                 let (call, twin) = if call.waited_ms.is_some() { (twin, call) } else { (call, twin) };
-                updates.push(repeating(call, twin));
-                updates.extend(self.failure_known_only_to(call, &twin.id));
+                let unkinded = SpanUpdate { kind: Some(Kind::Other), ..folding(call) };
+                updates.push(if call.inferred { repeating(call, twin) } else { unkinded });
                 updates.extend(contents_known_only_to(call, twin));
+                updates.extend(self.failure_known_only_to(call, &twin.id));
             }
         }
         updates
@@ -120,11 +128,14 @@ fn is_same_model_call(outer: &Span, inner: &Span) -> bool {
     let has_both_counts = outer.usage.is_some() && inner.usage.is_some();
     let is_direct_child = inner.parent_id.as_ref() == Some(&outer.id);
     let has_same_question = agree(outer.input_preview.as_ref(), inner.input_preview.as_ref());
-    let is_told_by_another = outer.name != inner.name && has_both_counts && has_same_question;
+    let is_told_by_another = outer.name != inner.name
+        && has_both_counts
+        && has_same_question
+        && agree(outer.agent.as_ref(), inner.agent.as_ref());
     is_same_model && has_same_reply && (is_direct_child || is_told_by_another)
 }
 
-fn arguments(call: &Span) -> Option<serde_json::Value> {
+fn arguments(call: &Span) -> Option<Value> {
     call.input_preview.as_ref()?.value()
 }
 
@@ -156,7 +167,15 @@ fn is_inferred_from(sent: &Span, inferred: &Span) -> bool {
 
 /// A preview holds a short value whole. A longer one stays in the folded span.
 fn contents_known_only_to(span: &Span, twin: &Span) -> Option<SpanUpdate> {
-    let input = arguments(span).filter(|_| twin.input_preview.is_none());
+    let key_count = |input: &Value| input.as_object().map_or(0, |fields| fields.len());
+    let says_more = |input: &Value| arguments(twin).is_some_and(|known| key_count(input) > key_count(&known));
+    let input = arguments(span)
+        .filter(|it| twin.input_preview.is_none() || span.inferred && twin.waited_ms.is_none() && says_more(it));
     let output = span.output_preview.as_ref().filter(|_| twin.output_preview.is_none()).and_then(|it| it.value());
-    (input.is_some() || output.is_some()).then(|| SpanUpdate { input, output, ..update_of(twin) })
+    (input.is_some() || output.is_some()).then(|| SpanUpdate {
+        input,
+        output,
+        status: Some(twin.status),
+        ..update_of(twin)
+    })
 }

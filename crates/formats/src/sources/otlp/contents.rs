@@ -3,17 +3,21 @@
 use serde_json::Value;
 use trace::{Kind, SpanUpdate, Status, chat, text_of};
 
-use super::{Raw, documents, messages, outcome, usage, wrappers};
+use super::{Raw, documents, losses::HIDDEN, messages, outcome, usage, wrappers};
 use crate::json::Loose;
 
 /// Takes what a sender recorded of a call, where no dialect has found better. The kind must be known by now.
 pub fn fill(update: &mut SpanUpdate, input: impl FnOnce() -> Option<Value>, output: impl FnOnce() -> Option<Value>) {
     let is_model_call = update.kind == Some(Kind::Llm);
     if update.input.is_none() {
-        update.input = input().map(|input| if is_model_call { model_input(update, input) } else { input });
+        update.input = input()
+            .filter(|input| input != HIDDEN)
+            .map(|input| if is_model_call { model_input(update, input) } else { input });
     }
     if update.output.is_none() {
-        update.output = output().map(|output| if is_model_call { model_output(update, output) } else { output });
+        update.output = output()
+            .filter(|output| output != HIDDEN)
+            .map(|output| if is_model_call { model_output(update, output) } else { output });
     }
 }
 
@@ -44,7 +48,12 @@ pub fn unwrap(raw: &Raw, update: &mut SpanUpdate) {
         }
         Kind::Tool | Kind::Knowledge => unwrap_call(update),
         Kind::Agent => unwrap_exchange(update),
-        Kind::Handler | Kind::Other if may_be_root => unwrap_exchange(update),
+        Kind::Handler if may_be_root => unwrap_exchange(update),
+        // It still holds the user's message once its parent has come.
+        Kind::Other if may_be_root && update.input.is_some() => {
+            update.kind = Some(Kind::Handler);
+            unwrap_exchange(update);
+        }
         _ => update.input = update.input.take().map(wrappers::arguments),
     }
 }

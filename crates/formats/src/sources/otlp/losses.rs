@@ -4,6 +4,9 @@ use serde::de::IgnoredAny;
 
 use super::Raw;
 
+/// What OpenInference sends in place of a value that it hides.
+pub const HIDDEN: &str = "__REDACTED__";
+
 const DROPPED_ATTRIBUTES: &str = "The sender dropped attributes, so a step may lack messages, its reply or its tokens. \
     Set OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT=100000 in your program.";
 const DROPPED_EVENTS: &str = "The sender dropped span events, so a step may lack messages. \
@@ -27,8 +30,8 @@ fn is_cut_json(text: &str) -> bool {
 
 fn loss_in(key: &str, text: &str) -> Option<&'static str> {
     match text {
-        "__REDACTED__" if key.ends_with("image.url") => Some(HIDDEN_IMAGE),
-        "__REDACTED__" => Some(HIDDEN_BY_OPEN_INFERENCE),
+        HIDDEN if key.ends_with("image.url") => Some(HIDDEN_IMAGE),
+        HIDDEN => Some(HIDDEN_BY_OPEN_INFERENCE),
         "<REDACTED>" if key == "user_prompt" => Some(HIDDEN_BY_CLAUDE_CODE),
         _ => (is_cut_json(text) && !MODELS_WORDS.iter().any(|end| key.ends_with(end))).then_some(CUT_VALUE),
     }

@@ -32,8 +32,10 @@ pub fn read(raw: &Raw, update: &mut SpanUpdate) {
             update.kind = Some(Kind::Tool);
             update.name = raw.get(&["tool_name"]).text();
             update.input = content(raw, &["tool_input"]).or_else(|| arguments(raw));
+            update.agent = raw.get(&["subagent_type"]).text();
             let event = raw.events.iter().find(|event| event.name == "tool.output");
-            update.output = event.map(|it| it.get(&["output", "content"]).present().unwrap_or(&it.attributes).clone());
+            update.output =
+                event.map(|it| content(it, &["output", "content"]).unwrap_or_else(|| it.attributes.clone()));
         }
         _ => {
             update.kind = Some(Kind::Other);

@@ -16,6 +16,8 @@ pub fn read(raw: &Raw, update: &mut SpanUpdate) {
         update.input = first_task["description"].present().cloned();
         update.usage = usage::read(&output["token_usage"], None);
         update.folded = Some(false);
+        // A crew with no name is called after an id that is new in each run.
+        update.name = raw.get(&["crew_id"]).as_str().map(|id| raw.name.replace(&format!("_{id}"), ""));
     } else if raw.get(&["openinference.span.kind"]) == "AGENT" {
         fill(&mut update.agent, || raw.get(&["graph.node.id"]).text().or_else(|| output["agent"].text()));
         update.input = output["description"].present().cloned();

@@ -1,13 +1,13 @@
 //! The OpenTelemetry GenAI conventions, with the names they have replaced.
 
 use serde_json::{Value, json};
-use trace::{Kind, SpanUpdate, Status, Usage, chat};
+use trace::{Kind, SpanUpdate, Usage, chat};
 
 use super::{
     super::{contents, logs::Exchange, messages, usage},
     Raw, content, fill, json_content,
 };
-use crate::json::{self, Loose};
+use crate::json::Loose;
 
 /// One round of an agent's loop, which the panel shows as an iteration.
 const ROUNDS: [&str; 2] = ["agent_step", "execute_event_loop_cycle"];
@@ -94,18 +94,6 @@ fn tool_call(raw: &Raw, update: &mut SpanUpdate) {
     });
     fill(&mut update.input, || content(raw, &["gen_ai.tool.call.arguments", "gen_ai.retrieval.query.text"]));
     fill(&mut update.output, || json_content(raw, &["gen_ai.tool.call.result", "gen_ai.retrieval.documents"]));
-
-    // Strands tells of a call in events, as if its arguments and its result were messages.
-    let Exchange { sent, replies } = Exchange::of(&raw.events);
-    let carried = |message: &Value| {
-        json::unpacked(message["tool_calls"][0]["function"].get("arguments").unwrap_or(&message["content"]))
-    };
-    fill(&mut update.input, || sent.first().map(carried));
-    fill(&mut update.output, || replies.first().map(carried));
-    if raw.get(&["gen_ai.tool.status"]) == "error" {
-        update.status = Some(Status::Error);
-        update.error = replies.first().map(chat::text);
-    }
 }
 
 fn agent(raw: &Raw, update: &mut SpanUpdate) {

@@ -18,6 +18,7 @@ mod open_inference;
 mod open_llmetry;
 mod pydantic_ai;
 mod spring_ai;
+mod strands;
 mod unknown;
 mod vercel;
 
@@ -28,7 +29,7 @@ use super::{Raw, contents, losses, outcome, provider_ids, refused_calls, time};
 use crate::json::{self, Loose};
 
 /// Senders mix conventions, so every dialect sees every span. The first to fill a field has it.
-const DIALECTS: [fn(&Raw, &mut SpanUpdate); 17] = [
+const DIALECTS: [fn(&Raw, &mut SpanUpdate); 18] = [
     botpress::read,
     crew_ai::read,
     open_inference::read,
@@ -41,6 +42,7 @@ const DIALECTS: [fn(&Raw, &mut SpanUpdate); 17] = [
     google_adk::read,
     claude_code::read,
     spring_ai::read,
+    strands::read,
     gen_ai::read,
     laminar::read,
     mastra::read,

@@ -7,6 +7,7 @@ use trace::{
     shown, text_of,
 };
 
+use super::super::losses::HIDDEN;
 use crate::{
     json::{self, Loose},
     wire,
@@ -110,7 +111,7 @@ pub fn add(parts: &mut Vec<Part>, part: Part) {
         return;
     }
     match (parts.last_mut(), part) {
-        (_, Part::Text(text) | Part::Reasoning(text)) if text.is_empty() => {}
+        (_, Part::Text(text) | Part::Reasoning(text)) if text.is_empty() || text == HIDDEN => {}
         (Some(Part::Text(earlier)), Part::Text(text)) => earlier.extend(["\n", &text]),
         (_, part) => parts.push(part),
     }
