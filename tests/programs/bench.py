@@ -86,9 +86,10 @@ class Bench:
 
         def found() -> list[Any] | None:
             assert not self.model.refusals, self.model.refusals
-            turns = self.turns()
-            assert not turns or turns[-1]["status"] not in ENDED, f"the turn has ended: {turns[-1]}"
-            cards = [card for turn in turns for card in steps(turn, "tool") if card["status"] == "paused"]
+            turns = self.server.turns()
+            assert not turns or turns[0]["status"] not in ENDED, f"the turn has ended: {turns[0]}"
+            waiting = [self.server.turn(turn["id"]) for turn in turns if turn["status"] == "paused"]
+            cards = [card for turn in waiting for card in steps(turn, "tool") if card["status"] == "paused"]
             return cards if len(cards) == count else None
 
         return wait_until(found, f"{count} paused calls", TIMEOUT)

@@ -18,6 +18,8 @@ from .catalog import (
     QUESTION,
     REFUND_RUNS,
     REFUND_TURN,
+    STREAMED,
+    UNSTREAMED,
     calls,
     lookup,
     refund,
@@ -36,13 +38,9 @@ def turn(bench, stand_in, program):
     return turn
 
 
-def test_a_turn_is_forked_and_kept_as_a_test(bench, program, turn):
-    assert_forks_with_an_edited_result(bench, program, turn)
-    assert_forks_with_other_instructions_and_model(bench, program, turn)
-    assert_passes_as_a_test(bench, turn)
-
-
-def assert_forks_with_an_edited_result(bench, program, turn):
+# Each fork and each test starts the program again, so a program's two forms share these checks between them.
+@pytest.mark.parametrize("program", UNSTREAMED, indirect=True)
+def test_a_turn_is_forked_with_an_edited_result_and_kept_as_a_test(bench, program, turn):
     bench.model.script(Reply("The bank declined."))
     forked = fork(bench.server, steps(turn, "tool")[1], output="Declined")
     assert pick(forked, "status", "final_text") == ("ok", "The bank declined."), forked["error"]
@@ -56,32 +54,37 @@ def assert_forks_with_an_edited_result(bench, program, turn):
     looked_up, refunded = bench.cards(forked)
     assert "shipped" in str(looked_up["output"]) and "Declined" in str(refunded["output"])
 
+    assert_passes_offline(bench, turn)
+    bench.model.script(*REFUND_TURN)
+    assert_passes(bench.run_test())
+    assert len(bench.model.requests) == 7
+    assert "shipped" in bench.model.requests[-1].all_results[0]
 
-def assert_forks_with_other_instructions_and_model(bench, program, turn):
+
+@pytest.mark.parametrize("program", STREAMED, indirect=True)
+def test_a_turn_is_forked_with_other_instructions_and_model_and_kept_as_a_test(bench, program, turn):
     bench.model.script(calls(refund("123", 1)), Reply("One euro."))
-    forked = fork(bench.server, steps(turn, "llm")[1], instructions="Be stingy.", model=program.other_model)
+    changes = {"output": "It is lost.", "instructions": "Be stingy.", "model": program.other_model}
+    forked = fork(bench.server, steps(turn, "tool")[0], **changes)
     assert pick(forked, "status", "final_text") == ("ok", "One euro."), forked["error"]
     assert column(steps(forked, "llm"), "name") == [program.model, program.other_model, program.other_model]
     assert bench.take_runs() == [["lookup_order", "123"], ["refund_order", "123", 1]]
 
-    requests = bench.model.requests[4:]
+    requests = bench.model.requests[3:]
     assert [(request.model, request.system) for request in requests] == [(program.other_model, "Be stingy.")] * 2
-    recorded, new = requests[-1].all_results
-    assert "shipped" in recorded and "Refunded 1 " in new
+    edited, new = requests[-1].all_results
+    assert "It is lost." in edited and "Refunded 1 " in new
+
+    assert_passes_offline(bench, turn)
 
 
-def assert_passes_as_a_test(bench, turn):
+def assert_passes_offline(bench, turn):
     header = bench.save_test(turn).partition("agent =")[0]
     assert "lookup_order" in header and "refund_order" in header
 
     asked = len(bench.model.requests)
     assert_passes(bench.run_test("--offline"))
     assert len(bench.model.requests) == asked
-
-    bench.model.script(*REFUND_TURN)
-    assert_passes(bench.run_test())
-    assert len(bench.model.requests) == asked + 3
-    assert "shipped" in bench.model.requests[-1].all_results[0]
 
 
 @pytest.mark.parametrize(

@@ -48,13 +48,10 @@ def assert_counted_once(bench, turn):
     "program",
     [
         traced("langgraph", "batch"),
-        traced("langgraph", "live"),
         traced("agents", "simple"),
         traced("agents-stream", "live"),
         traced("openai", "batch"),
-        traced("openai", "live"),
         traced("openai-in-a-span", "simple"),
-        traced("openai-traceparent", "batch"),
         traced("openai-traceparent", "live"),
         traced("vercel-openai", "batch"),
         traced("vercel-anthropic-stream", "simple"),

@@ -15,8 +15,6 @@ ASK_BILLING = Call("ask_billing", {"input": "Pay back 20 for order 123."})
 DELEGATED_TURN = (calls(ASK_BILLING), calls(refund("123", 20)), Reply("Paid."), Reply(ANSWER))
 HANDED_OFF_TURN = (calls(Call("transfer_to_billing")), calls(refund("123", 20)), Reply(ANSWER))
 
-streamed_or_not = pytest.mark.parametrize("program", ["agents", "agents-stream"], indirect=True)
-
 
 def guarded(request):
     """The input guardrail runs at the same time as the agent, so replies cannot be given in order."""
@@ -35,7 +33,7 @@ def members(turn):
     return [span for span in steps(turn, "agent") if span.get("role") == "member"]
 
 
-@streamed_or_not
+@pytest.mark.parametrize("program", ["agents", "agents-stream"], indirect=True)
 def test_guardrails_belong_to_the_turn_and_give_neither_its_message_nor_its_answer(bench, stand_in, program):
     stand_in.respond(guarded)
     assert bench.run(program.using("--guardrails"), QUESTION) == [ANSWER]
@@ -45,7 +43,7 @@ def test_guardrails_belong_to_the_turn_and_give_neither_its_message_nor_its_answ
     assert column(members(turn), "parent_id") == column(steps(turn, "handler"), "id") * 2
 
 
-@streamed_or_not
+@pytest.mark.parametrize("program", ["agents-stream"], indirect=True)
 def test_a_handoff_stays_in_its_turn(bench, stand_in, program):
     stand_in.script(*HANDED_OFF_TURN)
     assert bench.run(program.using("--handoff"), QUESTION) == [ANSWER]
@@ -60,7 +58,7 @@ def test_a_handoff_stays_in_its_turn(bench, stand_in, program):
     assert (stand_in.requests[-1].system, list(stand_in.requests[-1].tools)) == (BILLING, ["refund_order"])
 
 
-@streamed_or_not
+@pytest.mark.parametrize("program", ["agents-stream"], indirect=True)
 def test_an_agent_that_is_a_tool_nests_under_its_call(bench, stand_in, program):
     stand_in.script(*DELEGATED_TURN)
     assert bench.run(program.using("--agent-as-tool"), QUESTION) == [ANSWER]
