@@ -10,7 +10,7 @@ from support.process import ROOT
 TOKEN, INGEST_TOKEN = "full-0123456789abcdef", "ingest-0123456789abcdef"
 TOKENS = {"AGENT_STEPS_TOKEN": TOKEN, "AGENT_STEPS_INGEST_TOKEN": INGEST_TOKEN}
 METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
-SENDING = {"/v1/traces", "/v1/logs", "/api/v1/spans", "/api/v1/import"}
+SENDING = {"/v1/traces", "/v1/logs", "/v1/metrics", "/api/v1/spans", "/api/v1/import"}
 
 
 def guarded_paths():
@@ -21,7 +21,8 @@ def guarded_paths():
     paths = {re.sub(r"\{.*?\}", "1", route) for route in routes + pages}
     assert {"/", "/traces", "/ui/1", "/assets/1/1", "/metrics", "/api/v1/events", *SENDING} <= paths
     odd = {"/no-such-route", "/healthz/", "/healthz/x", "/signin/x", "/api/v1/spans/", "/api/v1/turns?/healthz"}
-    return sorted(paths - {"/healthz", "/signin"} | odd)
+    # The proxy takes its key in a header of its own, and has its own tests.
+    return sorted(paths - {"/healthz", "/signin", "/proxy/1/1"} | odd)
 
 
 def walk(server, headers, expected):

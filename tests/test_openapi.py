@@ -105,6 +105,7 @@ def test_real_answers_fit_their_schemas(start_server, model):
     api("sendTraces", otlp_request(otlp_span(1, traceId="x")))
     api("sendTraces", b"{", expect=415)
     api("sendLogs", {})
+    api("sendMetrics", {})
     for name in expected_turns():
         api("import", (FIXTURES / "formats" / name).read_bytes())
     for listed in api("listTurns", limit=1000)["turns"]:
@@ -116,6 +117,7 @@ def test_real_answers_fit_their_schemas(start_server, model):
         api(name)
     api("setBreakpoint", expect=204, tool="refund")
     assert api("roster")["breakpoints"] == ["refund"]
+    api("listBreakpoints")
     api("removeBreakpoint", expect=204, tool="refund")
     api("deleteConversation", id="c")
     api("deleteTurn", id="t")

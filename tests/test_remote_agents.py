@@ -182,11 +182,11 @@ def test_a_keyed_server_gets_its_header_and_its_death_fails_the_turn(start_serve
     assert all(span["ended_at"] for span in turn["spans"])
 
 
-def test_a_remote_turn_cannot_be_forked(server, conversation):
+def test_a_remote_turn_with_no_messages_cannot_be_forked(server, conversation):
     turn = server.send(ORDER, conversation, agent="agno")
     path = f"/api/v1/turns/{turn['id']}/spans/{of_kind(turn, 'tool')[0]['id']}/fork"
     response = server.http.post(path, json={"output": "lost"})
-    assert response.status_code == 409 and "can be forked" in response.json()["error"]
+    assert response.status_code == 409 and "no model call with its messages" in response.json()["error"]
 
 
 @pytest.mark.parametrize("agent", EVERYONE)

@@ -1,5 +1,7 @@
 //! Cuts one of our own exports into parts that can be imported one after another. Both kinds have a turn on each line.
 
+use std::time::Duration;
+
 use axum::{body::BodyDataStream, http::StatusCode};
 use futures::StreamExt;
 
@@ -9,6 +11,8 @@ use super::{
 };
 
 const PART: usize = 8 << 20;
+/// A refusal must not wait long for a body that may never be sent.
+const WAIT_FOR_START: Duration = Duration::from_secs(2);
 const JSONL_START: &[u8] = b"{\"agent_steps\"";
 const OTLP_START: &[u8] = b"{\"resourceSpans\":[\n";
 const OTLP_END: &[u8] = b"]}";
@@ -23,7 +27,10 @@ impl Parts {
     /// Refuses any other file, which could only be read whole.
     pub async fn open(chunks: BodyDataStream) -> Result<Self> {
         let mut parts = Self { chunks, pending: Vec::new(), is_otlp: false };
-        while parts.pending.len() < OTLP_START.len() && parts.read_more().await?.is_some() {}
+        let read_start = async {
+            while parts.pending.len() < OTLP_START.len() && parts.read_more().await.is_ok_and(|more| more.is_some()) {}
+        };
+        tokio::time::timeout(WAIT_FOR_START, read_start).await.ok();
         parts.is_otlp = parts.pending.starts_with(OTLP_START);
         if parts.is_otlp {
             parts.pending.drain(..OTLP_START.len());
@@ -50,6 +57,10 @@ impl Parts {
         while let Some(start) = self.read_more().await? {
             let line_end = self.pending[start..].iter().rposition(|&byte| byte == b'\n');
             if let Some(end) = line_end.filter(|_| self.pending.len() >= PART) {
+                if self.pending[..start + end].trim_ascii().is_empty() {
+                    self.pending.drain(..start + end);
+                    continue;
+                }
                 rest = self.pending.split_off(start + end + 1);
                 break;
             }

@@ -127,7 +127,8 @@ fn notes(request: &Request, recorded: &RecordedCall) -> Vec<String> {
     // A reader leaves the part's type in brackets where the trace does not hold its content.
     let is_stand_in = |line: &&str| {
         let kind = line.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or_default();
-        *line != MASK && !kind.is_empty() && kind.chars().all(|c| c.is_ascii_lowercase() || c == '_')
+        let is_type = !kind.is_empty() && kind.chars().all(|c| c.is_ascii_lowercase() || c == '_');
+        *line != MASK && (is_type || kind.starts_with("Document"))
     };
     let texts: Vec<String> = request.messages.iter().map(|message| message.text()).collect();
     if let Some(stand_in) = texts.iter().flat_map(|text| text.lines()).find(is_stand_in) {

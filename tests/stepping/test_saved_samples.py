@@ -17,7 +17,9 @@ from support.server import run_cli
 
 # So that `python3` is the one with the MCP SDK.
 ENV = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-SAMPLES = ["demo", *sorted(path.parent.name for path in (ROOT / "examples").glob("*/agent-steps.toml"))]
+EXAMPLES = {path.parent.name for path in (ROOT / "examples").glob("*/agent-steps.toml")}
+# The example program has its tools in its own code, and tests of its own.
+SAMPLES = ["demo", *sorted(EXAMPLES - {"program"})]
 # By example: edits that leave each tool working, and its results wrong.
 WRONG_RESULTS = {
     "mcp-agent": [("dates.py", '"%A"', '"%A?"'), ("dates.py", ").days", ").days + 1")],

@@ -190,6 +190,14 @@ impl Outline {
     fn number_iterations(&mut self, turn: &Turn, spans: &[&Span]) {
         let real = |item: Item| if let Item::Span(at) = item { Some(spans[at]) } else { None };
         let is = |item: Item, kind: Kind| real(item).is_some_and(|span| span.kind == kind);
+        // Such as a judge's verdict, after the answer that the root gave.
+        let is_unsent_reply = |item: Item| {
+            let Item::Reply(at) = item else { return false };
+            let said = spans[at].output_preview.as_ref().map_or("", |reply| reply.text.trim());
+            let is_in_node =
+                spans.iter().any(|it| it.inferred && it.kind == Kind::State && it.parent_id == spans[at].parent_id);
+            is_in_node && turn.final_text.as_ref().is_none_or(|answer| !answer.contains(said))
+        };
         let mut iterations = HashMap::default();
         // A graph's nodes are groups within one loop, so derived iterations count on from one to the next.
         let is_group = |item: Item| real(item).is_some_and(|span| span.kind == Kind::Other && !span.may_be_root());
@@ -216,6 +224,8 @@ impl Outline {
                     Some("continued")
                 } else if lead.exit_reason.is_some() || !ended || lead.status != Status::Ok {
                     lead.exit_reason.as_deref()
+                } else if steps.iter().any(|&step| is_unsent_reply(step)) {
+                    None
                 } else if steps.iter().any(|&step| matches!(step, Item::Reply(_)) || is(step, Kind::Message)) {
                     Some("message_sent")
                 } else if steps.iter().any(|&step| is(step, Kind::Tool) || is(step, Kind::Knowledge)) {

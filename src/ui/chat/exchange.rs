@@ -18,6 +18,8 @@ const MOST_SHOWN: usize = 50;
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Shown {
     Message(usize),
+    /// What the user sent with the message, as the first model call has it.
+    SentImages(usize),
     Images(usize),
     Pause(usize),
 }
@@ -25,9 +27,12 @@ enum Shown {
 fn shown_in_chat<'a>(live: &LiveTurn, spans: &'a [Arc<Span>]) -> Vec<Shown> {
     // What a program's model writes only stands in for the answer until the program gives its output.
     let has_output = live.turn.with(|turn| turn.origin == Origin::Program && turn.status.is_finished());
+    let with_images = spans.iter().filter(|it| it.kind == Kind::Llm && it.image_count > 0);
+    let first_seen = with_images.map(|it| it.order()).min();
     let choose = |(at, it): (usize, &'a Arc<Span>)| match it.kind {
         _ if has_output && it.may_be_root() && it.output_preview.is_some() => Some((it.order(), Shown::Message(at))),
         Kind::Message if !has_output && !it.folded && !live.is_in_member(it) => Some((it.order(), Shown::Message(at))),
+        Kind::Llm => (Some(it.order()) == first_seen).then_some((it.order(), Shown::SentImages(at))),
         _ if it.image_count > 0 => Some((it.order(), Shown::Images(at))),
         _ if it.status == Status::Paused && it.awaits_decision(spans) => Some((it.order(), Shown::Pause(at))),
         _ => None,
@@ -68,6 +73,9 @@ pub fn Exchange(live: LiveTurn, chat: Chat) -> impl IntoView {
     let cell = move |at: usize| live.read_value().cell(at);
     let part = move |shown: Shown| match shown {
         Shown::Message(at) => view! { <Answer text=whole_output(&cell(at), true.into()) /> }.into_any(),
+        Shown::SentImages(at) => {
+            view! { <div class="sent-images"><Images span=cell(at).span.get_untracked() /></div> }.into_any()
+        }
         Shown::Images(at) => view! { <Images span=cell(at).span.get_untracked() /> }.into_any(),
         Shown::Pause(at) => view! { <PausedCall cell=cell(at) origin=turn.read_untracked().origin /> }.into_any(),
     };

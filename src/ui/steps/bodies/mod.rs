@@ -1,6 +1,7 @@
 //! What each kind of card shows under its heading. To add a kind, write a file with its component and list it here.
 
 mod checklist;
+mod documents;
 mod labelled;
 mod reasoning;
 mod state;
@@ -20,7 +21,8 @@ use crate::ui::live_turn::Cell;
 pub fn Body(kind: Kind, cell: Cell, turn: Signal<Arc<Turn>>, has_children: Memo<bool>) -> impl IntoView {
     let span = Signal::<Arc<Span>>::from(cell.span.clone());
     match kind {
-        Kind::Message | Kind::Knowledge => view! { <text::ClampedText cell /> }.into_any(),
+        Kind::Knowledge => view! { <documents::Found cell /> }.into_any(),
+        Kind::Message => view! { <text::ClampedText cell /> }.into_any(),
         Kind::State => view! { <state::StateChange span /> }.into_any(),
         Kind::Reasoning => view! { <reasoning::Reasoning cell /> }.into_any(),
         Kind::Tool => view! { <tool::ToolResult span /> }.into_any(),

@@ -78,7 +78,5 @@ fn unwrap_exchange(update: &mut SpanUpdate) {
     if let Some(output) = update.output.take().filter(|it| !it.as_str().is_some_and(wrappers::is_printed_object)) {
         update.output = Some(wrappers::answer(&output, given).map_or(output, Value::from));
     }
-    let images = wrappers::conversation(given).map(|messages| messages::newest_images(&messages));
-    update.images = images.filter(|images| !images.is_empty());
     update.input = wrappers::question(given).map(Value::from).or(input);
 }

@@ -25,6 +25,8 @@ pub fn card(log: &Raw) -> Option<SpanUpdate> {
         "assistant_response" => Some(SpanUpdate {
             kind: Some(Kind::Message),
             name: Some("message".into()),
+            // A sub-agent speaks to its caller, and not to the user.
+            folded: Some(!log.get(&["agent_id"]).is_null()),
             output: Some(log.get(&["response"]).text().filter(|text| text != "<REDACTED>")?.into()),
             ..card
         }),

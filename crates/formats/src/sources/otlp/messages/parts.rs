@@ -90,6 +90,7 @@ pub fn known(part: &Value) -> Option<Part> {
         "reasoning" | "thinking" | "redacted_thinking" => Some(reasoning(part)),
         "tool_call" | "tool-call" => Some(tool_call(part)),
         "tool_call_response" | "tool-result" => Some(tool_result(part)),
+        "file" | "blob" | "uri" if part["modality"] == "image" => image(part).or(Some(Part::Text("[image]".into()))),
         "file" | "document" | "input_file" | "blob" | "uri" => image(part).or_else(|| Some(document(part))),
         _ => wire::read_part(part).or_else(|| image(part)),
     }
