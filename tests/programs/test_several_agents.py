@@ -2,7 +2,7 @@
 
 import pytest
 
-from support import Call
+from support import Call, wait_until
 from support.agents import column, fork, only, steps
 from support.providers import Reply
 from support.traces import pick
@@ -16,11 +16,27 @@ DELEGATED_TURN = (calls(ASK_BILLING), calls(refund("123", 20)), Reply("Paid."), 
 HANDED_OFF_TURN = (calls(Call("transfer_to_billing")), calls(refund("123", 20)), Reply(ANSWER))
 
 
-def guarded(request):
-    """The input guardrail runs at the same time as the agent, so replies cannot be given in order."""
-    if not request.tools:
-        return Reply("Yes.")
-    return Reply(ANSWER) if request.results else calls(lookup("123"))
+@pytest.fixture
+def guarded(stand_in, monkeypatch):
+    """The input guardrail's call and the agent's first start together, and either may arrive first.
+
+    A real model is too slow to answer one before the other arrives. If this one did, the guardrail could start while
+    the agent's tool is open, and pass for that tool's sub-agent.
+    """
+    answer = stand_in.answer
+
+    def answer_once_the_guardrail_has_asked(target, headers, body):
+        if body.get("tools"):
+            wait_until(lambda: stand_in.requests, "the guardrail's call")
+        return answer(target, headers, body)
+
+    def reply(request):
+        if not request.tools:
+            return Reply("Yes.")
+        return Reply(ANSWER) if request.results else calls(lookup("123"))
+
+    monkeypatch.setattr(stand_in, "answer", answer_once_the_guardrail_has_asked)
+    stand_in.respond(reply)
 
 
 def ancestors(turn, span):
@@ -34,8 +50,7 @@ def members(turn):
 
 
 @pytest.mark.parametrize("program", ["agents", "agents-stream"], indirect=True)
-def test_guardrails_belong_to_the_turn_and_give_neither_its_message_nor_its_answer(bench, stand_in, program):
-    stand_in.respond(guarded)
+def test_guardrails_belong_to_the_turn_and_give_neither_its_message_nor_its_answer(bench, guarded, program):
     assert bench.run(program.using("--guardrails"), QUESTION) == [ANSWER]
     [turn] = bench.turns()
     assert pick(turn, "status", "user_message", "final_text") == ("ok", QUESTION, ANSWER)
@@ -70,8 +85,7 @@ def test_an_agent_that_is_a_tool_nests_under_its_call(bench, stand_in, program):
     assert member in ancestors(turn, *steps(turn, "tool", "refund_order"))
 
 
-def test_other_instructions_leave_the_guardrails_alone(bench, stand_in):
-    stand_in.respond(guarded)
+def test_other_instructions_leave_the_guardrails_alone(bench, stand_in, guarded):
     bench.configure(PROGRAMS["agents"].using("--guardrails"))
     turn = bench.server.send(QUESTION)
     forked = fork(bench.server, steps(turn, "tool")[0], instructions="Be stingy.")
