@@ -79,7 +79,12 @@ pub fn Composer(chat: Chat) -> impl IntoView {
         </div>
         <Show when=move || chat.is_outside.get()>
             <div class="composer">
-                <p class="muted">"This conversation comes from another program, so it is read-only here. Press New to talk to an agent."</p>
+                <p class="muted">
+                    {move || match chat.last_turn.get().is_some_and(|turn| turn.origin.is_own()) {
+                        true => "This page follows the newest turn, so it is read-only. Press New to talk to an agent.",
+                        false => "This conversation comes from another program, so it is read-only here. Press New to talk to an agent.",
+                    }}
+                </p>
                 <div class="options"><Breakpoints chat /></div>
             </div>
         </Show>

@@ -58,6 +58,10 @@ pub fn read_jaeger_file(records: &[Value], reading: &mut Reading) {
     let mut collector = Collector { reading: std::mem::take(reading), ..Collector::default() };
     for trace in records.iter().flat_map(traces) {
         for item in trace["spans"].items() {
+            if item["startTime"].count().zip(item["duration"].count()).is_none() {
+                collector.reading.skip("a span's `startTime` and `duration` must be numbers of microseconds".into());
+                continue;
+            }
             let listed = &trace["processes"][item["processID"].as_str().unwrap_or_default()];
             let process = item["process"].present().unwrap_or(listed);
             collector.resource = tags(&process["tags"]);
