@@ -91,7 +91,7 @@ def test_mcp_searches_and_reads_in_answers_that_fit_a_context_window(server, tmp
             failed = await ask("search_turns", status="error")
             assert "No stock" in failed and "parcel" not in failed
             assert "In Lisbon." in await ask("search_turns", q="parcel")
-            assert "no argument `query`" in await ask("search_turns", query="parcel")
+            assert "do not fit" in await ask("search_turns", query="parcel")
             assert "track" in await ask("read_turn", turn_id="first")
 
             start = await ask("read_span", turn_id="first", span_id="track")

@@ -47,7 +47,8 @@ test("Chat follows whichever conversation is newest, read-only", async ({ app, s
   await expect(app.chat).toContainText("read-only");
   await expect(app.message).toBeHidden();
   await app.inspect("tool");
-  await expect(app.details).toContainText("cannot be forked");
+  await app.button("Edit result and fork").click();
+  await expect(app.details).toContainText("no model call with its messages");
   await app.button("New").click();
   await expect(app.message).toBeEditable();
 });

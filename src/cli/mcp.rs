@@ -72,7 +72,6 @@ fn tools() -> Vec<Tool> {
 impl Reader {
     async fn answer(&self, tool: &str, arguments: &Value) -> Result<String> {
         let id = |name: &str| arguments[name].as_str().ok_or_else(|| format!("`{name}` is required"));
-        check_names(tool, arguments)?;
         let whole = match tool {
             "search_turns" => self.search(arguments).await?,
             "read_turn" => {
@@ -112,19 +111,6 @@ impl Reader {
             .map(|turn| summary(turn, 120))
             .chain(page.next_cursor.map(|cursor| format!("There are more: pass cursor {cursor}")));
         Ok(entries.reduce(|all, next| format!("{all}\n{next}")).unwrap_or_else(|| "No turn matches.".into()))
-    }
-}
-
-/// A filter that was ignored would give turns that look like an answer.
-fn check_names(tool: &str, arguments: &Value) -> Result<()> {
-    let Some(tool) = tools().into_iter().find(|known| known.name == tool) else { return Ok(()) };
-    let known = tool.input_schema["properties"].as_object().into_iter().flat_map(|properties| properties.keys());
-    let known: Vec<&str> = known.map(String::as_str).collect();
-    match arguments.as_object().into_iter().flatten().find(|(name, _)| !known.contains(&name.as_str())) {
-        Some((name, _)) => {
-            Err(format!("there is no argument `{name}`; {} takes {}", tool.name, known.join(", ")).into())
-        }
-        None => Ok(()),
     }
 }
 

@@ -326,7 +326,8 @@ def test_a_request_of_several_megabytes_passes_and_is_recorded(proxy, server, up
     upstream.script(Reply(ANSWER))
     url, body, headers = proxy.chat().add(QUESTION).request()
     body = b" " * 4_000_000 + body
-    assert (send(url, body, headers).status, upstream.exchanges[0].body == body) == (200, True)
+    assert send(url, body, headers).read() == upstream.exchanges[0].answer.body
+    assert upstream.exchanges[0].body == body
     assert said(the_turn(server)) == (QUESTION, ANSWER)
 
 
