@@ -125,3 +125,12 @@ def test_an_export_beyond_the_limit_on_files_is_imported(server, start_server, f
     other = start_server()
     assert import_file(other, padded)["turns"] == 3
     assert len(other.turns()) == 3
+
+
+def test_a_stale_turn_keeps_its_error_through_an_otlp_export(server, start_server):
+    server.post_spans({"turn_id": TRACE, "id": SPAN, "kind": "handler", "status": "running"})
+    stale = server.wait_for_turn(TRACE, "error")
+    other = start_server()
+    import_file(other, export(server, "otlp"))
+    assert "went silent" in stale["error"]
+    assert pick(other.turn(TRACE), "status", "error") == pick(stale, "status", "error")

@@ -1,6 +1,7 @@
 """All that a release stored reads as that release served it."""
 
 import json
+import math
 
 from support.agents import PNG, only
 from support.operating import turn_ids, wait_until_found
@@ -52,6 +53,8 @@ def losses(old, new, where):
     elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
         for index, (old_item, new_item) in enumerate(zip(old, new, strict=True)):
             yield from losses(old_item, new_item, f"{where}[{index}]")
+    elif isinstance(old, float) and isinstance(new, float) and math.isclose(old, new, rel_tol=1e-12):
+        return  # The last digit of a sum depends on the order in which its turns were stored.
     elif old != new:
         yield f"{where} was {old!r:.200} and is {new!r:.200}"
 

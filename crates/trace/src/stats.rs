@@ -157,6 +157,24 @@ fn agents_by_position<'a>(ledger: &Ledger<&'a Span>) -> Vec<Option<&'a str>> {
     agents
 }
 
+/// The span of a streamed model call may stay open while the tools that it asked for run beside it.
+fn tools_within_model_calls<'a>(spans: &[&'a Span]) -> Vec<(usize, &'a Span)> {
+    let mut order: Vec<usize> = (0..spans.len()).collect();
+    order.sort_by_key(|&at| spans[at].order());
+    let mut latest_calls = BTreeMap::new();
+    let mut within = Vec::new();
+    for at in order {
+        let span = spans[at];
+        if span.kind == Kind::Llm {
+            latest_calls.insert(&span.parent_id, at);
+        } else if span.kind.is_tool_call() && span.ended_at.is_some() {
+            let call = latest_calls.get(&span.parent_id).filter(|&&call| span.ended_at <= spans[call].ended_at);
+            within.extend(call.map(|&call| (call, span)));
+        }
+    }
+    within
+}
+
 impl Stats {
     pub fn of(turn: &Turn, spans: &[impl AsRef<Span>]) -> Self {
         let ledger = Ledger::new(spans.iter().map(AsRef::as_ref));
@@ -166,6 +184,10 @@ impl Stats {
             if let Some(parent) = ledger.parent(at) {
                 nested[parent].extend(interval(span));
             }
+        }
+
+        for (model_call, tool) in tools_within_model_calls(ledger.spans()) {
+            nested[model_call].extend(interval(tool));
         }
 
         let (mut by_agent, mut by_model, mut by_tool) = <(Groups, Groups, Groups)>::default();
@@ -227,7 +249,10 @@ impl Stats {
             environment: turn.environment.clone(),
             finished_at: turn.duration_ms.map(|ms| turn.started_at.plus_ms(ms)),
             params: None,
-            slowest: slowest.map(standout),
+            slowest: slowest.map(|(own_ms, span)| match span.kind {
+                Kind::Llm => Standout { duration_ms: Some(own_ms), ..standout((own_ms, span)) },
+                _ => standout((own_ms, span)),
+            }),
             dearest: dearest.map(standout),
         };
         stats.list_assets();

@@ -212,3 +212,10 @@ fn a_span_stands_as_the_root_only_until_its_remote_parent_comes() {
         Status::Running
     );
 }
+
+#[test]
+fn a_model_call_that_stays_open_for_its_tool_is_not_the_slowest_step() {
+    let tool = json!({"id": "tool", "parent_id": "root", "kind": "tool", "started_at": at(400), "ended_at": at(853)});
+    let (turn, spans) = turn_of(&[model_call("call", "chat", 0, 856), tool]);
+    assert_eq!(Stats::of(&turn, &spans).slowest.unwrap().span_id, "tool");
+}

@@ -78,6 +78,8 @@ fn link(link: &Value) -> Value {
 
 fn span(turn: &Turn, mut detail: SpanDetail) -> Value {
     let mut fields = Value::Object(std::mem::take(&mut detail.payload.attributes));
+    // Why a silent span ended is worked out when it is shown, and is not in its payload.
+    detail.payload.error = detail.payload.error.take().or(detail.span.error_preview.clone());
     let SpanDetail { span, payload } = &detail;
     let usage = span.usage.unwrap_or_default();
     let particular = match span.kind {

@@ -4,7 +4,7 @@ use serde_json::json;
 use trace::{Kind, SpanUpdate, Usage, chat};
 
 use super::{
-    super::{messages, time, usage},
+    super::{messages, usage},
     Raw, content, fill, json_content,
 };
 use crate::json::{self, Loose};
@@ -37,10 +37,6 @@ pub fn read(raw: &Raw, update: &mut SpanUpdate) {
         fill(&mut update.input, || messages::request(messages::list(raw.get(&["ai.prompt.messages"]), "user"), tools));
         fill(&mut update.output, || messages::reply(messages::list(&reply, "assistant")));
         fill(&mut update.ttft_ms, || raw.get(&["ai.response.msToFirstChunk"]).number());
-        // A streamed call's span stays open while its tools run.
-        let finished_at =
-            raw.get(&["ai.response.msToFinish"]).number().map(|ms| time(raw.start_ns).plus_ms(ms.max(0.0)));
-        update.ended_at = update.ended_at.map(|end| finished_at.map_or(end, |finished| finished.min(end)));
     } else if !operation.starts_with("ai.embed") {
         fill(&mut update.kind, || Some(Kind::Agent));
         fill(&mut update.name, || update.agent.clone());
