@@ -6,15 +6,24 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Usage, Verdict, pause::given};
+use crate::{Image, Object, Time, Usage, Verdict, message::Settings, pause::given};
 
 pub const LONGEST_MESSAGE: usize = 100_000;
+pub const MOST_IMAGES: usize = 8;
+/// Of all of a message's images together.
+pub const MOST_IMAGE_BYTES: usize = 20 << 20;
+/// Those that every model API takes.
+pub const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct SendMessage {
+    #[serde(default)]
     pub text: String,
+    /// For an agent or a team whose loop the server runs.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub images: Vec<Image>,
     /// By default the conversation's agent, or else the first in the configuration.
     pub agent: Option<String>,
     pub user_id: Option<String>,
@@ -94,6 +103,78 @@ pub struct ForkOptions {
 pub struct Replay {
     pub messages: Option<Vec<Value>>,
     pub model: Option<String>,
+    /// In place of the original's, each with `name`, `description` and `parameters`.
+    pub tools: Option<Vec<Value>>,
+    /// In place of the original's.
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<Object>))]
+    pub settings: Option<Settings>,
+}
+
+/// One prompt over many turns. Each goes on from its first model call, and its tools answer from its trace.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct TryPrompt {
+    pub label: String,
+    pub turn_ids: Vec<String>,
+    /// By default each turn's own, as for `model` and `settings`.
+    pub instructions: Option<String>,
+    pub model: Option<String>,
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<Object>))]
+    pub settings: Option<Settings>,
+    /// Statements that each new turn must bear out.
+    pub judge: Vec<String>,
+    pub judge_model: Option<String>,
+    pub repeat: Option<u32>,
+    /// The label of a run to compare with.
+    pub baseline: Option<String>,
+}
+
+/// What a conversation's next turn would begin with, with its secrets masked.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct ConversationState {
+    pub agent: String,
+    pub user_id: Option<String>,
+    pub bot: Object,
+    pub user: Object,
+    pub conversation: Object,
+    /// It is a fork, with its own copy of `bot` and `user`.
+    pub isolated: bool,
+    /// The scopes that the model may write.
+    pub writable_scopes: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct EditState {
+    /// `bot`, `user` or `conversation`.
+    pub scope: String,
+    /// The keys to replace. Null removes one.
+    pub values: Object,
+    /// Remove every other key.
+    pub reset: bool,
+    /// By default the conversation's, as for `user_id`.
+    pub agent: Option<String>,
+    pub user_id: Option<String>,
+}
+
+/// A call that waits for a person.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct WaitingCall {
+    pub turn_id: String,
+    pub tool: String,
+    pub turn_title: String,
+    pub since: Time,
+}
+
+/// A step that holds what was searched for.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Hit {
+    pub span_id: String,
+    /// The text around each match.
+    pub passages: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -164,6 +245,8 @@ pub struct TriggerCard {
     pub event: String,
     pub agent: String,
     pub example: Value,
+    /// A cron expression, in UTC.
+    pub schedule: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

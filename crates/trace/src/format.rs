@@ -73,7 +73,20 @@ pub fn count(amount: u64, noun: &str) -> String {
 
 /// Iterations, spend and duration. Sources that have no notion of a loop leave the first out.
 pub fn totals(turn: &Turn, separator: &str) -> String {
-    let iterations = (turn.iterations > 0).then(|| count(turn.iterations, "iteration"));
-    let parts: Vec<_> = [iterations, Some(turn_spend(turn)), turn.duration_ms.map(|ms| duration(Some(ms)))].into();
-    parts.into_iter().flatten().collect::<Vec<_>>().join(separator)
+    let iterations = if turn.iterations > 0 { count(turn.iterations, "iteration") } else { String::new() };
+    known([iterations, turn_spend(turn), duration(turn.duration_ms)], separator)
+}
+
+/// Joins the figures that are known, and leaves the others out.
+pub fn known(figures: impl IntoIterator<Item = String>, separator: &str) -> String {
+    figures.into_iter().filter(|figure| !figure.is_empty() && figure != UNKNOWN).collect::<Vec<_>>().join(separator)
+}
+
+pub fn percent(part: u64, whole: u64) -> String {
+    match 100.0 * part as f64 / whole as f64 {
+        _ if whole == 0 => UNKNOWN.into(),
+        share if part > 0 && share < 0.05 => "<0.1%".into(),
+        share if part > 0 && part < whole && !(10.0..99.0).contains(&share) => format!("{:.1}%", share.min(99.9)),
+        share => format!("{share:.0}%"),
+    }
 }

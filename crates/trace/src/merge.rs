@@ -9,7 +9,9 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::{Kind, Object, Payload, Preview, Span, SpanUpdate, Status, Time, Usage, chat, shorten, stack_trace};
+use crate::{
+    Kind, Object, Payload, Preview, Span, SpanUpdate, Status, Time, Usage, chat, gist::Gist, shorten, stack_trace,
+};
 
 /// Cards show these kinds in full, so their previews are long enough to hold most values whole.
 const LONG_PREVIEW: usize = 4_000;
@@ -282,6 +284,7 @@ pub(crate) fn merge(
     }
     settle_pause(span, payload);
     refresh_previews(span, payload);
+    span.gist = gist_of(span, payload);
     merger.change
 }
 
@@ -330,6 +333,19 @@ fn settle_pause(span: &mut Span, payload: &Payload) {
     }
 }
 
+pub(crate) fn gist_of(span: &Span, payload: &Payload) -> Gist {
+    match span.kind {
+        Kind::Llm => {
+            let gist = Gist::of_model_call(payload, [span.note.as_deref(), span.exit_reason.as_deref()]);
+            Gist { had_prompt: span.gist.had_prompt && gist.prompt.is_none(), ..gist }
+        }
+        Kind::Tool | Kind::Knowledge => {
+            Gist::of_tool_call(payload, span.input_preview.as_ref().is_some_and(Preview::is_cut))
+        }
+        _ => Gist::default(),
+    }
+}
+
 fn refresh_previews(span: &mut Span, payload: &Payload) {
     let input = payload.input.as_ref();
     let output = payload.output.as_ref();
@@ -337,8 +353,10 @@ fn refresh_previews(span: &mut Span, payload: &Payload) {
         span.input_preview = input.and_then(chat::last_user_text).map(|text| Preview::of_text(&text, SHORT_PREVIEW));
         span.output_preview = output.and_then(chat::reply_text).map(|text| Preview::of_text(&text, REPLY_PREVIEW));
     } else {
-        let is_shown_whole =
-            matches!(span.kind, Kind::Message | Kind::State | Kind::Plan | Kind::Reasoning | Kind::Knowledge);
+        let is_shown_whole = matches!(
+            span.kind,
+            Kind::Message | Kind::State | Kind::Plan | Kind::Review | Kind::Reasoning | Kind::Knowledge
+        );
         let is_exchange = span.may_be_root() && span.kind != Kind::Tool;
         let chars = if is_shown_whole || is_exchange { LONG_PREVIEW } else { SHORT_PREVIEW };
         span.input_preview = input.map(|value| Preview::of(value, chars));

@@ -70,6 +70,24 @@ impl Outline {
         outline
     }
 
+    /// Without the steps of team members, and of agents that work as tools.
+    pub fn without_members(mut self, spans: &[impl AsRef<Span>]) -> Self {
+        let is_member = |item: &Item| matches!(item, Item::Span(at) if spans[*at].as_ref().is_member());
+        self.children.values_mut().for_each(|items| items.retain(|item| !is_member(item)));
+        self
+    }
+
+    /// Only what the user was told.
+    pub fn content_only(self, spans: &[impl AsRef<Span>]) -> Self {
+        let is_message = |item: &Item| match item {
+            Item::Span(at) => spans[*at].as_ref().kind == Kind::Message,
+            other => matches!(other, Item::Reply(_)),
+        };
+        let rows = self.without_members(spans).rows(Item::Top);
+        let messages = rows.into_iter().map(|(item, _)| item).filter(is_message).collect();
+        Self { children: [(Item::Top, messages)].into_iter().collect(), ..Self::default() }
+    }
+
     pub fn children(&self, item: Item) -> &[Item] {
         self.children.get(&item).map_or(&[], Vec::as_slice)
     }

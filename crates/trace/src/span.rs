@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Decision, Object, Pause, Preview, Time, is_default};
+use crate::{Decision, Object, Pause, Preview, Time, gist::Gist, is_default};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -43,6 +43,25 @@ impl Kind {
             Self::Plan => "plan",
             Self::Review => "review",
             Self::Other => "other",
+        }
+    }
+
+    /// As a card says it.
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Handler => "Handler",
+            Self::Trigger => "Trigger",
+            Self::Agent => "Agent",
+            Self::Iteration => "Iteration",
+            Self::Llm => "Model",
+            Self::Tool => "Tool",
+            Self::Knowledge => "Knowledge",
+            Self::Message => "Message",
+            Self::State => "State",
+            Self::Reasoning => "Reasoning",
+            Self::Plan => "Plan",
+            Self::Review => "Review",
+            Self::Other => "Span",
         }
     }
 
@@ -225,6 +244,9 @@ pub struct Span {
     pub thought_preview: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub task_preview: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    #[cfg_attr(feature = "openapi", schema(ignore))]
+    pub gist: Gist,
     /// The turn's revision when this last changed. Of two copies, the higher is the newer.
     pub revision: u32,
 }

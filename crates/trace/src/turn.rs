@@ -2,7 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Status, Time, is_default};
+use crate::{
+    Object, Score, Status, Time,
+    flags::{Flag, FlaggedStep},
+    is_default,
+};
 
 /// Who writes a turn. That decides what silence means, and what a person can do to it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -48,6 +52,22 @@ pub struct Turn {
     pub environment: Option<String>,
     pub conversation_id: Option<String>,
     pub user_id: Option<String>,
+    pub release: Option<String>,
+    pub tags: Vec<String>,
+    pub metadata: Object,
+    /// The version of the main system prompt: the sender's own, or else a short hash.
+    pub prompt: Option<String>,
+    /// Signs of trouble, once the turn has stopped running.
+    pub flags: Vec<Flag>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub flagged_steps: Vec<FlaggedStep>,
+    pub scores: Vec<Score>,
+    /// The label of the test run that it belongs to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub test_run: Option<String>,
+    /// The tool of each call that waits for a person.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub waiting_calls: Vec<String>,
     pub origin: Origin,
     /// The root span's name.
     pub name: String,
@@ -106,6 +126,19 @@ pub struct Head {
     pub user_id: Option<String>,
     pub origin: Origin,
     pub forked_from: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub release: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub tags: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub metadata: Object,
+    /// The sender's own version of it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub prompt: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub scores: Vec<Score>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub test_run: Option<String>,
     pub revision: u32,
     /// When its sender was last heard, once it has been silent too long.
     pub silent_since: Option<Time>,
@@ -121,6 +154,14 @@ pub struct Head {
 pub struct TurnPage {
     pub turns: Vec<Turn>,
     pub next_cursor: Option<String>,
+    /// Of all pages together. Above 10,000 it may be an estimate.
+    #[serde(default)]
+    pub total: u64,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub total_is_estimate: bool,
+    /// Names each parameter that was ignored.
+    #[serde(default)]
+    pub warnings: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -131,6 +172,8 @@ pub enum TaskStatus {
     Done,
     Failed,
     Skipped,
+    /// Its turn was stopped while it ran.
+    Cancelled,
     #[default]
     #[serde(other)]
     Pending,
@@ -145,17 +188,33 @@ pub struct PlanTask {
     pub worker: String,
     pub expected_outcome: String,
     pub status: TaskStatus,
+    /// The numbers, from 1, of the tasks that come first.
+    #[serde(skip_serializing_if = "is_default")]
+    pub depends_on: Vec<usize>,
     #[serde(skip_serializing_if = "is_default")]
     pub attempts: u32,
 }
 
 impl PlanTask {
     /// How the task stands once its turn has ended, perhaps by being stopped.
-    pub fn settle(&mut self) {
+    pub fn settle(&mut self, turn: Status) {
         self.status = match self.status {
-            TaskStatus::Running => TaskStatus::Failed,
+            unsettled if !turn.is_finished() => unsettled,
+            TaskStatus::Running if turn == Status::Error => TaskStatus::Failed,
+            TaskStatus::Running => TaskStatus::Cancelled,
             TaskStatus::Pending => TaskStatus::Skipped,
             settled => settled,
         };
     }
+}
+
+/// A conversation, as History lists it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ConversationEntry {
+    pub id: String,
+    /// Of its first turn, so that it keeps its name.
+    pub title: String,
+    pub agent: Option<String>,
+    pub turns: u64,
+    pub last_at: Time,
 }

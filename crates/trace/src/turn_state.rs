@@ -11,9 +11,10 @@ use std::{
 
 use crate::{
     Head, Kind, Marks, Origin, Payload, PayloadChange, Pricer, Span, SpanUpdate, Status, Time, Turn,
+    flags::{Flag, flagged_steps},
+    gist::{Gist, Sent},
     ledger::Ledger,
-    merge::{merge, new_span},
-    shorten,
+    merge::{gist_of, merge, new_span},
 };
 
 const STALE: &str = "No update for 5 seconds: the sender went silent.";
@@ -22,9 +23,6 @@ const ROOTLESS: &str = "The root span never arrived.";
 const NO_MESSAGES: &str = "The sender left out the messages. Most record them only when asked, such as with \
     OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY.";
 const NEAREST_ANCESTORS: usize = 16;
-const LONGEST_LABEL: usize = 256;
-const LONGEST_WARNING: usize = 600;
-const MOST_WARNINGS: usize = 20;
 
 /// Higher is better; `None` is no candidate.
 type Rank<'a> = Option<(u8, i64, Reverse<&'a str>)>;
@@ -199,8 +197,7 @@ impl TurnState {
         let says_root = update.root == Some(true);
         let is_parentless = update.parent_id.is_none() && span.may_be_root();
         let is_joined = self.is_proxied() && !span.proxied;
-        self.take_labels(&mut update, says_root || is_parentless && !is_joined);
-        self.take_warnings(std::mem::take(&mut update.warnings));
+        self.head.take_from(&mut update, says_root || is_parentless && !is_joined);
 
         let change = merge(&mut span, &mut marks, payload, update, arrival, pricer);
         let is_same = |at: usize| marks == self.marks[at] && span == *self.ledger.span(at);
@@ -224,29 +221,60 @@ impl TurnState {
         Some(Applied { at, payload: change })
     }
 
-    /// The root has the last word on these; other spans only fill them in.
-    fn take_labels(&mut self, update: &mut SpanUpdate, from_root: bool) {
-        let head = &mut self.head;
-        for (slot, given) in [
-            (&mut head.project, update.project.take()),
-            (&mut head.environment, update.environment.take()),
-            (&mut head.conversation_id, update.conversation_id.take()),
-            (&mut head.user_id, update.user_id.take()),
-            (&mut head.forked_from, update.forked_from.take()),
-        ] {
-            if let Some(label) = given.filter(|label| !label.is_empty() && (from_root || slot.is_none())) {
-                *slot = Some(shorten(&label, LONGEST_LABEL).replace('\0', " "));
-            }
-        }
+    /// Works a span's gist out again, for one that an earlier version stored. Returns whether it changed.
+    pub fn refresh(&mut self, at: usize, payload: &Payload) -> bool {
+        let gist = gist_of(self.ledger.span(at), payload);
+        self.set_gist(at, gist)
     }
 
-    fn take_warnings(&mut self, warnings: Vec<String>) {
-        let known = &mut self.head.warnings;
-        for warning in warnings.iter().map(|warning| shorten(warning, LONGEST_WARNING)) {
-            if known.len() < MOST_WARNINGS && !known.contains(&warning) {
-                known.push(warning);
-            }
+    /// Notes that a model call lacks the system prompt that its agent had in earlier turns.
+    pub fn note_lost_prompt(&mut self, at: usize) -> bool {
+        let gist = Gist { had_prompt: true, ..self.ledger.span(at).gist.clone() };
+        self.set_gist(at, gist)
+    }
+
+    fn set_gist(&mut self, at: usize, gist: Gist) -> bool {
+        let span = self.ledger.span(at);
+        let differs = span.gist != gist;
+        if differs {
+            self.ledger.replace(at, Arc::new(Span { gist, revision: self.head.revision + 1, ..span.clone() }));
         }
+        differs
+    }
+
+    /// The first model call with the turn's main system prompt, or else the first whose messages were recorded. A guard,
+    /// a router and a sub-agent have prompts too: the main one is the outermost, offers tools, and is used the most.
+    pub fn main_call(&self) -> Option<&Span> {
+        let is_recorded =
+            |span: &&Span| span.kind == Kind::Llm && (span.gist.prompt.is_some() || span.gist.sent != Sent::Unknown);
+        let calls: Vec<&Span> = self.ledger.spans().iter().map(AsRef::as_ref).filter(is_recorded).collect();
+        let mut uses = BTreeMap::<_, usize>::new();
+        for call in &calls {
+            *uses.entry(&call.gist.prompt).or_default() += 1;
+        }
+        let depth =
+            |call: &Span| self.ancestors(call).filter(|span| span.is_member() || span.kind.is_tool_call()).count();
+        calls.into_iter().max_by_key(|call| {
+            let gist = &call.gist;
+            (
+                gist.prompt.is_some(),
+                Reverse(depth(call)),
+                gist.tools.is_some(),
+                uses[&gist.prompt],
+                Reverse(call.order()),
+            )
+        })
+    }
+
+    fn waiting_calls(&self) -> Vec<String> {
+        let paused = self.paused.iter().map(|&at| self.ledger.span(at));
+        let holders: HashSet<&str> = paused.clone().filter_map(|span| span.parent_id.as_deref()).collect();
+        let waits = |span: &&Span| {
+            let is_answerable =
+                span.pause.as_ref().is_some_and(|pause| pause.answerable) && self.head.origin != Origin::File;
+            is_answerable && span.kind.is_tool_call() && !holders.contains(span.id.as_str())
+        };
+        paused.filter(waits).map(|span| span.name.clone()).collect()
     }
 
     fn note(&mut self, at: usize, old: Option<&Span>) {
@@ -357,6 +385,16 @@ impl TurnState {
         if lacks_words && warnings.is_empty() {
             warnings.push(NO_MESSAGES.into());
         }
+        // These read every span, which a turn that is still growing must not pay for at each update.
+        let mut flagged = Vec::new();
+        let mut prompt = head.prompt.clone();
+        if status != Status::Running {
+            let spans: Vec<&Span> = self.ledger.spans().iter().map(AsRef::as_ref).collect();
+            flagged =
+                flagged_steps(&spans, root.filter(|_| status == Status::Ok && message.is_some()), answer.is_some());
+            prompt = prompt.or_else(|| self.main_call()?.gist.prompt.clone());
+        }
+        let flags: BTreeSet<Flag> = flagged.iter().map(|step| step.flag).collect();
         let derives_iterations = totals.iterations == 0 && head.origin != Origin::BuiltIn;
         Turn {
             id: head.id.clone(),
@@ -364,6 +402,15 @@ impl TurnState {
             environment: head.environment.clone(),
             conversation_id: head.conversation_id.clone(),
             user_id: head.user_id.clone(),
+            release: head.release.clone(),
+            tags: head.tags.clone(),
+            metadata: head.metadata.clone(),
+            prompt,
+            flags: flags.into_iter().collect(),
+            flagged_steps: flagged,
+            scores: head.scores.clone(),
+            test_run: head.test_run.clone(),
+            waiting_calls: if status == Status::Paused { self.waiting_calls() } else { Vec::new() },
             origin: head.origin,
             name: root.or(first).map(|span| span.name.clone()).unwrap_or_default(),
             status,

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Decision, Image, Kind, Object, Pause, SpanDetail, Status, TeamRole, Time, Usage, is_default};
+use crate::{Decision, Image, Kind, Object, Pause, Score, SpanDetail, Status, TeamRole, Time, Turn, Usage, is_default};
 
 /// An omitted field keeps its value.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -103,6 +103,23 @@ pub struct SpanUpdate {
     pub conversation_id: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub user_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub release: Option<String>,
+    /// Added to the turn's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tags: Option<Vec<String>>,
+    /// Merged into the turn's, key by key.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub metadata: Option<Object>,
+    /// The version of the turn's system prompt, where the sender has its own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub prompt: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[cfg_attr(feature = "openapi", schema(ignore))]
+    pub scores: Vec<Score>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "openapi", schema(ignore))]
+    pub test_run: Option<String>,
     /// The id of the turn that this one is a fork of.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub forked_from: Option<String>,
@@ -125,6 +142,22 @@ pub struct SpanUpdate {
 impl SpanUpdate {
     pub fn new(turn_id: impl Into<String>, id: impl Into<String>) -> Self {
         Self { turn_id: turn_id.into(), id: id.into(), ..Self::default() }
+    }
+
+    /// Carries all that a turn holds beyond its spans.
+    pub fn label_as(&mut self, turn: &Turn) {
+        self.project.clone_from(&turn.project);
+        self.environment.clone_from(&turn.environment);
+        self.conversation_id.clone_from(&turn.conversation_id);
+        self.user_id.clone_from(&turn.user_id);
+        self.release.clone_from(&turn.release);
+        self.tags = Some(turn.tags.clone()).filter(|tags| !tags.is_empty());
+        self.metadata = Some(turn.metadata.clone()).filter(|metadata| !metadata.is_empty());
+        self.prompt.clone_from(&turn.prompt);
+        self.scores.clone_from(&turn.scores);
+        self.test_run.clone_from(&turn.test_run);
+        self.forked_from.clone_from(&turn.forked_from);
+        self.warnings.clone_from(&turn.warnings);
     }
 
     /// The status that this update ends its span with, if it does.

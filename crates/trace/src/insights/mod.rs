@@ -1,0 +1,16 @@
+//! Figures over many turns, added up from a small digest of each.
+//!
+//! Invariant: each count of turns has a filter that lists exactly those turns.
+
+mod digest;
+mod jumps;
+mod period;
+mod problems;
+mod side_by_side;
+mod tally;
+
+pub use digest::Digest;
+pub use period::{Percentiles, Period, ScoreMean};
+pub use problems::{Problem, ProblemKind, problems_of};
+pub use side_by_side::{Contrast, side_by_side};
+pub use tally::{Finding, Insights, Row, ScoreRow, Tally};
