@@ -4,7 +4,9 @@
 
 mod json;
 mod python_literal;
+pub mod questions;
 pub mod rules;
+pub mod sheet;
 pub mod sources;
 pub mod text;
 pub mod traffic;

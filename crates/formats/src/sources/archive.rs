@@ -4,7 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use trace::{Origin, SpanDetail, SpanUpdate, Turn};
+use trace::{
+    Origin, SpanDetail, SpanUpdate, Turn,
+    evals::{Attempt, RunRecord},
+};
 
 use super::Reading;
 
@@ -28,24 +31,26 @@ pub struct Record {
     /// In hex. With these, a raw id finds its pseudonym in the store that imports them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub pseudonym_keys: Vec<String>,
+    /// A test run. Its turns have lines of their own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub run: Option<(RunRecord, Vec<Attempt>)>,
 }
 
 impl Record {
     pub fn of_turn(turn: Turn, spans: Vec<SpanDetail>, journal: BTreeMap<String, Value>) -> Self {
         let mut spans: Vec<SpanUpdate> = spans.into_iter().map(Into::into).collect();
         if let Some(first) = spans.first_mut() {
-            first.project.clone_from(&turn.project);
-            first.environment.clone_from(&turn.environment);
-            first.conversation_id.clone_from(&turn.conversation_id);
-            first.user_id.clone_from(&turn.user_id);
-            first.forked_from.clone_from(&turn.forked_from);
-            first.warnings.clone_from(&turn.warnings);
+            first.label_as(&turn);
         }
         Self { agent_steps: VERSION, turn: Some(turn), spans, journal, ..Self::default() }
     }
 
     pub fn of_shared(shared: Vec<(String, String, Value)>, pseudonym_keys: Vec<String>) -> Self {
         Self { agent_steps: VERSION, shared, pseudonym_keys, ..Self::default() }
+    }
+
+    pub fn of_run(run: (RunRecord, Vec<Attempt>)) -> Self {
+        Self { agent_steps: VERSION, run: Some(run), ..Self::default() }
     }
 
     /// Whether the readers that made its spans are older than today's.
@@ -58,6 +63,7 @@ impl Record {
         self.agent_steps == 0
             && self.journal.is_empty()
             && self.shared.is_empty()
+            && self.run.is_none()
             && self.pseudonym_keys.is_empty()
             && !self.turn.as_ref().is_some_and(|turn| turn.origin.is_own())
     }

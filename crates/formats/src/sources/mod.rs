@@ -13,13 +13,14 @@ pub mod native;
 pub mod otlp;
 mod recorded_call;
 mod records;
+pub mod report;
 pub mod table;
 
 pub use detect::read_file;
 pub use draft::Target;
 pub use error::{PrintedError, SourceError};
 pub use recorded_call::{RecordedCall, with_calls_together};
-use trace::{SpanUpdate, commands::PROBLEMS_KEPT};
+use trace::{Score, SpanUpdate, commands::PROBLEMS_KEPT};
 
 pub use crate::json::without_nan;
 
@@ -29,6 +30,8 @@ pub struct Reading {
     pub updates: Vec<SpanUpdate>,
     /// How many of the updates the reader worked out, beyond what was sent.
     pub derived: usize,
+    /// Each with the id of its turn, which may come later.
+    pub scores: Vec<(String, Score)>,
     /// Turns that come whole, and are stored only if they are new.
     pub records: Vec<archive::Record>,
     /// Spans or records that could not be read.

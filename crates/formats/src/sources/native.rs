@@ -98,5 +98,5 @@ fn from_outside(mut update: SpanUpdate) -> SpanUpdate {
         update.pause = Some(Box::new(Pause { schema, ..Pause::default() }));
     }
     // Only a person decides, and only the server forks.
-    SpanUpdate { decision: None, forked_from: None, ..update }
+    SpanUpdate { decision: None, forked_from: None, test_run: None, ..update }
 }

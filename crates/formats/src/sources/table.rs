@@ -2,7 +2,7 @@
 
 use trace::Turn;
 
-const COLUMNS: [&str; 22] = [
+const COLUMNS: [&str; 28] = [
     "id",
     "started_at",
     "status",
@@ -25,6 +25,12 @@ const COLUMNS: [&str; 22] = [
     "output_tokens",
     "cost_usd",
     "credits",
+    "release",
+    "tags",
+    "metadata",
+    "prompt",
+    "flags",
+    "scores",
 ];
 
 fn line(cells: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Vec<u8> {
@@ -57,6 +63,7 @@ pub fn row(turn: &Turn) -> Vec<u8> {
     let optional = |cell: &Option<String>| text(cell.as_deref().unwrap_or_default());
     let count = |number: Option<u64>| number.map(|n| n.to_string()).unwrap_or_default();
     let amount = |number: Option<f64>| number.map(|n| n.to_string()).unwrap_or_default();
+    let scores = turn.scores.iter().filter_map(|score| Some(format!("{}={}", score.name, score.value_text()?)));
     let cells: [String; COLUMNS.len()] = [
         text(&turn.id),
         turn.started_at.to_string(),
@@ -80,6 +87,12 @@ pub fn row(turn: &Turn) -> Vec<u8> {
         count(turn.output_tokens),
         amount(turn.cost_usd),
         amount(turn.credits),
+        optional(&turn.release),
+        text(&turn.tags.join(", ")),
+        if turn.metadata.is_empty() { String::new() } else { text(&serde_json::json!(turn.metadata).to_string()) },
+        optional(&turn.prompt),
+        turn.flags.iter().map(|flag| flag.as_str()).collect::<Vec<_>>().join(", "),
+        text(&scores.collect::<Vec<_>>().join(", ")),
     ];
     line(cells)
 }

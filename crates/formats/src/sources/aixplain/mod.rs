@@ -138,7 +138,7 @@ fn plan(tasks: &Value, workers: &Workers) -> Vec<PlanTask> {
             expected_outcome: task.field(&["expectedOutput", "expected_output"]).text().unwrap_or_default(),
             status: workers.get(&worker).copied().unwrap_or(TaskStatus::Skipped),
             worker,
-            attempts: 0,
+            ..PlanTask::default()
         })
     };
     tasks.items().iter().take(200).filter_map(task).collect()

@@ -34,6 +34,7 @@ impl Collector {
         update.project = self.resource["service.name"].as_str().and_then(project);
         let environment = self.resource.field(&["deployment.environment.name", "deployment.environment"]).text();
         update.environment = environment.or(update.environment);
+        update.release = self.resource["service.version"].text().or(update.release);
         update.attributes = Some(self.attributes(raw, &update));
         if is_read_by_older && rereading::has_otlp_attributes(&update) {
             derived = reread_export(&update);
@@ -99,6 +100,7 @@ fn exported(raw: &Raw) -> Option<SpanUpdate> {
         ended_at: (raw.end_ns != 0).then(|| time(raw.end_ns)),
         decision: None,
         forked_from: None,
+        test_run: None,
         ..native
     })
 }

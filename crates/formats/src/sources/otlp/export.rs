@@ -76,7 +76,8 @@ fn link(link: &Value) -> Value {
     })
 }
 
-fn span(turn: &Turn, mut detail: SpanDetail) -> Value {
+/// The first span of a turn carries its labels.
+fn span(turn: &Turn, mut detail: SpanDetail, position: usize) -> Value {
     let mut fields = Value::Object(std::mem::take(&mut detail.payload.attributes));
     // Why a silent span ended is worked out when it is shown, and is not in its payload.
     detail.payload.error = detail.payload.error.take().or(detail.span.error_preview.clone());
@@ -125,7 +126,7 @@ fn span(turn: &Turn, mut detail: SpanDetail) -> Value {
             _ => json!({}),
         },
     });
-    let native = SpanUpdate {
+    let mut native = SpanUpdate {
         turn_id: String::new(),
         id: String::new(),
         parent_id: None,
@@ -135,6 +136,9 @@ fn span(turn: &Turn, mut detail: SpanDetail) -> Value {
         user_id: turn.user_id.clone(),
         ..detail.into()
     };
+    if position == 0 {
+        native.label_as(turn);
+    }
     fields[NATIVE] = json!(native);
     fields[READER] = READER_VERSION.into();
     exported["attributes"] = attributes(fields);
@@ -143,7 +147,7 @@ fn span(turn: &Turn, mut detail: SpanDetail) -> Value {
 
 /// One element of a request's `resourceSpans`.
 pub fn resource_spans(turn: &Turn, spans: Vec<SpanDetail>) -> Value {
-    let resource = json!({"service.name": turn.project, "deployment.environment.name": turn.environment});
-    let spans: Value = spans.into_iter().map(|detail| span(turn, detail)).collect();
+    let resource = json!({"service.name": turn.project, "service.version": turn.release, "deployment.environment.name": turn.environment});
+    let spans: Value = spans.into_iter().enumerate().map(|(at, detail)| span(turn, detail, at)).collect();
     json!({"resource": {"attributes": attributes(resource)}, "scopeSpans": [{"scope": {"name": SCOPE}, "spans": spans}]})
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 use trace::{Kind, SpanUpdate};
 
-use super::{Raw, dialects::claude_code_logs, messages};
+use super::{Raw, dialects::claude_code_logs, evaluation, messages};
 use crate::{
     json::{self, Loose},
     sources::Reading,
@@ -75,6 +75,12 @@ impl Logs {
             .chain(["event.name", "body"].map(|key| log.get(&[key]).as_str().unwrap_or_default()));
         let family = names.filter_map(|name| AGENT_EVENTS.into_iter().find(|family| name.starts_with(family))).next();
         match family {
+            _ if evaluation::is_evaluation(&log) && log.has_trace_id() => {
+                reading.scores.push((log.trace_id.clone(), evaluation::score(&log, &log.span_id)));
+            }
+            _ if evaluation::is_evaluation(&log) => {
+                reading.skip("an evaluation event needs the trace id of the turn that it is about".into());
+            }
             Some("gen_ai.") | None if log.has_valid_ids() => self.add_messages(log),
             Some("claude_code.") if log.has_valid_ids() => reading.updates.extend(claude_code_logs::card(&log)),
             // With tracing on, it still logs its start-up outside any span.

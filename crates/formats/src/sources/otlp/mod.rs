@@ -6,6 +6,7 @@ mod console_file;
 mod contents;
 mod dialects;
 mod documents;
+mod evaluation;
 mod export;
 mod jaeger_file;
 mod json_encoding;
@@ -117,16 +118,21 @@ impl Raw {
         self.attributes.as_object().is_some_and(|attributes| attributes.keys().any(|key| key.starts_with(prefix)))
     }
 
+    fn has_trace_id(&self) -> bool {
+        is_id(&self.trace_id, 32)
+    }
+
     fn has_valid_ids(&self) -> bool {
-        let is_id = |id: &str, digits| {
-            id.len() == digits && id.bytes().all(|b| b.is_ascii_hexdigit()) && id.bytes().any(|b| b != b'0')
-        };
-        is_id(&self.trace_id, 32) && is_id(&self.span_id, 16)
+        self.has_trace_id() && is_id(&self.span_id, 16)
     }
 
     fn has_parent(&self) -> bool {
         self.parent_id.bytes().any(|digit| digit != b'0')
     }
+}
+
+fn is_id(id: &str, digits: usize) -> bool {
+    id.len() == digits && id.bytes().all(|b| b.is_ascii_hexdigit()) && id.bytes().any(|b| b != b'0')
 }
 
 fn time(nanoseconds: u64) -> Time {

@@ -7,7 +7,7 @@ use super::{Raw, SPAN_KINDS, dialects, nanoseconds};
 use crate::json::{self, Loose};
 
 /// Raise it when the readers make more of the same attributes.
-pub const READER_VERSION: u32 = 2;
+pub const READER_VERSION: u32 = 3;
 
 /// Whether the span came as OTLP.
 pub(super) fn has_otlp_attributes(stored: &SpanUpdate) -> bool {
@@ -34,6 +34,7 @@ pub fn reread_turn(turn: &Turn, spans: &[SpanUpdate]) -> Vec<SpanUpdate> {
     for update in &mut updates {
         update.user_id.take_if(|id| turn.user_id.is_some() || !is_usable(id));
         update.conversation_id.take_if(|id| turn.conversation_id.is_some() || !is_usable(id));
+        update.release.take_if(|_| turn.release.is_some());
     }
     updates
 }

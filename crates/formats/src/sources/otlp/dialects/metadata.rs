@@ -35,11 +35,13 @@ pub fn gather(attributes: &Value) -> Value {
     metadata.into()
 }
 
-/// The first of `names` that is there, however it is spelt: `sessionid` finds `session_id` and `sessionId`.
+/// `sessionid` is how both `session_id` and `sessionId` are spelt.
+pub fn is_spelt(key: &str, name: &str) -> bool {
+    key.chars().filter(char::is_ascii_alphanumeric).map(|letter| letter.to_ascii_lowercase()).eq(name.chars())
+}
+
+/// The first of `names` that is there.
 pub fn find(metadata: &Value, names: &[&str]) -> Option<String> {
-    let is_named = |key: &str, name: &str| {
-        key.chars().filter(char::is_ascii_alphanumeric).map(|letter| letter.to_ascii_lowercase()).eq(name.chars())
-    };
     let fields = metadata.as_object()?;
-    names.iter().find_map(|name| fields.iter().find(|(key, _)| is_named(key, name))?.1.text())
+    names.iter().find_map(|name| fields.iter().find(|(key, _)| is_spelt(key, name))?.1.text())
 }

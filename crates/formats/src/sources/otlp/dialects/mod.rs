@@ -7,6 +7,7 @@ mod crew_ai;
 mod gen_ai;
 mod general;
 mod google_adk;
+mod labels;
 mod laminar;
 mod langfuse;
 mod langgraph;
@@ -25,11 +26,11 @@ mod vercel;
 use serde_json::Value;
 use trace::{Kind, SpanUpdate};
 
-use super::{Raw, contents, losses, outcome, provider_ids, refused_calls, time};
+use super::{Raw, contents, evaluation, losses, outcome, provider_ids, refused_calls, time};
 use crate::json::{self, Loose};
 
 /// Senders mix conventions, so every dialect sees every span. The first to fill a field has it.
-const DIALECTS: [fn(&Raw, &mut SpanUpdate); 18] = [
+const DIALECTS: [fn(&Raw, &mut SpanUpdate); 19] = [
     botpress::read,
     crew_ai::read,
     open_inference::read,
@@ -48,6 +49,7 @@ const DIALECTS: [fn(&Raw, &mut SpanUpdate); 18] = [
     mastra::read,
     unknown::read,
     general::read,
+    labels::read,
 ];
 
 /// The span, and the cards that it implies. Its attributes and its resource's are not in it yet.
@@ -59,6 +61,7 @@ pub(super) fn interpret(raw: &mut Raw) -> (SpanUpdate, Vec<SpanUpdate>) {
         started_at: Some(time(raw.start_ns)),
         ended_at: (raw.end_ns != 0).then(|| time(raw.end_ns)),
         warnings: losses::warnings(raw),
+        scores: evaluation::scores_on(raw),
         ..SpanUpdate::new(&raw.trace_id, &raw.span_id)
     };
     for read in DIALECTS {
