@@ -1,13 +1,18 @@
 //! Server functions: how the pages start and steer an agent. They call what the API calls, and are not a public interface.
 
+use std::collections::HashMap;
+
 use leptos::{
     prelude::*,
     server_fn::codec::{Json, JsonEncoding},
 };
 use serde::{Deserialize, Serialize};
 use trace::{
-    Arrival, Labels, PlanTask, Time, Turn,
-    commands::{Decide, FireEvent, Fork, ForkOptions, ForkOrigin, Replay, Replayed, Roster, SendMessage},
+    Arrival, ConversationEntry, Labels, NewScore, PlanTask, ScanProgress, Time, Turn,
+    commands::{
+        Decide, EditState, FireEvent, Fork, ForkOptions, ForkOrigin, Hit, Replay, Replayed, Roster, SendMessage,
+        TryPrompt, WaitingCall,
+    },
     stats::Stats,
 };
 
@@ -123,11 +128,56 @@ pub async fn test_note(turn_id: String) -> Result<Option<String>, CallError> {
     Ok(evals::save(&agents().host, &turn_id).await?.note)
 }
 
-/// With the server's time.
+/// Asks a turn's message again, or another in its place, in a fork. Returns the new turn.
+#[server(name = AskAgain, prefix = "/ui", endpoint = "ask_again", input = Json)]
+pub async fn ask_again(turn_id: String, change: Fork) -> Result<Turn, CallError> {
+    let turn_id = debug::ask_again(&agents(), &turn_id, change).await?;
+    Ok(agents().live().listed_turn(&turn_id).await?.ok_or_else(|| Refusal::no_turn(&turn_id))?)
+}
+
+#[server(name = GetReplayForm, prefix = "/ui", endpoint = "replay_form", input = Json)]
+pub async fn replay_form(turn_id: String, span_id: String) -> Result<Replay, CallError> {
+    Ok(debug::replay_form(&agents().host, &turn_id, &span_id).await?)
+}
+
+/// Returns the id of the run.
+#[server(name = StartPromptRun, prefix = "/ui", endpoint = "try_prompt", input = Json)]
+pub async fn try_prompt(asked: TryPrompt) -> Result<String, CallError> {
+    Ok(evals::try_prompt(&agents(), asked).await?.id)
+}
+
+/// The system prompt that a run over this turn starts from.
+#[server(prefix = "/ui", endpoint = "instructions_of", input = Json)]
+pub async fn instructions_of(turn_id: String) -> Result<String, CallError> {
+    Ok(agents().live().prompt_text(&turn_id).await?.unwrap_or_default())
+}
+
+/// Fails if none of the filter's turns can be saved as a test. Otherwise: how many can, and why the others cannot.
+#[server(prefix = "/ui", endpoint = "count_tests", input = Json)]
+pub async fn count_tests(query: String) -> Result<(usize, Vec<String>), CallError> {
+    let filter = trace::TurnFilter::parse(&query).and_then(trace::TurnFilter::strict).map_err(Refusal::invalid)?;
+    let (files, left_out) = evals::save_all(&agents().host, &filter).await?;
+    Ok((files.len(), left_out))
+}
+
+#[server(prefix = "/ui", endpoint = "add_score", input = Json)]
+pub async fn add_score(turn_id: String, score: NewScore) -> Result<(), CallError> {
+    agents().live().score(&turn_id, score.given_at(now())).await?;
+    Ok(())
+}
+
+#[server(name = StartStateEdit, prefix = "/ui", endpoint = "edit_state", input = Json)]
+pub async fn edit_state(conversation_id: String, edit: EditState) -> Result<(), CallError> {
+    agents().edit_state(&conversation_id, edit).await?;
+    Ok(())
+}
+
+/// What every page shows, with the server's time.
 #[server(name = GetRoster, prefix = "/ui", endpoint = "roster", input = Json)]
-pub async fn roster() -> Result<(Time, Roster), CallError> {
+pub async fn roster() -> Result<(Time, Roster, Vec<WaitingCall>), CallError> {
     let roster = agents().host.roster().await?;
-    Ok((now(), roster))
+    let waiting = agents().live().waiting_calls().await?;
+    Ok((now(), roster, waiting))
 }
 
 /// With no conversation, for all of them. Returns the roster as it then stands.
@@ -144,21 +194,34 @@ pub async fn turn_stats(turn_id: String) -> Result<(Stats, Option<Vec<PlanTask>>
     Ok((detail.stats, detail.plan))
 }
 
-/// The latest turn of each recent conversation.
+#[server(prefix = "/ui", endpoint = "conversation_total", input = Json)]
+pub async fn conversation_total(id: String) -> Result<Stats, CallError> {
+    Ok(agents().live().conversation_total(&id).await?)
+}
+
+#[server(prefix = "/ui", endpoint = "conversation_sizes", input = Json)]
+pub async fn conversation_sizes(ids: Vec<String>) -> Result<HashMap<String, u64>, CallError> {
+    Ok(agents().live().conversation_sizes(&ids).await?)
+}
+
+/// At most so many recent conversations, and whether there are more.
 #[server(prefix = "/ui", endpoint = "history", input = Json)]
-pub async fn history() -> Result<Vec<Turn>, CallError> {
-    const TURNS_LOOKED_AT: u32 = 1_000;
-    let mut seen = std::collections::HashSet::new();
-    let mut latest = Vec::new();
+pub async fn history(most: usize) -> Result<(Vec<ConversationEntry>, bool), CallError> {
+    let live = agents().live().clone();
+    let most = most.min(100_000);
     // The server's own chats get places first, so that outside traffic cannot crowd them out.
-    for (project, places) in [(Some(OWN_PROJECT.into()), 30), (None, 50)] {
-        let filter = trace::TurnFilter { project, limit: Some(TURNS_LOOKED_AT), ..Default::default() };
-        let recent = agents().live().turns(&filter).await?.turns.into_iter();
-        let firsts = recent.filter(|turn| turn.conversation_id.clone().is_some_and(|id| seen.insert(id)));
-        latest.extend(firsts.take(places - latest.len()));
-    }
-    latest.sort_by_key(|turn| std::cmp::Reverse(turn.started_at));
-    Ok(latest)
+    let mut entries = live.recent_conversations(Some(OWN_PROJECT), most * 3 / 5).await?;
+    let mut others = live.recent_conversations(None, most + 1).await?;
+    let has_more = others.len() > most;
+    others.retain(|other| entries.iter().all(|own| own.id != other.id));
+    entries.extend(others.into_iter().take(most - entries.len()));
+    entries.sort_by_key(|entry| std::cmp::Reverse(entry.last_at));
+    Ok((entries, has_more))
+}
+
+#[server(name = GetScanProgress, prefix = "/ui", endpoint = "scan_progress", input = Json)]
+pub async fn scan_progress(job: String) -> Result<Option<ScanProgress>, CallError> {
+    Ok(agents().live().scan_progress(&job))
 }
 
 #[server(name = GetLabels, prefix = "/ui", endpoint = "labels", input = Json)]
@@ -171,8 +234,8 @@ pub async fn arrivals() -> Result<Vec<Arrival>, CallError> {
     Ok(agents().live().metrics.arrivals())
 }
 
-/// The ids of the spans that hold this text, in start order.
+/// The steps that hold what was typed, in start order.
 #[server(prefix = "/ui", endpoint = "find_in_turn", input = Json)]
-pub async fn find_in_turn(turn_id: String, text: String) -> Result<Vec<String>, CallError> {
+pub async fn find_in_turn(turn_id: String, text: String) -> Result<Vec<Hit>, CallError> {
     Ok(agents().live().find_in_turn(&turn_id, &text).await?)
 }

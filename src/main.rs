@@ -2,6 +2,7 @@
 #![recursion_limit = "256"]
 
 mod agent;
+mod alerts;
 mod api;
 mod archive;
 mod calls;

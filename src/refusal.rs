@@ -3,7 +3,7 @@
 use trace::shorten;
 
 use crate::{
-    live::{DeleteError, LiveError},
+    live::{DeleteError, LiveError, ScoreError},
     store::StoreError,
 };
 
@@ -43,6 +43,12 @@ impl From<DeleteError> for Refusal {
     }
 }
 
+impl From<ScoreError> for Refusal {
+    fn from(error: ScoreError) -> Self {
+        if let ScoreError::Live(error) = error { error.into() } else { Self::invalid(error) }
+    }
+}
+
 impl Refusal {
     pub fn invalid(cause: impl ToString) -> Self {
         Self::Invalid(cause.to_string())
@@ -58,6 +64,13 @@ impl Refusal {
 
     pub fn no_turn(id: &str) -> Self {
         Self::NotFound(format!("there is no turn with the id {}; it may have been deleted", shorten(id, 80)))
+    }
+
+    pub fn no_run(label: &str) -> Self {
+        Self::NotFound(format!(
+            "there is no finished run with the label `{}`; store one with `test --label`",
+            shorten(label, 100)
+        ))
     }
 
     pub fn no_span(turn_id: &str, id: &str) -> Self {

@@ -20,12 +20,13 @@ MAY_USE = {
     "proxy": {"config", "live", "http", "models", "journal", "pause", "playback"},
     "agent": {"config", "store", "live", "refusal", "http", "models", "journal", "pause", "playback", "proxy"},
     "debug": {"config", "live", "refusal", "journal", "pause", "playback", "agent"},
-    "evals": {"config", "live", "refusal", "journal", "playback", "agent"},
+    "evals": {"config", "live", "refusal", "journal", "playback", "agent", "debug"},
+    "alerts": {"config", "live", "refusal", "http", "agent"},
     "archive": {"store", "live", "refusal", "journal"},
     "calls": {"live", "refusal", "pause", "agent", "debug", "evals"},
     "ui": {"calls"},
     "api": {"store", "live", "refusal", "pause", "proxy", "agent", "debug", "evals", "archive", "calls"},
-    "cli": {"config", "store", "live", "http", "journal", "pause", "proxy", "agent", "evals", "api"},
+    "cli": {"config", "store", "live", "http", "journal", "pause", "proxy", "agent", "evals", "alerts", "archive", "api"},
 }
 
 

@@ -1,8 +1,11 @@
 //! One agent's loop: ask the model, run the tools it calls, and go on until it answers or meets a limit.
 
-use futures::future::join_all;
+use futures::{
+    FutureExt,
+    future::{BoxFuture, join_all},
+};
 use trace::{
-    Kind, SpanUpdate, format,
+    Kind, SpanUpdate, TeamRole, format,
     message::{Message, Request, Role},
 };
 
@@ -14,7 +17,10 @@ use super::{
     tool_step::{self, Asked},
     tools::{Toolbox, result_message},
 };
-use crate::journal::{AgentRecipe, Limits, ModelCall, Outcome, Recipe, StepId};
+use crate::{
+    config::Runner,
+    journal::{AgentRecipe, Entry, Limits, ModelCall, Outcome, Recipe, State, StepId},
+};
 
 const REASONING: &str =
     "Use `think` to plan before you act, and `analyze` to check a result. Correct yourself when you were wrong.";
@@ -34,6 +40,44 @@ pub async fn converse(run: &Run, place: &Place, agent: &AgentRecipe, history: Ve
         Err(Stop::Failed(format!("Stopped at the limit of {limit} (`max_iterations`) with no answer.")))
     };
     within_time(run, &place.parent, agent.limits, work).await
+}
+
+/// An agent as a tool. Like a team's member, it knows only its task, and shares the caller's state.
+fn delegate<'a>(run: &'a Run, call: &'a StepId, name: &'a str, task: String) -> BoxFuture<'a, Result<Outcome, Stop>> {
+    let work = async move {
+        let Ok(Runner::Agent(agent)) = run.config.entry(Some(name)).map(|entry| &entry.runner) else {
+            return Ok(Outcome::failed(format!("`{name}` is no longer an agent in the configuration.")));
+        };
+        let step = call.child("agent");
+        let opening = run.opening(&step, call, Kind::Agent, name, name);
+        run.show(vec![SpanUpdate { input: Some(task.as_str().into()), role: Some(TeamRole::Member), ..opening }])
+            .await?;
+        let place = Place { parent: step.clone(), agent: name.into(), in_member: true };
+        let outcome = match converse(run, &place, &agent.into(), vec![Message::new(Role::User, task)]).await {
+            Ok(answer) => Outcome::of(answer),
+            Err(Stop::Failed(error)) => Outcome::failed(error),
+            Err(other) => return Err(other),
+        };
+        let output = Some(outcome.result.clone()).filter(|_| outcome.error.is_none());
+        run.show(vec![SpanUpdate { output, ..run.ending(&step, outcome.error.as_deref()) }]).await?;
+        Ok(Outcome { state: state_written_within(run, &step), ..outcome })
+    };
+    work.boxed()
+}
+
+/// A replay skips the steps within a call that has its result, so the result must carry their effects.
+fn state_written_within(run: &Run, step: &StepId) -> State {
+    let mut written = State::default();
+    for entry in run.state().journal.entries() {
+        if let Entry::Tool(within, call) = entry
+            && within.is_within(step)
+        {
+            for (all, (_, changes)) in written.scopes_mut().into_iter().zip(call.outcome.state.scopes()) {
+                all.extend(changes.clone());
+            }
+        }
+    }
+    written
 }
 
 /// A server whose tools cannot be listed gets a failed card, and the agent goes on without them.
@@ -75,7 +119,9 @@ impl Conversation<'_> {
             }
             other => other?,
         };
-        let results = self.call_tools(&inside, &reply).await?;
+        let (results, tools_usd) = self.call_tools(&inside, &reply).await?;
+        self.spend.usd += tools_usd;
+        run.state().spend.usd += tools_usd;
         if results.is_empty() {
             self.end_iteration(&step, "message_sent", None).await?;
             return Ok(Some(reply.message.text()));
@@ -97,6 +143,8 @@ impl Conversation<'_> {
         check(&self.spend, self.agent.limits)?;
         match &self.run.request.recipe {
             Recipe::Team(team) => check(&self.run.state().spend, team.limits),
+            // Its limit also covers the agents that it has as tools.
+            Recipe::Agent(first) => check(&self.run.state().spend, first.limits),
             _ => Ok(()),
         }
     }
@@ -107,8 +155,12 @@ impl Conversation<'_> {
             paragraphs.push(REASONING.into());
         }
         if self.agent.state {
-            paragraphs
-                .push(format!("The state, which `set_state` changes: {}", self.run.state().after.state.to_json()));
+            let lead = if self.agent.writable_scopes.is_empty() {
+                "The state"
+            } else {
+                "The state, which `set_state` changes"
+            };
+            paragraphs.push(format!("{lead}: {}", self.run.state().after.state.to_json()));
         }
         paragraphs.retain(|paragraph| !paragraph.is_empty());
         if paragraphs.is_empty() { None } else { Some(Message::new(Role::System, paragraphs.join("\n\n"))) }
@@ -131,14 +183,15 @@ impl Conversation<'_> {
         Ok(reply)
     }
 
-    /// Returns a message for each call. The conversation remembers each result as it comes, so after a stop or a crash
+    /// Returns a message for each call, and what the tools say that they cost. The conversation remembers each result as it comes, so after a stop or a crash
     /// the model still knows what was done.
-    async fn call_tools(&self, place: &Place, reply: &ModelCall) -> Result<Vec<Message>, Stop> {
+    async fn call_tools(&self, place: &Place, reply: &ModelCall) -> Result<(Vec<Message>, f64), Stop> {
         let run = self.run;
         let state = &run.state().after.state.clone();
         let first_result = if place.in_member { None } else { Some(self.remember_reply(&reply.message).await?) };
         let steps = reply.message.calls().enumerate().map(|(index, call)| async move {
-            let asked = Asked { step: place.parent.tool_call(index), call, is_imported: reply.is_imported, state };
+            let asked =
+                Asked { step: place.parent.tool_call(index), call, is_imported: reply.is_imported, state, delegate };
             let outcome = tool_step::call(run, place, &self.toolbox, asked).await?;
             let message = result_message(&outcome, &call.id);
             run.state().after.state.apply(&outcome.state);
@@ -146,14 +199,17 @@ impl Conversation<'_> {
                 run.state().after.history[first + index] = message.clone();
                 run.remember().await?;
             }
-            Ok((outcome.state, message))
+            let usd = outcome.cost_usd.filter(|_| !run.is_reused(&place.parent.tool_call(index))).unwrap_or(0.0);
+            Ok((outcome.state, (message, usd)))
         });
         let outcomes = join_all(steps).await;
         // Again in the order of the calls, so that the state does not depend on which was faster.
         for (change, _) in outcomes.iter().flatten() {
             run.state().after.state.apply(change);
         }
-        Ok(settle(outcomes)?.into_iter().map(|(_, message)| message).collect())
+        let (messages, costs): (Vec<Message>, Vec<f64>) =
+            settle(outcomes)?.into_iter().map(|(_, result)| result).unzip();
+        Ok((messages, costs.into_iter().sum()))
     }
 
     /// Adds the reply to the conversation, with a stand-in for each result. Returns the position of the first of those.

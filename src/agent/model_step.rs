@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use futures::StreamExt;
 use serde_json::json;
-use trace::{Kind, SpanUpdate, Status, message::Request, shown};
+use trace::{Kind, SpanUpdate, Status, message::Request, progress::TRYING_AGAIN, shown};
 
 use super::{
     debug_log, demo,
@@ -137,7 +137,7 @@ impl Step<'_> {
                     self.stream(self.texts(reasoning, text), &mut opened, live::Progress::Growing).await?;
                 }
                 Progress::Retrying { attempt, error, wait } => {
-                    let error = format!("{error} Trying again in {:.1}s.", wait.as_secs_f64());
+                    let error = format!("{error} {TRYING_AGAIN} {:.1}s.", wait.as_secs_f64());
                     debug_log::retry(run, place, &error);
                     run.show(vec![run.ending(&self.attempt_id(attempt), Some(&error))]).await?;
                 }

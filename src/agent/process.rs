@@ -125,6 +125,16 @@ pub async fn run(command: &Command, input: String) -> Result<Exited, CannotStart
 }
 
 impl Exited {
+    /// The end of its standard error, if it wrote any. A line that was cut is left out, since half a secret is not masked.
+    pub fn last_words(&self) -> Option<String> {
+        let said = decode_lossy(self.errors.trim_ascii());
+        let whole_lines = said
+            .split_once('\n')
+            .filter(|_| self.errors.len() >= ERROR_BYTES_KEPT)
+            .map(|(_, rest)| format!("…\n{rest}"));
+        Some(whole_lines.unwrap_or(said.into_owned())).filter(|text| !text.is_empty())
+    }
+
     pub fn failure(&self, command: &Command) -> Option<String> {
         let status = self.status.filter(|status| !status.success())?;
         let end_of_output = &self.output[self.output.len().saturating_sub(ERROR_BYTES_KEPT)..];

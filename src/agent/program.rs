@@ -137,9 +137,8 @@ async fn answer_of(run: &Run, program: &Program, exited: Exited, proxy: &Proxy) 
     if run.playback.as_ref().is_some_and(|playback| playback.fell_short()) {
         return Err(Stop::failed(FELL_SHORT));
     }
-    let errors = Some(decode_lossy(exited.errors.trim_ascii())).filter(|errors| !errors.is_empty());
     let update = SpanUpdate {
-        attributes: errors.and_then(|errors| json!({"stderr": errors}).as_object().cloned()),
+        attributes: exited.last_words().and_then(|errors| json!({"stderr": errors}).as_object().cloned()),
         warnings: if proxy.has_seen_requests() { Vec::new() } else { vec![NO_CALLS.into()] },
         ..run.update(&StepId::root())
     };

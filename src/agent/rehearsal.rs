@@ -62,6 +62,11 @@ impl Rehearsal {
         self.log.lock().notes.clone()
     }
 
+    /// Whether tools really run, and this one has not been approved for that.
+    pub(super) fn withholds(&self, name: &str) -> bool {
+        matches!(&self.real_tools, RealTools::Approving(approved) if approved.iter().all(|it| it != name))
+    }
+
     pub(super) fn course(&self, tool: Tool<'_>, arguments: &Value) -> Course {
         let mut log = self.log.lock();
         let name = tool.name;

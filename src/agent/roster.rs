@@ -43,6 +43,6 @@ fn agent_card(entry: &Entry) -> AgentCard {
     }
 }
 
-fn trigger_card(Trigger { name, event, agent, example, .. }: Trigger) -> TriggerCard {
-    TriggerCard { name, event, agent, example }
+fn trigger_card(Trigger { name, event, agent, example, schedule, .. }: Trigger) -> TriggerCard {
+    TriggerCard { name, event, agent, example, schedule: schedule.map(|(written, _)| written) }
 }

@@ -6,7 +6,7 @@ use trace::Object;
 
 use super::host::Host;
 use crate::{
-    journal::{Request, State},
+    journal::State,
     live::{Condition, Live, Scope},
     store::{Real, SharedValue, StoreError},
 };
@@ -29,14 +29,14 @@ pub struct Change {
 }
 
 impl<'a> SharedState<'a> {
-    pub fn of(host: &'a Host, request: &'a Request) -> Self {
-        let scope = |user_id| Scope::User { agent: request.agent.clone(), user_id };
-        let user_scopes = match &request.user_id {
+    pub fn of(host: &'a Host, agent: &'a str, user_id: Option<&str>) -> Self {
+        let scope = |user_id| Scope::User { agent: agent.into(), user_id };
+        let user_scopes = match user_id {
             Some(id) => host.live.stored_ids(Identity::User, id).into_iter().map(Some).map(scope).collect(),
             None if host.options.is_shared => Vec::new(),
             None => vec![scope(None)],
         };
-        Self { live: &host.live, agent: &request.agent, user_scopes }
+        Self { live: &host.live, agent, user_scopes }
     }
 
     fn bot_scope(&self) -> String {

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use formats::rules::Identity;
 use serde_json::json;
 use trace::{
-    Kind, Origin, SpanUpdate, Status,
-    commands::{FireEvent, LONGEST_MESSAGE, SendMessage},
-    shorten,
+    Image, Kind, Origin, SpanUpdate, Status,
+    commands::{FireEvent, IMAGE_TYPES, LONGEST_MESSAGE, MOST_IMAGE_BYTES, MOST_IMAGES, SendMessage},
+    prompt, shorten,
 };
 
 use super::{rehearsal::Rehearsal, supervisor::Agents, turn::Fresh};
@@ -51,6 +52,8 @@ pub fn new_request(entry: &config::Entry, conversation_id: String, text: String)
         conversation_id,
         user_id: None,
         text,
+        images: Vec::new(),
+        test_run: None,
         trigger: None,
         step_mode: false,
         debug: None,
@@ -68,7 +71,31 @@ pub fn check_text(text: &str) -> Result<(), Refusal> {
     }
 }
 
-fn check_id(what: &str, id: &str) -> Result<(), Refusal> {
+fn check_images(images: &[Image]) -> Result<(), Refusal> {
+    if images.len() > MOST_IMAGES
+        || images.iter().map(|image| image.data.len() / 4 * 3).sum::<usize>() > MOST_IMAGE_BYTES
+    {
+        return Err(Refusal::TooLarge(format!(
+            "a message has at most {MOST_IMAGES} images, of {} MiB together",
+            MOST_IMAGE_BYTES >> 20
+        )));
+    }
+    for Image { mime_type, data } in images {
+        if !IMAGE_TYPES.contains(&mime_type.as_str()) {
+            return Err(Refusal::Invalid(format!(
+                "models take no {}; the types are {}",
+                shorten(mime_type, 40),
+                IMAGE_TYPES.join(", ")
+            )));
+        }
+        if data.is_empty() || BASE64_STANDARD.decode(data).is_err() {
+            return Err(Refusal::invalid("an image's `data` must be base64, with no `data:` before it"));
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn check_id(what: &str, id: &str) -> Result<(), Refusal> {
     if id.trim().is_empty() || id.len() > LONGEST_ID || id.contains(char::is_control) {
         return Err(Refusal::Invalid(format!(
             "a {what} id must be 1 to {LONGEST_ID} bytes with no control characters"
@@ -77,7 +104,7 @@ fn check_id(what: &str, id: &str) -> Result<(), Refusal> {
     Ok(())
 }
 
-fn busy() -> Refusal {
+pub(super) fn busy() -> Refusal {
     Refusal::conflict("this conversation is busy with another turn; wait for it to end, or stop it")
 }
 
@@ -104,6 +131,10 @@ fn root_span(request: &Request, turn_id: &str) -> SpanUpdate {
         started_at: Some(now()),
         agent: Some(request.agent.clone()),
         input: Some(input),
+        images: Some(request.images.clone()).filter(|images| !images.is_empty()),
+        // What the model is sent also holds the state, which is no part of a version.
+        prompt: request.recipe.instructions().filter(|text| !text.is_empty()).map(prompt::version_of),
+        test_run: request.test_run.clone(),
         attributes: json!({"params": params, "instructions": request.recipe.instructions()}).as_object().cloned(),
         proxied: Some(true).filter(|_| request.recipe.origin() == Origin::Program),
         project: Some(OWN_PROJECT.into()),
@@ -114,9 +145,24 @@ fn root_span(request: &Request, turn_id: &str) -> SpanUpdate {
     }
 }
 
+/// The agent that is named, or else the conversation's, or else the default. No other takes over from one that is gone.
+pub(super) fn entry_for<'a>(
+    config: &'a config::Config,
+    named: Option<&str>,
+    last: &Context,
+) -> Result<&'a config::Entry, Refusal> {
+    if named.is_some() || last.agent.is_empty() {
+        return config.entry(named).map_err(Refusal::not_found);
+    }
+    config.entry(Some(&last.agent)).map_err(|unknown| {
+        let name = shorten(&last.agent, 80);
+        Refusal::Conflict(format!("this conversation was with `{name}`, which is not in the configuration, so name an `agent` to go on with{}", unknown.advice))
+    })
+}
+
 impl Agents {
     /// The conversation so far. Its id is the real one, even if it was asked for by its pseudonym.
-    async fn conversation(&self, id: &str) -> Result<(String, Context), Refusal> {
+    pub(super) async fn conversation(&self, id: &str) -> Result<(String, Context), Refusal> {
         let context = journal::last_context(self.live(), id).await?.unwrap_or_default();
         let is_same = |real: &String| self.live().stored_id(Identity::Conversation, real) == id;
         Ok((context.conversation_id.clone().filter(is_same).unwrap_or_else(|| id.into()), context))
@@ -124,16 +170,19 @@ impl Agents {
 
     /// Returns the new turn's id.
     pub async fn send(self: &Arc<Self>, conversation_id: &str, message: SendMessage) -> Result<String, Refusal> {
-        check_text(&message.text)?;
+        check_images(&message.images)?;
+        if message.images.is_empty() || !message.text.trim().is_empty() {
+            check_text(&message.text)?;
+        }
         if message.debug.is_some_and(|level| level > 2) {
             return Err(Refusal::invalid("`debug` must be 0, 1 or 2"));
         }
         let config = self.host.config();
         let (conversation_id, last) = self.conversation(conversation_id).await?;
-        let same_as_before = Some(last.agent.as_str()).filter(|&name| config.entry(Some(name)).is_ok());
-        let entry = config.entry(message.agent.as_deref().or(same_as_before)).map_err(Refusal::not_found)?;
+        let entry = entry_for(&config, message.agent.as_deref(), &last)?;
         let request = Request {
             user_id: message.user_id.or(last.user_id),
+            images: message.images,
             step_mode: message.step_mode,
             debug: message.debug,
             ..new_request(entry, conversation_id, message.text)
@@ -141,6 +190,29 @@ impl Agents {
         if request.step_mode && request.recipe.is_remote() {
             return Err(Refusal::invalid("step mode needs an agent that this server runs"));
         }
+        if !request.images.is_empty() && request.recipe.model().is_none() {
+            return Err(Refusal::Invalid(format!("`{}` runs elsewhere, and can be sent only text", entry.name)));
+        }
+        self.start(request.into()).await
+    }
+
+    /// Returns the id of its turn.
+    pub(super) async fn fire_one(
+        self: &Arc<Self>,
+        trigger: &config::Trigger,
+        event: &FireEvent,
+    ) -> Result<String, Refusal> {
+        let config = self.host.config();
+        let in_payload = ["conversation_id", "conversationId"].iter().find_map(|key| event.payload[key].as_str());
+        let named = event.conversation_id.as_deref().or(in_payload);
+        let (conversation_id, last) = self.conversation(&named.map_or_else(new_id, Into::into)).await?;
+        let entry = config.entry(Some(&trigger.agent)).map_err(Refusal::not_found)?;
+        let fired = Fired { name: trigger.name.clone(), event: event.event.clone(), payload: event.payload.clone() };
+        let request = Request {
+            user_id: event.user_id.clone().or(last.user_id),
+            trigger: Some(fired),
+            ..new_request(entry, conversation_id, trigger.prompt.clone())
+        };
         self.start(request.into()).await
     }
 
@@ -148,20 +220,9 @@ impl Agents {
     pub async fn fire(self: &Arc<Self>, event: FireEvent) -> Result<Vec<String>, Refusal> {
         let config = self.host.config();
         check_text(&event.payload.to_string())?;
-        let in_payload = ["conversation_id", "conversationId"].iter().find_map(|key| event.payload[key].as_str());
-        let named = event.conversation_id.as_deref().or(in_payload);
         let mut turn_ids = Vec::new();
         for trigger in config.triggers.iter().filter(|trigger| trigger.event == event.event) {
-            let (conversation_id, last) = self.conversation(&named.map_or_else(new_id, Into::into)).await?;
-            let entry = config.entry(Some(&trigger.agent)).map_err(Refusal::not_found)?;
-            let fired =
-                Fired { name: trigger.name.clone(), event: event.event.clone(), payload: event.payload.clone() };
-            let request = Request {
-                user_id: event.user_id.clone().or(last.user_id),
-                trigger: Some(fired),
-                ..new_request(entry, conversation_id, trigger.prompt.clone())
-            };
-            turn_ids.push(self.start(request.into()).await?);
+            turn_ids.push(self.fire_one(trigger, &event).await?);
         }
         if turn_ids.is_empty() {
             let events = config.triggers.iter().map(|trigger| trigger.event.as_str());
@@ -221,7 +282,7 @@ impl Agents {
     }
 
     /// A run may hold the conversation under an id from before it had today's pseudonym.
-    async fn lease_name(&self, conversation_id: &str) -> Result<String, Refusal> {
+    pub(super) async fn lease_name(&self, conversation_id: &str) -> Result<String, Refusal> {
         let mut ids = self.live().stored_ids(Identity::Conversation, conversation_id);
         if ids.len() > 1
             && let Some(lease) =

@@ -6,6 +6,7 @@ use formats::rules::{
     Identity,
     unmask::{holds_mask, shows},
 };
+use futures::future::BoxFuture;
 use serde_json::{Value, json};
 use trace::{GivenOutput, Kind, Pause, SpanUpdate, Status, Verdict, message::ToolCall};
 
@@ -33,7 +34,11 @@ pub struct Asked<'a> {
     pub is_imported: bool,
     /// As it was when the model made the call.
     pub state: &'a State,
+    pub delegate: Delegate,
 }
+
+/// Has the named agent do a task, within the step of the call that gave it.
+pub type Delegate = for<'a> fn(&'a Run, &'a StepId, &'a str, String) -> BoxFuture<'a, Result<Outcome, Stop>>;
 
 struct Step<'a> {
     run: &'a Run,
@@ -97,14 +102,33 @@ impl Step<'_> {
         if let Err(misfit) = check_arguments(&offer.spec.parameters, &arguments) {
             return Ok(Outcome::failed(misfit));
         }
+        let mut outcome = match offer.agent() {
+            // Each of its own steps is done at most once, so it can be taken up again after a pause.
+            Some(agent) => {
+                run.show(vec![SpanUpdate { input: Some(arguments.clone()), ..self.opening.clone() }]).await?;
+                (self.asked.delegate)(
+                    run,
+                    &self.asked.step,
+                    agent,
+                    arguments["task"].as_str().unwrap_or_default().into(),
+                )
+                .await?
+            }
+            None => self.run_once(offer, &arguments).await?,
+        };
+        if arguments != self.arguments {
+            outcome.edited_arguments = Some(arguments);
+        }
+        Ok(outcome)
+    }
+
+    async fn run_once(&self, offer: &Offer, arguments: &Value) -> Result<Outcome, Stop> {
+        let run = self.run;
         let _working = run.begin_work()?;
         run.mark_started(&self.asked.step, vec![SpanUpdate { input: Some(arguments.clone()), ..self.opening.clone() }])
             .await?;
         let started = Instant::now();
-        let mut outcome = offer.run(&run.host.connections, &arguments, self.asked.state).await;
-        if arguments != self.arguments {
-            outcome.edited_arguments = Some(arguments);
-        }
+        let outcome = offer.run(&run.host.connections, arguments, self.asked.state).await;
         debug_log::tool(run, self.place, &offer.spec.name, &outcome, started.elapsed());
         Ok(outcome)
     }
@@ -120,7 +144,7 @@ impl Step<'_> {
         }
         let pause = self.pause(offer);
         match &self.run.rehearsal {
-            Some(rehearsal) if offer.is_real() => {
+            Some(rehearsal) if offer.is_real() || offer.needs_approval() && rehearsal.withholds(&offer.spec.name) => {
                 let tool = Tool {
                     name: &offer.spec.name,
                     needs_approval: offer.needs_approval(),
@@ -143,8 +167,10 @@ impl Step<'_> {
             reason: recorded.is_none().then(|| NOT_RECORDED.into()),
             ..Pause::default()
         };
+        let is_unattended = self.run.rehearsal.is_some();
         match recorded {
-            Some(outcome) if !has_paused && !self.must_pause(offer, &pause).await => {
+            None if is_unattended => Ok(Course::Settled(Outcome::failed("The trace has no result for this call."))),
+            Some(outcome) if is_unattended || !has_paused && !self.must_pause(offer, &pause).await => {
                 self.run.show(vec![SpanUpdate { note: Some("result reused".into()), ..self.opening.clone() }]).await?;
                 Ok(Course::Settled(outcome.clone()))
             }
@@ -228,7 +254,7 @@ impl Step<'_> {
             _ if decided.is_unreliable => Outcome::failed(Withheld::Unreliable),
             (Verdict::Answer, Some(output)) => Outcome::given(output.clone()),
             (Verdict::Answer, None) => match self.earlier_outcome(offer) {
-                Some(outcome) => Outcome { is_given: true, ..outcome.clone() },
+                Some(outcome) => Outcome { is_given: true, cost_usd: None, ..outcome.clone() },
                 None => Outcome::failed("The earlier result is no longer there to reuse."),
             },
             (Verdict::Approve, _) if has_masked_state && !decided.accepts_masks => Outcome::failed(
@@ -250,6 +276,8 @@ impl Step<'_> {
         if outcome.error.is_none() {
             ending.output = Some(outcome.result.clone());
         }
+        ending.cost_usd = outcome.cost_usd;
+        ending.attributes = outcome.stderr.as_ref().and_then(|text| json!({"stderr": text}).as_object().cloned());
         ending.images = Some(outcome.images.clone()).filter(|images| !images.is_empty());
         let direct_message = outcome.message.as_deref().map(|text| SpanUpdate {
             status: Some(Status::Ok),

@@ -165,7 +165,7 @@ async fn first_context(host: &Host, request: &Request) -> Result<Context, Refusa
     let mut context = journal::last_context(&host.live, &request.conversation_id).await?.unwrap_or_default();
     forget_deleted_turns(&host.live, &mut context).await?;
     if !context.isolated {
-        SharedState::of(host, request).load_into(&mut context.state).await?;
+        SharedState::of(host, &request.agent, request.user_id.as_deref()).load_into(&mut context.state).await?;
     }
     Ok(context)
 }
@@ -204,7 +204,7 @@ impl Finish {
     /// Saves state and history and ends the turn, all in one commit.
     async fn commit(self, run: &Run) -> bool {
         let after = run.state().after.clone();
-        let shared = SharedState::of(&run.host, &run.request);
+        let shared = SharedState::of(&run.host, &run.request.agent, run.request.user_id.as_deref());
         let changes = if after.isolated { Vec::new() } else { shared.changes(&run.before.state, &after.state) };
         let mut updates = state_cards(run, &after);
         updates.push(SpanUpdate {

@@ -9,7 +9,7 @@ use trace::shorten;
 
 use super::error::ApiError;
 
-pub const COOKIE: &str = "agent_steps_session";
+const COOKIE: &str = "agent_steps_session";
 const FORWARDING_HEADERS: [&str; 3] = ["x-forwarded-for", "forwarded", "x-real-ip"];
 
 #[derive(Default)]
@@ -38,6 +38,12 @@ pub fn same(given: &str, expected: &str) -> bool {
 /// Every replica derives the same value, and changing the token signs everyone out.
 pub fn session(token: &str) -> String {
     blake3::Hash::from(blake3::derive_key("agent-steps browser session", token.as_bytes())).to_hex().to_string()
+}
+
+/// Browsers share a cookie between all ports of a host, so each port has one of its own name.
+pub fn cookie_name(headers: &HeaderMap) -> String {
+    let port = text(headers, "host").and_then(|host| host.parse::<Authority>().ok()?.port_u16());
+    port.map_or(COOKIE.into(), |port| format!("{COOKIE}_{port}"))
 }
 
 /// Langfuse's SDKs send their secret key so.
@@ -107,7 +113,8 @@ impl Access {
             .map_or("", |(_, token)| token.trim());
         let cookies =
             headers.get_all(header::COOKIE).iter().flat_map(|value| value.to_str().unwrap_or_default().split(';'));
-        let mut sessions = cookies.filter_map(|cookie| cookie.trim().strip_prefix(COOKIE)?.strip_prefix('='));
+        let name = cookie_name(headers);
+        let mut sessions = cookies.filter_map(|cookie| cookie.trim().strip_prefix(&name)?.strip_prefix('='));
         if same(bearer, token) || sessions.any(|given| same(given, &session(token))) {
             return Some(Grant::Everything);
         }

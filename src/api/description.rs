@@ -64,7 +64,10 @@ impl Description {
         };
         let components = whole.components.get_or_insert_default();
         components.add_security_scheme("token", bearer("AGENT_STEPS_TOKEN allows everything."));
-        components.add_security_scheme("ingestToken", bearer("AGENT_STEPS_INGEST_TOKEN allows only sending traces."));
+        components.add_security_scheme(
+            "ingestToken",
+            bearer("AGENT_STEPS_INGEST_TOKEN allows only sending traces and scores."),
+        );
 
         let error = Content::new(Some(Ref::from_schema_name(ErrorBody::name())));
         let refusal = ResponseBuilder::new().description("Refused").content("application/json", error).build();

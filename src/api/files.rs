@@ -12,7 +12,6 @@ use serde::Deserialize;
 use trace::{
     Origin, TurnFilter,
     commands::{ImportProgress, Imported},
-    shorten,
 };
 use utoipa::IntoParams;
 
@@ -21,6 +20,7 @@ use super::{
     app::App,
     body::{LARGEST_FILE, Received, blocking},
     error::{ApiError, Result},
+    finding::RepeatableFilters,
     large_export::Parts,
     turns::filter,
 };
@@ -147,23 +147,16 @@ pub struct ExportOptions {
 #[utoipa::path(
     get,
     path = "/api/v1/export",
-    params(ExportOptions, TurnFilter),
-    responses((status = 200, description = "The file", content(("application/x-ndjson"), ("text/csv"), ("application/json"))))
+    params(ExportOptions, TurnFilter, RepeatableFilters),
+    responses((status = 200, description = "The file", content(("application/x-ndjson"), ("text/csv"), ("text/html"), ("text/markdown"), ("application/json"))))
 )]
 pub async fn export(
     State(app): State<App>,
     Query(ExportOptions { format }): Query<ExportOptions>,
-    Query(parameters): Query<Vec<(String, String)>>,
     RawQuery(query): RawQuery,
 ) -> Result<Response> {
-    // A misspelt filter would export every turn.
-    if let Some((name, _)) = parameters.iter().find(|(name, _)| name != "format" && !TurnFilter::takes(name)) {
-        return Err(ApiError::invalid(format!(
-            "there is no filter `{}`; /api/v1/openapi.json lists them",
-            shorten(name, 80)
-        )));
-    }
-    let pieces = archive::export(app.live, format, filter(query)?).await?;
+    let filter = filter(query)?.allowing(&["format"]).strict().map_err(ApiError::invalid)?;
+    let pieces = archive::export(app.live, format, filter).await?;
     let headers = [
         (header::CONTENT_TYPE, format.content_type().into()),
         (header::CONTENT_DISPOSITION, format!("attachment; filename=\"{}\"", format.file_name())),

@@ -12,19 +12,19 @@ use tower::{Layer, ServiceExt};
 use tower_http::cors::{AllowHeaders, CorsLayer};
 
 use super::{
-    access::{COOKIE, Grant, same, session, text},
+    access::{Grant, cookie_name, same, session, text},
     app::App,
     error::ApiError,
-    ingest::takes_traces,
+    ingest::{takes_scores, takes_traces},
     pages::PAGES,
 };
 
 const COOKIE_SECONDS: u32 = 30 * 24 * 3600;
 
-/// A page on a host that `--allow-host` lists may send traces. It can read none.
+/// A page on a host that `--allow-host` lists may send traces and scores. It can read none.
 pub async fn allow_listed_senders(State(app): State<App>, request: Request, next: Next) -> Response {
     let method = if request.method() == Method::OPTIONS { &Method::POST } else { request.method() };
-    let is_sending = takes_traces(method, request.uri().path());
+    let is_sending = takes_traces(method, request.uri().path()) || takes_scores(method, request.uri().path());
     let origin =
         request.headers().get(header::ORIGIN).filter(|_| is_sending && app.access.has_listed_origin(request.headers()));
     let Some(origin) = origin else { return next.run(request).await };
@@ -43,11 +43,11 @@ pub async fn guard(State(app): State<App>, mut request: Request, next: Next) -> 
         app.access.check_site(request.headers())?;
     }
     match app.access.grant(request.headers()) {
-        _ if path == "/healthz" || path == "/signin" => {}
-        Some(Grant::Ingest) if !takes_traces(method, path) => {
+        _ if ["/healthz", "/signin", "/signout"].contains(&path) => {}
+        Some(Grant::Ingest) if !takes_traces(method, path) && !takes_scores(method, path) => {
             return Err(ApiError::new(
                 StatusCode::FORBIDDEN,
-                "the ingest token can only send traces; use AGENT_STEPS_TOKEN for this, as a Bearer token",
+                "the ingest token can only send traces and scores; use AGENT_STEPS_TOKEN for this, as a Bearer token",
             ));
         }
         Some(grant) => drop(request.extensions_mut().insert(grant)),
@@ -111,7 +111,32 @@ pub async fn sign_in(State(app): State<App>, headers: HeaderMap, Form(form): For
     let is_https = text(&headers, "x-forwarded-proto") == Some("https")
         || text(&headers, "origin").is_some_and(|it| it.starts_with("https:"));
     let secure = if is_https { "; Secure" } else { "" };
-    let cookie =
-        format!("{COOKIE}={}; Path=/; Max-Age={COOKIE_SECONDS}; HttpOnly; SameSite=Lax{secure}", session(token));
+    let cookie = format!(
+        "{}={}; Path=/; Max-Age={COOKIE_SECONDS}; HttpOnly; SameSite=Lax{secure}",
+        cookie_name(&headers),
+        session(token)
+    );
     ([(header::SET_COOKIE, cookie)], Redirect::to(next)).into_response()
+}
+
+/// Show the sign-in form
+#[utoipa::path(
+    get,
+    path = "/signin",
+    operation_id = "signInForm",
+    responses((status = 200, description = "The form", content_type = "text/html"), (status = 303, description = "There is no need")),
+    security(())
+)]
+pub async fn sign_in_form(State(app): State<App>, headers: HeaderMap) -> Response {
+    if app.access.grant(&headers) == Some(Grant::Everything) {
+        return Redirect::to("/").into_response();
+    }
+    (StatusCode::OK, sign_in_page("/", "")).into_response()
+}
+
+/// Sign a browser out
+#[utoipa::path(post, path = "/signout", operation_id = "signOut", responses((status = 303, description = "Signed out")), security(()))]
+pub async fn sign_out(headers: HeaderMap) -> Response {
+    let cookie = format!("{}=; Path=/; Max-Age=0; HttpOnly; SameSite=Lax", cookie_name(&headers));
+    ([(header::SET_COOKIE, cookie)], Redirect::to("/signin")).into_response()
 }

@@ -29,6 +29,11 @@ pub fn takes_traces(method: &Method, path: &str) -> bool {
     method == Method::POST && routes.contains(&path)
 }
 
+pub fn takes_scores(method: &Method, path: &str) -> bool {
+    let id = path.strip_prefix("/api/v1/turns/").and_then(|rest| rest.strip_suffix("/scores"));
+    method == Method::POST && id.is_some_and(|id| !id.contains('/'))
+}
+
 pub fn encoding(headers: &HeaderMap) -> Option<Encoding> {
     match headers.get(header::CONTENT_TYPE)?.to_str().ok()?.split(';').next()?.trim().to_lowercase().as_str() {
         "application/x-protobuf" | "application/protobuf" => Some(Encoding::Protobuf),
@@ -83,7 +88,7 @@ pub async fn traces(State(app): State<App>, headers: HeaderMap, body: Body) -> R
 
 /// Send OTLP logs
 ///
-/// GenAI messages join their spans. Other logs are dropped.
+/// GenAI messages join their spans, and evaluation events become scores. Other logs are dropped.
 /// The body may be compressed with gzip or deflate, and holds at most 64 MiB.
 #[utoipa::path(
     post,

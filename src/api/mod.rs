@@ -8,8 +8,10 @@ mod body;
 mod deletion;
 mod description;
 mod error;
+mod evals;
 mod events;
 mod files;
+mod finding;
 mod grpc;
 mod guard;
 mod ingest;
@@ -19,6 +21,7 @@ mod proxy;
 mod report;
 mod runs;
 mod snapshot;
+mod state;
 mod turns;
 mod watch;
 
@@ -34,7 +37,8 @@ fn described_routes() -> OpenApiRouter<App> {
     OpenApiRouter::new()
         .routes(routes!(turns::health))
         .routes(routes!(turns::metrics))
-        .routes(routes!(guard::sign_in))
+        .routes(routes!(guard::sign_in, guard::sign_in_form))
+        .routes(routes!(guard::sign_out))
         .routes(routes!(ingest::traces))
         .routes(routes!(ingest::logs))
         .routes(routes!(ingest::metrics))
@@ -44,7 +48,7 @@ fn described_routes() -> OpenApiRouter<App> {
         .routes(routes!(files::export))
         .routes(routes!(events::events))
         .routes(routes!(turns::counts))
-        .routes(routes!(turns::insights))
+        .routes(routes!(finding::insights))
         .routes(routes!(runs::roster))
         .routes(routes!(runs::list_breakpoints))
         .routes(routes!(runs::set_breakpoint, runs::remove_breakpoint))
@@ -53,7 +57,14 @@ fn described_routes() -> OpenApiRouter<App> {
         .routes(routes!(deletion::delete_conversation))
         .routes(routes!(turns::conversation_stats))
         .routes(routes!(runs::send))
-        .routes(routes!(turns::list))
+        .routes(routes!(finding::list))
+        .routes(routes!(finding::prompt))
+        .routes(routes!(state::read, state::edit))
+        .routes(routes!(evals::add_score))
+        .routes(routes!(evals::remove_score))
+        .routes(routes!(evals::save_tests))
+        .routes(routes!(evals::list_runs, evals::try_prompt))
+        .routes(routes!(evals::read_run, evals::delete_run))
         .routes(routes!(turns::turn, deletion::delete_turn))
         .routes(routes!(turns::audit))
         .routes(routes!(turns::compare))
@@ -75,6 +86,7 @@ pub fn router(app: &App) -> Router {
     };
     let http = api
         .route(ingest::LANGFUSE_ROUTE, post(ingest::traces))
+        .merge(evals::storing_routes())
         .layer(axum::Extension(description::Description::of(paths)))
         .merge(pages::routes())
         .fallback(no_route)

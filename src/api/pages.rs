@@ -21,7 +21,7 @@ use super::{
     watch::{RELOAD_SCRIPT, WATCH},
 };
 
-pub const PAGES: [&str; 4] = ["/", "/traces", "/insights", "/connect"];
+pub const PAGES: [&str; 5] = ["/", "/traces", "/insights", "/evals", "/connect"];
 /// Holds a hash of all the assets, so an upgrade never meets a cached bundle.
 const ASSET_ROOT: &str = env!("ASSET_ROOT");
 const POLICY: &str = "default-src 'self'; script-src 'self' 'wasm-unsafe-eval'; style-src-attr 'unsafe-inline'; \

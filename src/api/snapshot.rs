@@ -24,11 +24,11 @@ pub async fn snapshot(
     RawQuery(query): RawQuery,
 ) -> Result<Response> {
     let filter = filter(query)?;
-    let TurnPage { turns: listed, next_cursor } = match &filter.turn {
+    let TurnPage { turns: listed, next_cursor, .. } = match &filter.turn {
         // A link opens a turn even if lists leave it out.
         Some(id) => {
             let turn = live.listed_turn(id).await?.ok_or_else(|| Refusal::no_turn(id))?;
-            TurnPage { turns: vec![turn], next_cursor: None }
+            TurnPage { turns: vec![turn], ..TurnPage::default() }
         }
         None => live.turns(&TurnFilter { limit: Some(TURNS_AT_ONCE), ..filter }).await?,
     };

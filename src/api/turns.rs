@@ -2,13 +2,13 @@
 
 use axum::{
     Json,
-    extract::{Path, Query, RawQuery, State},
+    extract::{Path, State},
     http::{StatusCode, header},
     response::{IntoResponse, Response},
 };
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::{Deserialize, Serialize};
-use trace::{Turn, TurnFilter, TurnPage, audit, compare::Comparison, insights::Insights, stats::Stats};
+use trace::{Turn, TurnFilter, audit, compare::Comparison, stats::Stats};
 use utoipa::{IntoParams, ToSchema};
 
 use super::{
@@ -59,18 +59,6 @@ pub struct Counts {
 pub async fn counts(State(app): State<App>) -> Result<Json<Counts>> {
     let (turns, spans) = app.live.counts().await?;
     Ok(Json(Counts { turns, spans }))
-}
-
-/// List and search turns
-#[utoipa::path(
-    get,
-    path = "/api/v1/turns",
-    operation_id = "listTurns",
-    params(TurnFilter),
-    responses((status = 200, description = "One page", body = TurnPage))
-)]
-pub async fn list(State(app): State<App>, RawQuery(query): RawQuery) -> Result<Json<TurnPage>> {
-    Ok(Json(app.live.turns(&filter(query)?).await?))
 }
 
 /// Read a turn
@@ -151,24 +139,4 @@ pub async fn conversation_stats(State(app): State<App>, Path(id): Path<String>) 
     Ok(Json(
         stats.ok_or_else(|| Refusal::not_found("there is no conversation with that id; it may have been deleted"))?,
     ))
-}
-
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-pub struct Zone {
-    /// Where days begin.
-    #[serde(default)]
-    utc_offset_minutes: i64,
-}
-
-/// Sum up many turns
-///
-/// `sort`, `limit` and `cursor` have no effect here.
-#[utoipa::path(get, path = "/api/v1/insights", params(TurnFilter, Zone), responses((status = 200, description = "The sums", body = Insights)))]
-pub async fn insights(
-    State(app): State<App>,
-    Query(zone): Query<Zone>,
-    RawQuery(query): RawQuery,
-) -> Result<Json<Insights>> {
-    Ok(Json(app.live.insights(&filter(query)?, zone.utc_offset_minutes).await?))
 }

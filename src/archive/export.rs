@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use formats::{
     rules::Identity,
-    sources::{archive::Record, otlp, table},
+    sources::{archive::Record, otlp, report, table},
 };
 use futures::Stream;
 use serde::Deserialize;
@@ -24,6 +24,8 @@ pub enum Format {
     Jsonl,
     Csv,
     Otlp,
+    Html,
+    Markdown,
 }
 
 impl Format {
@@ -32,6 +34,8 @@ impl Format {
             Self::Jsonl => "application/x-ndjson",
             Self::Csv => "text/csv; charset=utf-8",
             Self::Otlp => "application/json",
+            Self::Html => "text/html; charset=utf-8",
+            Self::Markdown => "text/markdown; charset=utf-8",
         }
     }
 
@@ -40,6 +44,8 @@ impl Format {
             Self::Jsonl => "turns.jsonl",
             Self::Csv => "turns.csv",
             Self::Otlp => "turns.otlp.json",
+            Self::Html => "turns.html",
+            Self::Markdown => "turns.md",
         }
     }
 }
@@ -53,11 +59,17 @@ pub async fn export(
     let is_everything = asked == TurnFilter::default();
     let mut left = asked.limit.map_or(usize::MAX, |limit| limit as usize);
     let mut filter = TurnFilter { limit: Some(PAGE), ..asked };
+    // An export of everything is how a store is moved, so nothing may stay behind.
+    if is_everything && format == Format::Jsonl {
+        filter.tests = Some(true);
+    }
     let mut page = live.turns(&filter).await?;
     let (opening, between, closing) = match format {
         Format::Jsonl => (Vec::new(), "", ""),
         Format::Csv => (table::header(), "", ""),
         Format::Otlp => ("{\"resourceSpans\":[\n".into(), ",\n", "\n]}\n"),
+        Format::Html => (report::HTML_START.into(), "", report::HTML_END),
+        Format::Markdown => (Vec::new(), "---\n\n", ""),
     };
     Ok(async_stream::try_stream! {
         yield opening;
@@ -80,6 +92,9 @@ pub async fn export(
         }
         if is_everything && format == Format::Jsonl {
             yield shared_line(&live, has_pseudonyms).await?;
+            for run in live.run_ids().await? {
+                yield live.stored_run(&run).await?.map(|run| line(&Record::of_run(run))).unwrap_or_default();
+            }
         }
         yield closing.into();
     })
@@ -104,6 +119,12 @@ async fn piece(live: &Live, format: Format, listed: Turn) -> Result<Option<Vec<u
         Format::Otlp => {
             let whole = live.whole(&listed.id, View::Shown).await?;
             whole.map(|(turn, spans)| otlp::resource_spans(&turn, spans).to_string().into())
+        }
+        Format::Html => {
+            live.whole(&listed.id, View::Shown).await?.map(|(turn, spans)| report::html(&turn, &spans).into())
+        }
+        Format::Markdown => {
+            live.whole(&listed.id, View::Shown).await?.map(|(turn, spans)| report::markdown(&turn, &spans).into())
         }
         Format::Jsonl => {
             let Some((turn, spans)) = live.whole(&listed.id, View::Stored).await? else { return Ok(None) };

@@ -33,7 +33,7 @@ pub async fn import(
     how: Import<'_>,
     report: impl Fn(ImportProgress),
 ) -> Result<Imported, Refusal> {
-    let Reading { format, mut updates, mut records, skipped, problems, .. } = reading;
+    let Reading { format, mut updates, mut records, scores, skipped, problems, .. } = reading;
     fit_to_stored(live, &mut updates).await?;
     let mut summary = Imported { format: format.into(), skipped, problems, ..Imported::default() };
     let mut seen = HashSet::new();
@@ -62,6 +62,7 @@ pub async fn import(
         summary.add(&part?);
         report(ImportProgress { done: summary.spans, total });
     }
+    summary.add(&live.score_all(scores).await?.into());
     if summary.spans == 0 && summary.skipped > 0 {
         return Err(Refusal::Invalid(format!("nothing could be imported: {}", summary.problems.join("; "))));
     }

@@ -27,6 +27,13 @@ pub async fn restore(live: &Live, record: Record) -> Result<Imported, Refusal> {
     if !record.shared.is_empty() {
         restore_shared(live, record.shared).await?;
     }
+    if let Some((run, attempts)) = record.run.filter(|(run, _)| run.label.is_some()) {
+        let id = run.id.clone();
+        live.put_run(run).await?;
+        for attempt in attempts {
+            live.put_attempt(&id, attempt).await?;
+        }
+    }
     let Some(turn) = record.turn.filter(|_| !record.spans.is_empty()) else { return Ok(Imported::default()) };
     let mut problems = Vec::new();
     let mut journal = Journal::read(&record.journal).unwrap_or_else(|error| {
@@ -76,6 +83,9 @@ pub async fn restore(live: &Live, record: Record) -> Result<Imported, Refusal> {
     let mut imported = Imported::from(live.submit(control).await?);
     if imported.new_spans > 0 {
         live.amend(reread).await?;
+    } else {
+        // The turn was here already, and may have been scored at its source since.
+        live.score_all(turn.scores.iter().map(|score| (turn.id.clone(), score.clone())).collect()).await?;
     }
     imported.spans = span_count - imported.skipped;
     imported.problems.extend(problems);

@@ -132,7 +132,8 @@ impl Session {
         );
         let mut events = self.client.open(Method::GET, &route, Vec::new()).await?.eventsource();
         let (agent, user_id) = (self.flags.agent.clone(), self.flags.user.clone());
-        let message = SendMessage { text, agent, user_id, step_mode: self.flags.step, debug: self.debug };
+        let message =
+            SendMessage { text, agent, user_id, step_mode: self.flags.step, debug: self.debug, images: Vec::new() };
         let started =
             self.client.post(&format!("{}/messages", links::conversation(&self.conversation_id)), &message).await?;
         let started: Turn = serde_json::from_str(&started)?;

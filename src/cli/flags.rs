@@ -90,7 +90,7 @@ pub enum Command {
     Export {
         #[command(flatten)]
         filters: Filters,
-        #[arg(long, env = "AGENT_STEPS_FORMAT", default_value = "jsonl", value_parser = ["jsonl", "csv", "otlp"], ignore_case = true)]
+        #[arg(long, env = "AGENT_STEPS_FORMAT", default_value = "jsonl", value_parser = ["jsonl", "csv", "otlp", "html", "markdown"], ignore_case = true)]
         format: String,
         /// Write to this file instead of standard output
         #[arg(long, short, env = "AGENT_STEPS_OUTPUT")]
@@ -100,8 +100,14 @@ pub enum Command {
     Backup { directory: PathBuf },
     /// Run saved turn tests; exits 1 if one fails
     Test(Test),
-    /// Let a coding assistant search and read turns, over MCP on stdio
-    Mcp,
+    /// Save turns, or a CSV of questions, as a folder of tests
+    SaveTests(SaveTests),
+    /// Let a coding assistant search, count and read turns, over MCP on stdio
+    Mcp {
+        /// Also let it score turns
+        #[arg(long, env = "AGENT_STEPS_ALLOW_SCORES", value_parser = switch)]
+        allow_scores: bool,
+    },
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -156,6 +162,11 @@ fn switch(text: &str) -> Result<bool, &'static str> {
         "1" | "true" | "t" | "yes" | "y" | "on" => Ok(true),
         _ => Err("it must be true or false"),
     }
+}
+
+fn name_and_value(text: &str) -> Result<(String, String), &'static str> {
+    let pair = text.split_once('=').filter(|(_, value)| !value.is_empty());
+    pair.map(|(name, value)| (name.trim().into(), value.into())).ok_or("write it as NAME=VALUE")
 }
 
 fn positive(text: &str) -> Result<f64, &'static str> {
@@ -271,6 +282,35 @@ pub struct Test {
     /// Also write the results as JUnit XML
     #[arg(long, env = "AGENT_STEPS_JUNIT", value_name = "FILE")]
     pub junit: Option<PathBuf>,
+    /// Run each test this many times
+    #[arg(long, env = "AGENT_STEPS_REPEAT", default_value = "1", value_parser = clap::value_parser!(u32).range(1..=1_000), value_name = "N")]
+    pub repeat: u32,
+    /// Run this many at once [default: 4 with --repeat, unless tools really run; otherwise 1]
+    #[arg(long, env = "AGENT_STEPS_JOBS", value_parser = clap::value_parser!(u32).range(1..=64), value_name = "N")]
+    pub jobs: Option<u32>,
+    /// Store the run and its turns under this label
+    #[arg(long, env = "AGENT_STEPS_LABEL")]
+    pub label: Option<String>,
+    /// Compare with the stored run of this label, and exit 1 only if something got worse
+    #[arg(long, env = "AGENT_STEPS_BASELINE", value_name = "LABEL")]
+    pub baseline: Option<String>,
+    /// The model that checks the statements under `judge`
+    #[arg(long, env = "AGENT_STEPS_JUDGE_MODEL", value_name = "MODEL")]
+    pub judge_model: Option<Model>,
+    /// Print the run as JSON
+    #[arg(long, env = "AGENT_STEPS_JSON", value_parser = switch)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct SaveTests {
+    /// The folder to write them to
+    pub folder: PathBuf,
+    /// Make them of this file's questions, and not of turns; --agent then names who answers
+    #[arg(long, value_name = "FILE")]
+    pub csv: Option<PathBuf>,
+    #[command(flatten)]
+    pub filters: Filters,
 }
 
 // The variables have names of their own, or one set for `chat` would hide turns from `export`.
@@ -289,13 +329,16 @@ pub struct Filters {
     #[arg(long, env = "AGENT_STEPS_FILTER_USER")]
     user: Option<String>,
     #[arg(long, env = "AGENT_STEPS_FILTER_AGENT")]
-    agent: Option<String>,
+    pub agent: Option<String>,
     /// Turns that called this model
     #[arg(long, env = "AGENT_STEPS_FILTER_USED_MODEL")]
     used_model: Option<String>,
     #[arg(long, env = "AGENT_STEPS_FILTER_TOOL")]
     tool: Option<String>,
-    /// running, paused, ok, error, cancelled or incomplete
+    /// Any filter of the API, such as release=1.4, flag=loop or 'input.amount=>1000'
+    #[arg(long = "where", value_name = "NAME=VALUE", value_parser = name_and_value)]
+    others: Vec<(String, String)>,
+    /// running, paused, ok, error, cancelled, incomplete or stale
     #[arg(long, env = "AGENT_STEPS_FILTER_STATUS")]
     status: Option<String>,
     /// Only turns with a failed step
@@ -340,6 +383,7 @@ impl Filters {
             ("limit", self.limit),
             ("cursor", self.cursor),
         ];
-        TurnFilter::parse(&serde_urlencoded::to_string(pairs).expect("pairs of text can be encoded"))
+        let given = pairs.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?)));
+        TurnFilter::of_pairs(given.chain(self.others).collect())?.strict()
     }
 }

@@ -5,7 +5,6 @@ mod child;
 mod client;
 mod flags;
 mod init;
-mod junit;
 mod listen;
 mod mcp;
 mod open;
@@ -15,6 +14,7 @@ mod private_file;
 mod read;
 mod remote_host;
 mod run;
+mod save_tests;
 mod serve;
 mod signal;
 mod terminal;
@@ -62,7 +62,8 @@ async fn run(Cli { common, command, serve }: Cli) -> Result {
         Command::Export { filters, format, output } => transfer::export(&common, filters, &format, output).await,
         Command::Backup { directory } => transfer::backup(&common, &directory).await,
         Command::Test(flags) => test::test(&common, flags).await,
-        Command::Mcp => mcp::serve(common).await,
+        Command::SaveTests(flags) => save_tests::save_tests(&common, flags).await,
+        Command::Mcp { allow_scores } => mcp::serve(common, allow_scores).await,
     }
 }
 

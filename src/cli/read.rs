@@ -26,6 +26,7 @@ pub async fn traces(common: &Common, filters: Filters, json: bool) -> Result {
             writeln!(out, "    {DIM}{}{DIM:#}", terminal::one_line(snippet, 160))?;
         }
     }
+    page.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
     match page.next_cursor {
         Some(cursor) => eprintln!("There are more: add --cursor={cursor}"),
         None if page.turns.is_empty() && query.is_empty() => {

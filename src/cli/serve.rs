@@ -107,6 +107,9 @@ impl Serving {
         breakpoints::load(&app.live).await?;
         app.live.start_background_jobs(Retention { days: flags.keep_days, megabytes: flags.keep_megabytes }).await?;
         app.agents.supervise(Charge::AllRuns);
+        app.agents.keep_schedules();
+        crate::evals::judge_arrivals(&app.agents.host);
+        crate::alerts::start(&app.agents.host, &format!("http://{address}"));
 
         let stopping = CancellationToken::new();
         let router = api::router(&app);

@@ -48,11 +48,13 @@ pub fn span_line(span: &Span) -> String {
     let (input, output) = (preview(&span.input_preview), preview(&span.output_preview));
     let usage = span.usage.unwrap_or_default();
     let content = match span.kind {
-        Kind::Llm => Some(format!(
-            "{} {}",
-            format::tokens(usage.input_tokens, usage.output_tokens),
-            format::spend(span.cost_usd, false, span.credits)
-        )),
+        Kind::Llm => {
+            let figures = [
+                format::tokens(usage.input_tokens, usage.output_tokens),
+                format::spend(span.cost_usd, false, span.credits),
+            ];
+            Some(format::known(figures, " ")).filter(|text| !text.is_empty())
+        }
         Kind::Tool | Kind::Knowledge | Kind::State => {
             [input, output].into_iter().flatten().reduce(|input, output| format!("{input} → {output}"))
         }

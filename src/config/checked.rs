@@ -15,6 +15,10 @@ use super::{model::Model, problem::UnknownName};
 /// The value of `knowledge` that names the sample articles.
 pub const DEMO_KNOWLEDGE: &str = "demo:articles";
 
+pub const SCOPES: [&str; 3] = ["bot", "user", "conversation"];
+/// What a model writes to `bot` is in every user's prompt, so that takes the author's word.
+pub const WRITABLE_BY_DEFAULT: [&str; 2] = ["user", "conversation"];
+
 #[derive(Clone, Debug, Default)]
 pub struct Config {
     /// Agents of every kind, and teams. The first is the default.
@@ -24,6 +28,9 @@ pub struct Config {
     pub triggers: Vec<Trigger>,
     pub prices: BTreeMap<String, Price>,
     pub redact: Vec<regex::Regex>,
+    pub judge_model: Option<Model>,
+    pub judges: Vec<Judge>,
+    pub alerts: Option<Alerts>,
     /// What the environment gave to keys, headers, URLs and `env`.
     pub secrets: Vec<String>,
 }
@@ -63,6 +70,7 @@ pub struct Agent {
     pub knowledge: Option<PathBuf>,
     pub reasoning: bool,
     pub state: bool,
+    pub writable_scopes: Vec<String>,
     pub limits: Limits,
 }
 
@@ -157,6 +165,7 @@ pub struct ToolKind {
 pub enum Takes {
     Command,
     Url,
+    Agent,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -178,6 +187,8 @@ pub enum Target {
     Command(Command),
     Url(Endpoint),
     Demo(DemoTool),
+    /// By its name.
+    Agent(String),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
@@ -200,6 +211,28 @@ pub struct Trigger {
     pub prompt: String,
     /// The payload that the button in Chat starts from.
     pub example: Value,
+    /// As it was written, and as it was read. Its times are in UTC.
+    pub schedule: Option<(String, croner::Cron)>,
+}
+
+/// Scores a sample of the turns that arrive.
+#[derive(Clone, Debug)]
+pub struct Judge {
+    pub name: String,
+    pub statement: String,
+    pub model: Model,
+    pub project: Option<String>,
+    /// The share of turns, from 0 to 1.
+    pub sample: f64,
+    pub daily_budget_usd: f64,
+}
+
+#[derive(Clone, Debug)]
+pub struct Alerts {
+    pub webhook: Endpoint,
+    /// Where people reach the server.
+    pub public_url: Option<String>,
+    pub daily_budget_usd: Option<f64>,
 }
 
 impl Config {

@@ -19,6 +19,7 @@ pub type Tool = BTreeMap<Name, toml::Value>;
 #[serde(default, deny_unknown_fields)]
 pub struct File {
     pub default_agent: Option<Name>,
+    pub judge_model: Option<Spanned<Model>>,
     pub redact: Vec<Spanned<String>>,
     pub providers: BTreeMap<Name, Provider>,
     pub agents: BTreeMap<Name, Agent>,
@@ -26,6 +27,8 @@ pub struct File {
     pub tools: BTreeMap<Name, Tool>,
     pub triggers: BTreeMap<Name, Trigger>,
     pub prices: BTreeMap<Name, Price>,
+    pub judges: BTreeMap<Name, Judge>,
+    pub alerts: Option<Alerts>,
 }
 
 #[derive(Default, Deserialize)]
@@ -54,10 +57,12 @@ pub struct Agent {
     pub model: Option<Spanned<Model>>,
     pub settings: Option<Settings>,
     pub instructions: String,
+    pub instructions_file: Option<Spanned<String>>,
     pub tools: Vec<Name>,
     pub knowledge: Option<Spanned<String>>,
     pub reasoning: bool,
     pub state: bool,
+    pub writable_scopes: Option<Spanned<Vec<Name>>>,
     pub max_iterations: Option<Spanned<u32>>,
     pub max_seconds: Option<Spanned<f64>>,
     pub max_cost_usd: Option<Spanned<f64>>,
@@ -76,6 +81,7 @@ pub struct Team {
     pub model: Option<Spanned<Model>>,
     pub settings: Option<Settings>,
     pub instructions: String,
+    pub instructions_file: Option<Spanned<String>>,
     pub members: Vec<Name>,
     pub inspectors: Option<Vec<String>>,
     pub max_attempts: Option<Spanned<u32>>,
@@ -86,10 +92,29 @@ pub struct Team {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Trigger {
-    pub event: String,
+    pub event: Option<String>,
+    pub schedule: Option<Spanned<String>>,
     pub agent: Name,
     #[serde(default)]
     pub prompt: String,
     #[serde(default)]
     pub example: Value,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Judge {
+    pub statement: Spanned<String>,
+    pub model: Option<Spanned<Model>>,
+    pub project: Option<String>,
+    pub sample: Option<Spanned<f64>>,
+    pub daily_budget_usd: Option<Spanned<f64>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Alerts {
+    pub webhook: Spanned<String>,
+    pub public_url: Option<Spanned<String>>,
+    pub daily_budget_usd: Option<Spanned<f64>>,
 }

@@ -9,8 +9,8 @@ mod source;
 pub mod toml_file;
 
 pub use checked::{
-    Agent, Command, Config, DEMO_KNOWLEDGE, DemoTool, Endpoint, Entry, Limits, Program, Protocol, Provider, Remote,
-    Runner, Takes, Target, Tool, ToolKind, Trigger,
+    Agent, Alerts, Command, Config, DEMO_KNOWLEDGE, DemoTool, Endpoint, Entry, Judge, Limits, Program, Protocol,
+    Provider, Remote, Runner, SCOPES, Takes, Target, Tool, ToolKind, Trigger, WRITABLE_BY_DEFAULT,
 };
 pub use model::Model;
 pub use problem::UnknownName;

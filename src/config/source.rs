@@ -1,6 +1,7 @@
 //! The configuration in force. Edits to its file apply at once; a broken edit leaves the last good one serving.
 
 use std::{
+    cell::RefCell,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -19,6 +20,7 @@ pub const FILE_NAME: &str = "agent-steps.toml";
 
 struct Loaded {
     text: Result<String, Problem>,
+    other_files: check::FilesRead,
     config: Arc<Config>,
     problem: Option<Problem>,
 }
@@ -39,7 +41,12 @@ impl Source {
             path: path.unwrap_or(FILE_NAME.into()),
             instead_of_demo,
             tool_kinds,
-            loaded: Mutex::new(Loaded { text: Ok(String::new()), config: Arc::default(), problem: None }),
+            loaded: Mutex::new(Loaded {
+                text: Ok(String::new()),
+                other_files: Vec::new(),
+                config: Arc::default(),
+                problem: None,
+            }),
         };
         source.adopt(&mut source.loaded.lock(), source.read(source.must_exist));
         source
@@ -74,7 +81,8 @@ impl Source {
         let text = self.read(self.must_exist || !loaded.text.as_ref().is_ok_and(String::is_empty));
         // An editor empties the file before it writes it.
         let is_being_written = text.as_ref().is_ok_and(String::is_empty) && self.path.exists();
-        if text == loaded.text || is_being_written {
+        let are_others_same = loaded.other_files.iter().all(|(path, known)| toml_file::read(path) == *known);
+        if text == loaded.text && are_others_same || is_being_written {
             return false;
         }
         self.adopt(&mut loaded, text);
@@ -88,11 +96,13 @@ impl Source {
     fn adopt(&self, loaded: &mut Loaded, text: Result<String, Problem>) {
         loaded.text = text.clone();
         let absolute = std::path::absolute(&self.path).unwrap_or_default();
+        let files_read = RefCell::default();
         let surroundings = check::Surroundings {
             path: &self.path,
             directory: absolute.parent().unwrap_or(Path::new("")),
             instead_of_demo: self.instead_of_demo.as_ref(),
             tool_kinds: &self.tool_kinds,
+            files_read: &files_read,
         };
         match text.and_then(|text| check::config(&text, &surroundings)) {
             Ok(config) => {
@@ -101,5 +111,6 @@ impl Source {
             }
             Err(problem) => loaded.problem = Some(problem),
         }
+        loaded.other_files = files_read.take();
     }
 }

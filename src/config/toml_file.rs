@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use super::problem::{Fault, Problem, UnknownName};
 
 /// Keys that mean something only above the first table, of a configuration or of a test.
-const TOP_LEVEL_KEYS: [&str; 4] = ["redact", "default_agent", "message", "user_id"];
+const TOP_LEVEL_KEYS: [&str; 6] = ["redact", "judge_model", "min_pass_rate", "default_agent", "message", "user_id"];
 
 pub fn read(path: &Path) -> Result<String, Problem> {
     let unreadable = |cause: &dyn std::error::Error| Problem(format!("cannot read {}: {cause}", path.display()));

@@ -9,7 +9,8 @@ use trace::{
 
 use super::{built_in_fork, change, fork_point, program_fork::ProgramPoint, trace_fork::TracePoint};
 use crate::{
-    agent::{Agents, Host, new_id},
+    agent::{Agents, Host, NewTurn, new_id},
+    journal::{Recipe, StepId},
     pause::breakpoints,
     refusal::Refusal,
 };
@@ -18,21 +19,48 @@ async fn original(host: &Host, turn_id: &str) -> Result<Turn, Refusal> {
     host.live.listed_turn(turn_id).await?.ok_or_else(|| Refusal::no_turn(turn_id))
 }
 
-/// Returns the new turn's id.
-pub async fn fork(agents: &Arc<Agents>, turn_id: &str, span_id: &str, change: Fork) -> Result<String, Refusal> {
-    let host = &*agents.host;
-    let Turn { id, origin, conversation_id, .. } = original(host, turn_id).await?;
+async fn new_turn(host: &Host, original: &Turn, span_id: &str, change: Fork) -> Result<NewTurn, Refusal> {
+    let id = &original.id;
     change::check(&change)?;
-    let mut turn = match origin {
-        Origin::BuiltIn => built_in_fork::new_turn(host, &id, span_id, change).await?,
-        Origin::Program => ProgramPoint::load(host, &id, span_id).await?.new_turn(host, change).await?,
-        _ => TracePoint::load(host, &id, span_id).await?.new_turn(host, change)?,
+    let mut turn = match original.origin {
+        Origin::BuiltIn => built_in_fork::new_turn(host, id, span_id, change).await?,
+        Origin::Program => ProgramPoint::load(host, id, span_id).await?.new_turn(host, change).await?,
+        _ => TracePoint::load(host, id, span_id).await?.new_turn(host, change)?,
     };
     turn.request.conversation_id = new_id();
-    if let Some(original) = &conversation_id {
-        breakpoints::copy(&host.live, original, &turn.request.conversation_id).await?;
+    turn.request.test_run = None;
+    if let Some(conversation_id) = &original.conversation_id {
+        breakpoints::copy(&host.live, conversation_id, &turn.request.conversation_id).await?;
+    }
+    Ok(turn)
+}
+
+/// Returns the new turn's id.
+pub async fn fork(agents: &Arc<Agents>, turn_id: &str, span_id: &str, change: Fork) -> Result<String, Refusal> {
+    let original = original(&agents.host, turn_id).await?;
+    agents.start(new_turn(&agents.host, &original, span_id, change).await?).await
+}
+
+/// A fork from the start of one of the server's own turns, on its agent as the configuration now has it.
+pub async fn ask_again(agents: &Arc<Agents>, turn_id: &str, change: Fork) -> Result<String, Refusal> {
+    let original = original(&agents.host, turn_id).await?;
+    let mut turn = new_turn(&agents.host, &original, StepId::root().as_str(), change).await?;
+    if let Ok(today) = agents.host.config().entry(Some(&turn.request.agent))
+        && matches!(turn.request.recipe, Recipe::Agent(_) | Recipe::Team(_))
+    {
+        turn.request.recipe = (&today.runner).into();
     }
     agents.start(turn).await
+}
+
+/// Any turn from its first model call on, with tools that only answer from its trace.
+pub async fn retrial(host: &Host, turn_id: &str, change: Fork) -> Result<NewTurn, Refusal> {
+    change::check(&change)?;
+    let stored = host.live.stored_turn(turn_id).await?.ok_or_else(|| Refusal::no_turn(turn_id))?;
+    let root_id = &stored.state.stored(stored.state.root().unwrap_or(0)).0.id;
+    let mut turn = TracePoint::load(host, turn_id, root_id).await?.new_turn(host, change)?;
+    turn.request.conversation_id = new_id();
+    Ok(turn)
 }
 
 /// What a form for this fork starts with.

@@ -8,6 +8,6 @@ mod program_fork;
 mod replay;
 mod trace_fork;
 
-pub use fork::{fork, fork_options};
+pub use fork::{ask_again, fork, fork_options, retrial};
 pub use fork_point::fork_origin;
-pub use replay::replay;
+pub use replay::{replay, replay_form};

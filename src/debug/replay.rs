@@ -54,6 +54,11 @@ pub async fn replay(host: &Host, turn_id: &str, span_id: &str, change: Replay) -
         request.messages =
             with_calls_together(messages.iter().map(|message| shown::read_message(message, Role::User)).collect());
     }
+    if let Some(tools) = &change.tools {
+        let nameless = || Refusal::invalid("each of `tools` needs a `name`");
+        request.tools =
+            tools.iter().map(|tool| shown::read_tool(tool).ok_or_else(nameless)).collect::<Result<_, _>>()?;
+    }
     if request.messages.is_empty() {
         return Err(Refusal::invalid("the source did not record this call's messages; give `messages`"));
     }
@@ -64,10 +69,16 @@ pub async fn replay(host: &Host, turn_id: &str, span_id: &str, change: Replay) -
         None => original_model.map_err(Refusal::invalid)?,
     };
     let mut notes = notes(&request, &recorded);
-    if model.provider() != original_provider.as_deref() && !std::mem::take(&mut request.settings.extra).is_empty() {
+    if model.provider() != original_provider.as_deref()
+        && !std::mem::take(&mut request.settings.extra).is_empty()
+        && change.settings.is_none()
+    {
         notes.push("The `extra` settings were left out, since they are for another provider.".into());
     }
 
+    if let Some(settings) = change.settings {
+        request.settings = settings;
+    }
     let started = Instant::now();
     let call = host.ask(&model, &request).await.map_err(Refusal::invalid)?;
     let duration_ms = Some(started.elapsed().as_secs_f64() * 1e3);
@@ -85,6 +96,20 @@ pub async fn replay(host: &Host, turn_id: &str, span_id: &str, change: Replay) -
         duration_ms,
     };
     Ok(Replayed { original: original_answer(detail), replay, notes })
+}
+
+/// What the call was sent, in the form that a replay takes.
+pub async fn replay_form(host: &Host, turn_id: &str, span_id: &str) -> Result<Replay, Refusal> {
+    let detail = host.live.span(turn_id, span_id).await?.ok_or_else(|| Refusal::no_span(turn_id, span_id))?;
+    let recorded = RecordedCall::read(&detail.payload);
+    let model = original_model(&detail, &recorded, &host.config()).ok();
+    let Request { messages, tools, settings } = recorded.request;
+    Ok(Replay {
+        messages: Some(messages.iter().flat_map(shown::write_messages).collect()),
+        model: model.map(|model| model.to_string()),
+        tools: Some(tools.iter().map(|tool| serde_json::json!(tool)).collect()),
+        settings: Some(settings),
+    })
 }
 
 fn original_answer(SpanDetail { span, payload }: SpanDetail) -> ModelAnswer {

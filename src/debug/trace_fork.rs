@@ -166,6 +166,8 @@ impl TracePoint {
             conversation_id: String::new(),
             user_id: None,
             text,
+            images: Vec::new(),
+            test_run: None,
             trigger: None,
             step_mode: change.step_mode.unwrap_or(false),
             debug: None,
@@ -226,6 +228,7 @@ impl TracePoint {
             tools: Vec::new(),
             reasoning: false,
             state: false,
+            writable_scopes: Vec::new(),
             limits: Limits { iterations, seconds: SECONDS, cost_usd: None },
         })
     }

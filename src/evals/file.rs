@@ -1,11 +1,12 @@
 //! The file of a saved test. It is a stored format: add fields with defaults, and remove none.
 
 use serde::{Deserialize, Serialize};
-use trace::Status;
+use trace::{Image, Status};
 
 use super::{model_calls::SavedModelCall, toml_json::Json};
+use crate::config::Model;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct SavedTest {
     /// A turn that was only watched has none, and is run with `--agent`.
@@ -14,11 +15,16 @@ pub struct SavedTest {
     pub(super) user_id: Option<String>,
     /// Printed if the test fails.
     pub(super) note: Option<String>,
+    pub(super) judge_model: Option<Model>,
+    /// The share of its repeats that must pass. By default all.
+    pub min_pass_rate: Option<f64>,
     pub(super) trigger: Option<Trigger>,
     pub(super) expect: Expect,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) recorded: Vec<Recorded>,
     pub(super) state: Option<Json>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) images: Vec<Image>,
     /// As a model span shows messages.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) history: Vec<Json>,
@@ -50,6 +56,9 @@ pub(super) struct Expect {
     pub answer_contains: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub answer_lacks: Vec<String>,
+    /// Statements that a model checks.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub judge: Vec<String>,
     pub max_iterations: Option<u64>,
     pub max_cost_usd: Option<f64>,
     /// A tool that really runs must give the result that was recorded.

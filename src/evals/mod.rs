@@ -1,13 +1,22 @@
-//! A turn kept as a TOML file, and running that file against today's configuration.
+//! Telling whether an agent does well: turns kept as TOML files and run again, judges, and one prompt over many turns.
 
+mod bulk;
+mod expectations;
 mod file;
 mod judge;
 mod model_calls;
+mod playground;
 mod results;
 mod run;
+mod sampling;
 mod save;
 mod toml_json;
+mod verdict;
 
+pub use bulk::{TestFile, of_questions, save_all};
 pub use file::SavedTest;
-pub use run::{Mode, Verdict, run};
+pub use playground::{check_label, try_prompt};
+pub use run::{Mode, run};
+pub use sampling::judge_arrivals;
 pub use save::save;
+pub use verdict::Verdict;

@@ -3,32 +3,24 @@
 use std::sync::Arc;
 
 use serde::Deserialize;
-use trace::{Image, Status, format, message::Role};
+use trace::{Image, Status, message::Role};
 
 use super::{
+    expectations::unmet_expectations,
     file::{Recorded, SavedTest, Trigger},
-    judge::unmet_expectations,
     model_calls,
     results::changed_results,
     toml_json::Json,
+    verdict::Verdict,
 };
 use crate::{
     agent::{Agents, NewTurn, RealTools, Recording, Rehearsal, new_id, new_request},
-    config::{Protocol, Runner},
+    config::{Config, Model, Protocol, Runner},
     journal::{Context, Entry, Fired, Journal, Outcome, Request, State, ToolCallRecord, chat_message},
     live::View,
     playback::{self, Playback, PlayedReply, PlayedTool, Purpose, Rewrite},
     refusal::Refusal,
 };
-
-#[derive(Default)]
-pub struct Verdict {
-    /// One for each expectation that was not met. Lines that start with `-` are expected, and with `+` actual.
-    pub failures: Vec<String>,
-    /// What a reader should know, whether or not it passed.
-    pub notes: Vec<String>,
-    pub summary: String,
-}
 
 fn state_in(json: Option<&Json>) -> Result<State, Refusal> {
     let state = json.map(|json| State::deserialize(&json.0)).transpose();
@@ -57,7 +49,7 @@ fn recording(recorded: &Recorded) -> Result<Recording, Refusal> {
     Ok(Recording { call, is_pinned: recorded.pinned.unwrap_or(rejected) })
 }
 
-async fn run_turn(agents: &Arc<Agents>, turn: NewTurn) -> Result<String, Refusal> {
+pub(super) async fn run_turn(agents: &Arc<Agents>, turn: NewTurn) -> Result<String, Refusal> {
     let turn_id = agents.start(turn).await?;
     agents.wait(&turn_id, |status| status != Status::Running).await?;
     Ok(turn_id)
@@ -70,6 +62,27 @@ pub struct Mode {
     pub agent: Option<String>,
     pub real_tools: RealTools,
     pub is_offline: bool,
+    pub judge_model: Option<Model>,
+    /// Of the run that the turns are to be stored in.
+    pub label: Option<String>,
+}
+
+/// `None` if there is nothing to judge.
+pub(super) fn judge_model(
+    statements: &[String],
+    named: Option<&Model>,
+    config: &Config,
+) -> Result<Option<Model>, Refusal> {
+    if statements.is_empty() {
+        return Ok(None);
+    }
+    if statements.iter().any(|statement| statement.trim().is_empty()) {
+        return Err(Refusal::invalid("a statement of `judge` is empty"));
+    }
+    let no_model = || Refusal::invalid("`judge` needs a model: give `judge_model`, or --judge-model, as PROVIDER:NAME");
+    let model = named.or(config.judge_model.as_ref()).ok_or_else(no_model)?;
+    config.check_model(model).map_err(Refusal::invalid)?;
+    Ok(Some(model.clone()))
 }
 
 fn playback_of(test: &SavedTest, recordings: &[Recording], mode: &Mode) -> Result<Playback, Refusal> {
@@ -101,6 +114,7 @@ pub async fn run(agents: &Arc<Agents>, test: &SavedTest, mode: &Mode) -> Result<
             entry.name
         )));
     }
+    let judge = judge_model(&test.expect.judge, mode.judge_model.as_ref().or(test.judge_model.as_ref()), &config)?;
     let recordings: Vec<Recording> = test.recorded.iter().map(recording).collect::<Result<_, _>>()?;
     let recorded_calls: Vec<ToolCallRecord> = recordings.iter().map(|recording| recording.call.clone()).collect();
     let playback = Arc::new(playback_of(test, &recordings, mode)?);
@@ -123,7 +137,12 @@ pub async fn run(agents: &Arc<Agents>, test: &SavedTest, mode: &Mode) -> Result<
         ..Context::default()
     }));
     let fired = |it: &Trigger| Fired { name: it.name.clone(), event: it.event.clone(), payload: it.payload.0.clone() };
-    let request = Request { trigger: test.trigger.as_ref().map(fired), ..request };
+    let request = Request {
+        trigger: test.trigger.as_ref().map(fired),
+        images: test.images.clone(),
+        test_run: mode.label.clone(),
+        ..request
+    };
     let turn_id = run_turn(
         agents,
         NewTurn { journal, rehearsal: Some(rehearsal.clone()), playback: Some(playback.clone()), ..request.into() },
@@ -133,7 +152,10 @@ pub async fn run(agents: &Arc<Agents>, test: &SavedTest, mode: &Mode) -> Result<
     let live = agents.live();
     let (turn, spans) = live.whole(&turn_id, View::Shown).await?.ok_or_else(|| Refusal::no_turn(&turn_id))?;
     let journal = Journal::load_masked(live, &turn_id).await?;
-    let calls: Vec<ToolCallRecord> = playback::tool_calls(&spans, &journal).into_iter().map(|(_, call)| call).collect();
+    // What an agent answers as a tool is a model's text, which no recording can be held against.
+    let is_agents = |id: &String| spans.iter().any(|it| it.span.parent_id.as_ref() == Some(id) && it.span.is_member());
+    let calls = playback::tool_calls(&spans, &journal).into_iter().filter(|(detail, _)| !is_agents(&detail.span.id));
+    let calls: Vec<ToolCallRecord> = calls.map(|(_, call)| call).collect();
     // After a miss, every expectation fails for that one reason.
     let mut failures = playback.failures();
     if playback.miss().is_none() {
@@ -155,5 +177,12 @@ pub async fn run(agents: &Arc<Agents>, test: &SavedTest, mode: &Mode) -> Result<
         }));
         notes.extend(test.note.clone());
     }
-    Ok(Verdict { failures, notes, summary: format::totals(&turn, ", ") })
+    let mut verdict = Verdict::of_turn(turn);
+    verdict.failures = failures;
+    verdict.notes = notes;
+    if let Some(model) = &judge {
+        verdict.add_judgements(&agents.host, model, &test.expect.judge, &spans).await?;
+    }
+    verdict.keep_on_turn(&agents.host).await?;
+    Ok(verdict)
 }

@@ -2,12 +2,12 @@
 
 use formats::{rules::unmask::shows, sources::RecordedCall};
 use serde_json::{Value, json};
-use trace::{Kind, MASK, SpanDetail, Status, Turn, message::Role, shown};
+use trace::{Kind, MASK, Score, SpanDetail, Status, Turn, message::Role, score::HELPFUL, shorten, shown};
 use unicode_segmentation::UnicodeSegmentation;
 
 use super::{
+    expectations::calls,
     file::{Expect, ExpectedCall, Recorded, SavedTest, Trigger},
-    judge::calls,
     model_calls,
     toml_json::Json,
 };
@@ -59,17 +59,13 @@ pub async fn save(host: &Host, turn_id: &str) -> Result<Saved, Refusal> {
     let model_calls = playback::model_calls(&spans, &journal).into_iter().map(|(_, call)| call);
     let same_results = if recorded.is_empty() { None } else { Some(true) };
     let mut test = SavedTest {
-        agent: None,
         message: turn.user_message.clone().unwrap_or_default(),
-        user_id: None,
-        note: None,
-        trigger: None,
         expect: Expect { same_results, ..expectations(&turn, &spans, expected_calls) },
         recorded,
-        state: None,
-        history: Vec::new(),
         model_calls: model_calls::write(&model_calls.filter(|_| !is_remote).collect::<Vec<_>>()),
+        ..SavedTest::default()
     };
+    disown_answer(&mut test, &turn);
     match journal.request() {
         Some(request) => add_request(&mut test, host, request, &journal),
         None => add_history(&mut test, &spans)?,
@@ -78,6 +74,17 @@ pub async fn save(host: &Host, turn_id: &str) -> Result<Saved, Refusal> {
         .map_err(|error| Refusal::Conflict(format!("this turn cannot be written as TOML: {error}")))?;
     let header = header(&test, journal.request().map(|request| &request.recipe), &running);
     Ok(Saved { toml: format!("{header}\n\n{toml}"), note: test.note })
+}
+
+/// A turn that somebody called unhelpful is kept to be mended, so its test must not ask for the same answer again.
+fn disown_answer(test: &mut SavedTest, turn: &Turn) {
+    let is_thumbs_down = |score: &&Score| score.name == HELPFUL && score.value_text().as_deref() == Some("0");
+    let Some(score) = turn.scores.iter().find(is_thumbs_down) else { return };
+    test.expect.answer_contains.clear();
+    let why = score.comment.as_ref().map(|comment| format!(" ({})", shorten(comment, 300))).unwrap_or_default();
+    test.note = Some(format!(
+        "The saved turn was marked as not helpful{why}. Say under [expect] what a good one does, such as with `judge` or `answer_contains`."
+    ));
 }
 
 fn header(test: &SavedTest, recipe: Option<&Recipe>, running_tools: &str) -> String {
@@ -106,9 +113,11 @@ fn add_request(test: &mut SavedTest, host: &Host, request: &Request, journal: &J
     let before = journal.before().cloned().unwrap_or_default();
     if !matches!(request.recipe, Recipe::Trace(_)) {
         test.agent = Some(request.agent.clone());
-        test.note = note(host, request);
+        test.note =
+            test.note.take().into_iter().chain(note(host, request)).reduce(|one, other| format!("{one} {other}"));
     }
     test.message.clone_from(&request.text);
+    test.images.clone_from(&request.images);
     test.user_id.clone_from(&request.user_id);
     test.trigger =
         request.trigger.clone().map(|it| Trigger { name: it.name, event: it.event, payload: Json(it.payload) });

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use trace::{
-    Decision, Time, Usage, Verdict,
-    message::{Message, Role},
+    Decision, Image, Time, Usage, Verdict,
+    message::{Message, Part, Role},
     text_of,
 };
 
@@ -40,10 +40,15 @@ pub struct Request {
     pub conversation_id: String,
     pub user_id: Option<String>,
     pub text: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub images: Vec<Image>,
     pub trigger: Option<Fired>,
     pub step_mode: bool,
     pub debug: Option<u8>,
     pub fork: Option<Forked>,
+    /// The label of the test run that it belongs to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub test_run: Option<String>,
 }
 
 impl Request {
@@ -53,7 +58,16 @@ impl Request {
             Recipe::Trace(trace) if trace.opening.text() == self.text => {
                 Some(trace.opening.clone()).filter(|message| !message.parts.is_empty())
             }
-            _ => Some(Message::new(Role::User, self.user_text())),
+            _ => Some(self.with_images(self.user_text())),
+        }
+    }
+
+    /// A user's message with this text, and the images that came with the request.
+    pub fn with_images(&self, text: String) -> Message {
+        let text = Some(Part::Text(text.clone())).filter(|_| !text.trim().is_empty() || self.images.is_empty());
+        Message {
+            role: Role::User,
+            parts: text.into_iter().chain(self.images.iter().cloned().map(Part::Image)).collect(),
         }
     }
 

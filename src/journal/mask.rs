@@ -79,6 +79,7 @@ fn tool_call(call: &mut ToolCallRecord, redactor: &Redactor) {
     }
     redactor.optional_text(&mut outcome.error);
     redactor.optional_text(&mut outcome.message);
+    redactor.optional_text(&mut outcome.stderr);
     state(&mut outcome.state, redactor);
 }
 

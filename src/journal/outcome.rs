@@ -27,6 +27,12 @@ pub struct Outcome {
     pub images: Vec<Image>,
     /// Said to the user at once, without the model.
     pub message: Option<String>,
+    /// As the tool reported it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cost_usd: Option<f64>,
+    /// The end of what a command that succeeded wrote to its standard error.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stderr: Option<String>,
 }
 
 impl Outcome {

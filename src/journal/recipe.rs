@@ -44,7 +44,13 @@ pub struct AgentRecipe {
     pub tools: Vec<String>,
     pub reasoning: bool,
     pub state: bool,
+    #[serde(default = "writable_by_default")]
+    pub writable_scopes: Vec<String>,
     pub limits: Limits,
+}
+
+fn writable_by_default() -> Vec<String> {
+    config::WRITABLE_BY_DEFAULT.map(Into::into).into()
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -97,6 +103,7 @@ impl From<&config::Agent> for AgentRecipe {
             tools: agent.tools.clone(),
             reasoning: agent.reasoning,
             state: agent.state,
+            writable_scopes: agent.writable_scopes.clone(),
             limits: agent.limits.into(),
         }
     }

@@ -60,6 +60,11 @@ impl Batch<'_> {
             first.project = head.project;
             first.environment = head.environment;
             first.user_id = head.user_id;
+            first.release = head.release;
+            first.tags = Some(head.tags);
+            first.metadata = Some(head.metadata);
+            first.prompt = head.prompt;
+            first.scores = head.scores;
             first.warnings = head.warnings;
         }
         let Some(heir) = self.turns.get_mut(kept) else { return Ok(()) };

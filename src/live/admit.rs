@@ -2,7 +2,7 @@
 
 use formats::rules::{Identity, Pseudonyms, Redactor};
 use serde_json::Value;
-use trace::{Kind, SpanUpdate, shorten};
+use trace::{Kind, Score, SpanUpdate, score::BadScore, shorten};
 
 use super::jobs::Receipt;
 
@@ -46,11 +46,28 @@ impl Gate<'_> {
         update.provider_ids.retain(|id| is_valid_id(id));
         update.warnings.iter_mut().for_each(|warning| self.redactor.string(warning));
         self.mask_ids(update);
+        for score in std::mem::take(&mut update.scores) {
+            match self.admit_score(score) {
+                Ok(score) => update.scores.push(score),
+                Err(cause) => update.warnings.push(format!("A score was left out: {cause}.")),
+            }
+        }
         let image_bytes: usize = update.images.iter().flatten().map(|image| image.data.len()).sum();
         if self.mask_values(update) + self.mask_texts(update) + image_bytes > LARGEST_PAYLOAD {
             return Err(Rejection::TooLarge(shorten(&update.id, 40)));
         }
         Ok(())
+    }
+
+    pub fn admit_score(&self, mut score: Score) -> Result<Score, BadScore> {
+        self.redactor.name(&mut score.name);
+        self.redactor.optional_text(&mut score.comment);
+        if let Some(Value::String(text)) = &mut score.value {
+            self.redactor.string(text);
+        }
+        // Masked alike, two authors would replace each other's scores.
+        score.author = score.author.map(|author| self.pseudonyms.stored(Identity::User, &author, self.redactor));
+        score.settled()
     }
 
     fn mask_ids(&self, update: &mut SpanUpdate) {
@@ -84,7 +101,7 @@ impl Gate<'_> {
             self.redactor.value(value);
             size += measure(value, 0);
         }
-        if let Some(attributes) = &mut update.attributes {
+        for attributes in [&mut update.attributes, &mut update.metadata].into_iter().flatten() {
             self.redactor.fields(attributes);
             size += attributes.values_mut().map(|value| measure(value, 0)).sum::<usize>();
         }
@@ -93,7 +110,14 @@ impl Gate<'_> {
 
     /// Returns their size.
     fn mask_texts(&self, update: &mut SpanUpdate) -> usize {
-        let mut names = vec![&mut update.project, &mut update.environment, &mut update.agent, &mut update.model];
+        let mut names = vec![
+            &mut update.project,
+            &mut update.environment,
+            &mut update.agent,
+            &mut update.model,
+            &mut update.release,
+            &mut update.prompt,
+        ];
         let mut texts =
             vec![&mut update.note, &mut update.error, &mut update.thought, &mut update.task, &mut update.exit_reason];
         // Other spans may be named after their content, such as a URL or a thought.
@@ -107,7 +131,7 @@ impl Gate<'_> {
             self.redactor.name(name);
             size += name.len();
         }
-        for text in texts.into_iter().flatten() {
+        for text in texts.into_iter().flatten().chain(update.tags.iter_mut().flatten()) {
             self.redactor.string(text);
             size += text.len();
         }

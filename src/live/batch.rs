@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use trace::{Event, Head, Origin, Payload, PayloadChange, SpanUpdate, Status, Time, TurnState};
+use trace::{Event, Head, Origin, Payload, PayloadChange, SpanUpdate, Status, Time, Turn, TurnState};
 
 use super::{
     Rules,
@@ -92,7 +92,12 @@ impl Touched {
         !self.state.head.origin.is_own() || is_reached_by_link && is_addition()
     }
 
-    pub fn save(&mut self, writing: &mut Writing, events: &mut Vec<(Audience, Event)>) -> Result<(), StoreError> {
+    /// Returns the turn as it now stands.
+    pub fn save(
+        &mut self,
+        writing: &mut Writing,
+        events: &mut Vec<(Audience, Event)>,
+    ) -> Result<Arc<Turn>, StoreError> {
         let (state, before) = (&mut self.state, &self.row.head);
         if state.head.origin == Origin::File {
             state.head.silent_since = Some(self.heard_at);
@@ -102,10 +107,10 @@ impl Touched {
         for &at in &self.changed {
             writing.put_span(self.row.key, state, at, &self.payloads.remove(&at).unwrap_or_default())?;
         }
-        let turn = state.turn();
+        let turn = Arc::new(state.turn());
         writing.put_turn(&self.row, state, &turn, self.heard_at, self.indexing)?;
         if !is_news || !state.is_listed() {
-            return Ok(());
+            return Ok(turn);
         }
 
         let mut shown = std::mem::take(&mut self.changed);
@@ -118,8 +123,8 @@ impl Touched {
         let conversation_id: Option<Arc<str>> = turn.conversation_id.as_deref().map(Into::into);
         let audience = |in_member| Audience { conversation_id: conversation_id.clone(), in_member };
         events.extend(shown.into_iter().map(|at| (audience(state.is_in_member(at)), Event::Span(state.shown(at)))));
-        events.push((audience(false), Event::Turn(Arc::new(turn))));
-        Ok(())
+        events.push((audience(false), Event::Turn(turn.clone())));
+        Ok(turn)
     }
 }
 
@@ -265,6 +270,40 @@ impl Batch<'_> {
         let mut endings: Vec<SpanUpdate> = state.unfinished().map(end).collect();
         endings.reverse();
         endings
+    }
+
+    /// A span that waits keeps the form that it was stored in, since only its payload says what its pause allows.
+    pub async fn refresh(&mut self, turn_ids: &[String]) -> Result<(), StoreError> {
+        for id in turn_ids {
+            let Some(turn) = self.turns.get_mut(id) else { continue };
+            let has_gist = |span: &trace::Span| {
+                span.status.is_finished() && (span.kind == trace::Kind::Llm || span.kind.is_tool_call())
+            };
+            let positions: Vec<usize> =
+                (0..turn.state.span_count()).filter(|&at| has_gist(turn.state.stored(at).0)).collect();
+            turn.load_payloads(&mut self.writing, positions.iter().copied()).await?;
+            for at in positions {
+                if turn.payloads.get(&at).is_some_and(|payload| turn.state.refresh(at, payload)) {
+                    turn.changed.insert(at);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub async fn note_lost_prompts(&mut self, calls: Vec<(String, String)>) -> Result<(), StoreError> {
+        for (turn_id, span_id) in calls {
+            let Some(turn) = self.turns.get_mut(&turn_id) else { continue };
+            let Some(at) = turn.state.position(&span_id).filter(|&at| turn.state.stored(at).0.gist.prompt.is_none())
+            else {
+                continue;
+            };
+            turn.load_payloads(&mut self.writing, [at].into_iter()).await?;
+            if turn.state.note_lost_prompt(at) {
+                turn.changed.insert(at);
+            }
+        }
+        Ok(())
     }
 
     pub fn poll(&mut self, turn_id: &str) {

@@ -4,8 +4,11 @@ use std::{sync::Arc, time::Duration};
 
 use tokio::sync::{Mutex, Notify};
 
-use super::{Live, now};
-use crate::store::StoreError;
+use super::{
+    Live, LiveError,
+    jobs::{Job, Receipt},
+    now,
+};
 
 /// Lets a burst of spans finish first, and a running turn's changes gather.
 const DELAY: Duration = Duration::from_millis(500);
@@ -26,12 +29,18 @@ impl Indexer {
 
 impl Live {
     /// Returns once all that was committed before the call can be searched.
-    pub(super) async fn catch_up(&self) -> Result<(), StoreError> {
-        let asked_at = now();
+    pub(super) async fn catch_up(&self) -> Result<(), LiveError> {
+        let mut asked_at = now();
         loop {
             let _turn = self.indexer.one_at_a_time.lock().await;
-            if self.store.index_some(asked_at, now()).await? == 0 {
+            let pass = self.store.index_some(asked_at, now()).await?;
+            if pass.turns == 0 {
                 return Ok(());
+            }
+            if !pass.lost_prompts.is_empty() {
+                let calls = pass.lost_prompts.into_iter().map(|call| (call.turn_id, call.span_id)).collect();
+                self.commit(Job::NoteLostPrompts(calls), Receipt::default()).await?;
+                asked_at = now();
             }
         }
     }

@@ -1,7 +1,7 @@
 //! What the writer is asked to do, and what it answers.
 
 use tokio::sync::oneshot;
-use trace::{Origin, SpanUpdate, Status, Time};
+use trace::{Origin, Score, SpanUpdate, Status, Time};
 
 use super::LiveError;
 use crate::store::{Durability, JournalRow, RunChange};
@@ -55,6 +55,16 @@ pub(super) enum Job {
     /// Changes only turns that exist.
     Amend(Vec<SpanUpdate>),
     Poll(String),
+    /// Each with the id of its turn, which need not exist yet.
+    Score(Vec<(String, Score)>),
+    Unscore {
+        turn_id: String,
+        score_id: String,
+    },
+    /// Works the gists of these turns' spans out again.
+    Refresh(Vec<String>),
+    /// By the ids of its turn and its span, each model call whose agent used to have a system prompt.
+    NoteLostPrompts(Vec<(String, String)>),
     /// Marks each turn silent, unless it has been heard since the time given.
     Silence(Vec<(String, Time)>),
 }
@@ -67,7 +77,10 @@ impl Job {
             }
             Self::Control(control) => vec![&control.turn_id],
             Self::Amend(updates) => updates.iter().map(|update| update.turn_id.as_str()).collect(),
-            Self::Poll(turn_id) => vec![turn_id],
+            Self::Poll(turn_id) | Self::Unscore { turn_id, .. } => vec![turn_id],
+            Self::Score(scores) => scores.iter().map(|(id, _)| id.as_str()).collect(),
+            Self::Refresh(ids) => ids.iter().map(String::as_str).collect(),
+            Self::NoteLostPrompts(calls) => calls.iter().map(|(id, _)| id.as_str()).collect(),
             Self::Silence(turns) => turns.iter().map(|(id, _)| id.as_str()).collect(),
         }
     }
@@ -80,8 +93,9 @@ impl Job {
             Self::Control(control) => {
                 control.updates.iter_mut().map(|update| &mut update.turn_id).chain([&mut control.turn_id]).collect()
             }
-            Self::Poll(turn_id) => vec![turn_id],
-            Self::Amend(_) | Self::Silence(_) => Vec::new(),
+            Self::Poll(turn_id) | Self::Unscore { turn_id, .. } => vec![turn_id],
+            Self::Score(scores) => scores.iter_mut().map(|(id, _)| id).collect(),
+            Self::Amend(_) | Self::Silence(_) | Self::Refresh(_) | Self::NoteLostPrompts(_) => Vec::new(),
         }
     }
 
@@ -89,7 +103,7 @@ impl Job {
         match self {
             Self::Ingest { updates, .. } => updates,
             Self::Control(control) => &control.updates,
-            Self::Amend(_) | Self::Poll(_) | Self::Silence(_) => &[],
+            _ => &[],
         }
     }
 

@@ -7,9 +7,27 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use trace::Arrival;
+use trace::{Arrival, Origin, Status, Turn};
 
 const ARRIVALS_KEPT: usize = 12;
+/// Any sender can name a project, and each is a series to whoever scrapes these. Later ones count under no name.
+const MOST_PROJECTS: usize = 100;
+
+#[derive(Default)]
+struct ProjectCounts {
+    /// By how they ended.
+    turns: BTreeMap<&'static str, usize>,
+    failures: usize,
+    cost_usd: f64,
+}
+
+fn ending(turn: &Turn) -> Option<&'static str> {
+    if turn.stale { Some("stale") } else { Some(turn.status.as_str()).filter(|_| turn.status.is_finished()) }
+}
+
+fn quoted(text: &str) -> String {
+    format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n"))
+}
 
 #[derive(Default)]
 pub struct Metrics {
@@ -18,6 +36,7 @@ pub struct Metrics {
     commits: AtomicUsize,
     refusals: Mutex<BTreeMap<u16, usize>>,
     arrivals: Mutex<VecDeque<Arrival>>,
+    projects: Mutex<BTreeMap<String, ProjectCounts>>,
 }
 
 impl Metrics {
@@ -28,6 +47,24 @@ impl Metrics {
 
     pub(super) fn count_commit(&self) {
         self.commits.fetch_add(1, Relaxed);
+    }
+
+    /// Counts what one commit has made of a turn.
+    pub(super) fn count_turn(&self, before: Option<&Turn>, after: &Turn) {
+        let real_cost = |turn: &Turn| turn.cost_usd.filter(|_| !turn.simulated).unwrap_or(0.0);
+        let new_cost = (real_cost(after) - before.map_or(0.0, real_cost)).max(0.0);
+        let new_ending = ending(after).filter(|&word| before.and_then(ending) != Some(word));
+        if after.origin == Origin::File || after.test_run.is_some() || new_cost == 0.0 && new_ending.is_none() {
+            return;
+        }
+        let mut projects = self.projects.lock();
+        let name = after.project.clone().filter(|name| projects.len() < MOST_PROJECTS || projects.contains_key(name));
+        let counts = projects.entry(name.unwrap_or_default()).or_default();
+        counts.cost_usd += new_cost;
+        if let Some(word) = new_ending {
+            *counts.turns.entry(word).or_default() += 1;
+            counts.failures += usize::from(after.status == Status::Error);
+        }
     }
 
     pub fn count_refusal(&self, status: u16) {
@@ -57,9 +94,18 @@ impl Metrics {
     }
 
     pub(super) fn render(&self, queue_depth: usize, subscribers: usize) -> String {
-        let plain = |value: usize| vec![(String::new(), value)];
+        let plain = |value: usize| vec![(String::new(), value as f64)];
+        let (mut turns, mut failures, mut costs) = (Vec::new(), Vec::new(), Vec::new());
+        for (name, counts) in self.projects.lock().iter() {
+            let project = quoted(name);
+            turns.extend(
+                counts.turns.iter().map(|(word, &n)| (format!("{{project={project},status=\"{word}\"}}"), n as f64)),
+            );
+            failures.push((format!("{{project={project}}}"), counts.failures as f64));
+            costs.push((format!("{{project={project}}}"), (counts.cost_usd * 1e9).round() / 1e9));
+        }
         let refusals =
-            self.refusals.lock().iter().map(|(status, &n)| (format!("{{status=\"{status}\"}}"), n)).collect();
+            self.refusals.lock().iter().map(|(status, &n)| (format!("{{status=\"{status}\"}}"), n as f64)).collect();
         let mut text = String::new();
         for (name, help, samples) in [
             ("spans_accepted_total", "Span updates committed for outside senders.", plain(self.accepted.load(Relaxed))),
@@ -68,6 +114,9 @@ impl Metrics {
                 "Span updates refused within accepted requests.",
                 plain(self.rejected.load(Relaxed)),
             ),
+            ("turns_total", "Turns that have ended, by project and status.", turns),
+            ("turn_failures_total", "Turns that have ended in an error, by project.", failures),
+            ("cost_usd_total", "What turns have cost in US dollars, where that is known, by project.", costs),
             ("commits_total", "Write transactions of span updates.", plain(self.commits.load(Relaxed))),
             ("requests_refused_total", "Requests answered with an error, by HTTP status.", refusals),
             ("queue_depth", "Requests waiting for the writer.", plain(queue_depth)),

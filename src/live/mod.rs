@@ -5,13 +5,17 @@
 mod absorb;
 mod admit;
 mod batch;
+mod chores;
 mod deletion;
+mod evals;
 mod feed;
+mod finding;
 mod identities;
 mod indexer;
 mod jobs;
 mod joins;
 mod metrics;
+mod prompts;
 mod queries;
 mod receive;
 mod reconciling;
@@ -20,14 +24,16 @@ mod rereader;
 mod retention;
 mod runs;
 mod scopes;
+mod scores;
 mod watchdog;
 mod writer;
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 pub use admit::{flatten_deep, is_valid_id};
 pub use deletion::{DeleteError, Doomed, Reach};
 pub use feed::{Audience, Item, Subscription};
+pub use finding::Summing;
 use formats::rules::{Identity, Prices, Pseudonyms, Redactor};
 pub use jobs::{Condition, Control, Receipt};
 pub use metrics::Metrics;
@@ -35,6 +41,7 @@ use parking_lot::RwLock;
 pub use queries::View;
 pub use retention::Retention;
 pub use scopes::Scope;
+pub use scores::ScoreError;
 use tokio::sync::{Notify, mpsc, oneshot, watch};
 use tokio_util::sync::CancellationToken;
 use trace::{Breakpoints, Delta, Event, Origin, SpanUpdate, Time};
@@ -88,6 +95,7 @@ pub struct Rules {
 }
 
 pub struct Live {
+    itself: Weak<Live>,
     store: Store,
     pub metrics: Metrics,
     /// Names this process among the replicas.
@@ -106,6 +114,7 @@ pub struct Live {
     pseudonyms: RwLock<Arc<Pseudonyms>>,
     indexer: indexer::Indexer,
     order: replicas::Order,
+    scans: finding::Scans,
 }
 
 impl Live {
@@ -113,7 +122,8 @@ impl Live {
         let pseudonyms = RwLock::new(Arc::new(store.pseudonyms().await?));
         let (queue, jobs) = mpsc::channel(QUEUE_LENGTH);
         let replica = uuid::Uuid::new_v4().simple().to_string()[..12].to_owned();
-        let live = Arc::new(Self {
+        let live = Arc::new_cyclic(|itself| Self {
+            itself: itself.clone(),
             store,
             metrics: Metrics::default(),
             feed: Feed::new(replica.clone()),
@@ -127,6 +137,7 @@ impl Live {
             pseudonyms,
             indexer: indexer::Indexer::default(),
             order: replicas::Order::default(),
+            scans: finding::Scans::default(),
         });
         tokio::spawn(writer::run(live.clone(), jobs));
         Ok(live)
@@ -180,10 +191,14 @@ impl Live {
 
     /// Notes that the turn's sender is waiting for a decision, which counts as hearing from it.
     pub async fn note_poll(&self, turn_id: &str) -> Result<(), LiveError> {
+        self.commit(Job::Poll(turn_id.into()), Receipt::default()).await.map(drop)
+    }
+
+    /// Waits for room in the queue, and then for the commit.
+    async fn commit(&self, job: Job, receipt: Receipt) -> Result<Receipt, LiveError> {
         let (reply, outcome) = oneshot::channel();
-        let queued = Queued { job: Job::Poll(turn_id.into()), receipt: Receipt::default(), reply };
-        self.queue.send(queued).await.map_err(|_| LiveError::Overloaded)?;
-        outcome.await.map_err(|_| LiveError::Overloaded)?.map(drop)
+        self.queue.send(Queued { job, receipt, reply }).await.map_err(|_| LiveError::Overloaded)?;
+        outcome.await.map_err(|_| LiveError::Overloaded)?
     }
 
     /// A change by the server itself. Returns false, with nothing changed, if its condition does not hold.
@@ -198,10 +213,7 @@ impl Live {
         }
         let mut receipt = Receipt::default();
         control.updates = self.admit(control.updates, &mut receipt);
-        let (reply, outcome) = oneshot::channel();
-        let queued = Queued { job: Job::Control(Box::new(control)), receipt, reply };
-        self.queue.send(queued).await.map_err(|_| LiveError::Overloaded)?;
-        outcome.await.map_err(|_| LiveError::Overloaded)?
+        self.commit(Job::Control(Box::new(control)), receipt).await
     }
 
     /// Publishes what is new in the text that a running span has produced. `so_far` holds all of it.

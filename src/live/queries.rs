@@ -1,15 +1,17 @@
 //! Answers that take several reads of the store.
 
-use formats::{rules::Identity, text::folded};
+use std::collections::HashMap;
+
 use trace::{
-    Kind, PlanTask, SpanDetail, Time, Turn, TurnDetail, TurnFilter, TurnPage, chat,
-    insights::{Insights, Tally},
+    ConversationEntry, Kind, PlanTask, SpanDetail, Status, Turn, TurnDetail, TurnFilter, chat,
+    commands::WaitingCall,
     outline::{Item, Outline},
+    shorten,
     stats::Stats,
     text_of,
 };
 
-use super::{Live, now};
+use super::Live;
 use crate::store::{StoreError, StoredTurn};
 
 type Result<T> = std::result::Result<T, StoreError>;
@@ -23,28 +25,6 @@ pub enum View {
 }
 
 impl Live {
-    pub async fn turns(&self, filter: &TurnFilter) -> Result<TurnPage> {
-        if filter.needs_index() {
-            self.catch_up_for_query().await;
-        }
-        self.store.turns(&self.as_stored(filter)).await
-    }
-
-    fn as_stored(&self, filter: &TurnFilter) -> TurnFilter {
-        let aliases = |identity, id: &Option<String>| id.iter().flat_map(|id| self.aliases(identity, id)).collect();
-        TurnFilter {
-            conversation_aliases: aliases(Identity::Conversation, &filter.conversation),
-            user_aliases: aliases(Identity::User, &filter.user),
-            ..filter.clone()
-        }
-    }
-
-    /// An index that cannot be written, as on a full disk, still answers for what it has.
-    async fn catch_up_for_query(&self) {
-        const PATIENCE: std::time::Duration = std::time::Duration::from_secs(3);
-        tokio::time::timeout(PATIENCE, self.catch_up()).await.ok();
-    }
-
     /// The turn with its message and answer in full.
     async fn whole_turn(&self, StoredTurn { key, state }: &StoredTurn) -> Result<Turn> {
         let mut turn = state.turn();
@@ -92,7 +72,7 @@ impl Live {
             .and_then(|span| state.position(&span.id));
         let plan = self.store.payloads(stored.key, plan.as_slice()).await?.pop();
         let mut plan: Option<Vec<PlanTask>> = plan.and_then(|plan| serde_json::from_value(plan.output?).ok());
-        plan.iter_mut().flatten().filter(|_| turn.status.is_finished()).for_each(PlanTask::settle);
+        plan.iter_mut().flatten().for_each(|task| task.settle(turn.status));
         Ok(Some(TurnDetail { turn, spans, stats, plan, forks: self.store.forks(&state.head.id).await? }))
     }
 
@@ -129,18 +109,6 @@ impl Live {
         Ok(Some((self.whole_turn(&stored).await?, spans)))
     }
 
-    /// The ids of the spans that hold this text, in any letter case.
-    pub async fn find_in_turn(&self, id: &str, wanted: &str) -> Result<Vec<String>> {
-        let (_, spans) = self.whole(id, View::Shown).await?.unwrap_or_default();
-        let wanted = folded(wanted.trim());
-        let holds = |SpanDetail { span, payload }: &SpanDetail| {
-            let mut text = format!("{}\n", span.name);
-            crate::store::push_searched_text(span, payload, &mut text);
-            folded(&text).contains(&wanted)
-        };
-        Ok(spans.into_iter().filter(holds).map(|detail| detail.span.id).collect())
-    }
-
     pub async fn conversation_stats(&self, id: &str) -> Result<Option<Stats>> {
         let mut filter = TurnFilter { conversation: Some(id.into()), ..TurnFilter::default() };
         let mut total: Option<Stats> = None;
@@ -160,16 +128,42 @@ impl Live {
         }
     }
 
-    pub async fn insights(&self, filter: &TurnFilter, utc_offset_minutes: i64) -> Result<Insights> {
-        self.catch_up_for_query().await;
-        let (oldest, newest) = self.store.time_range().await?.unwrap_or((now(), now()));
-        let end = if filter.from.is_some() { newest.max(now()) } else { newest };
-        let to = filter.to.unwrap_or(Time::from_micros(end.micros() + 1));
-        let mut tally = Tally::new(filter.from.unwrap_or(oldest), to, utc_offset_minutes);
-        self.store
-            .tally(&TurnFilter { sort: None, limit: None, cursor: None, ..self.as_stored(filter) }, &mut tally)
-            .await?;
-        Ok(tally.finish())
+    /// The sums of a conversation's turns, without reading their spans.
+    pub async fn conversation_total(&self, id: &str) -> Result<Stats> {
+        let mut filter = TurnFilter { conversation: Some(id.into()), limit: Some(1_000), ..TurnFilter::default() };
+        let mut total = Stats::default();
+        loop {
+            let page = self.turns(&filter).await?;
+            page.turns.iter().for_each(|turn| total.add_earlier(Stats::of(turn, &[] as &[trace::Span])));
+            filter.cursor = page.next_cursor;
+            if filter.cursor.is_none() {
+                return Ok(total);
+            }
+        }
+    }
+
+    pub async fn conversation_sizes(&self, ids: &[String]) -> Result<HashMap<String, u64>> {
+        self.store.conversation_sizes(ids).await
+    }
+
+    pub async fn recent_conversations(&self, project: Option<&str>, most: usize) -> Result<Vec<ConversationEntry>> {
+        self.store.recent_conversations(project, most).await
+    }
+
+    /// Oldest first.
+    pub async fn waiting_calls(&self) -> Result<Vec<WaitingCall>> {
+        let paused = TurnFilter { status: Some(Status::Paused), limit: Some(1_000), ..TurnFilter::default() };
+        let mut calls = Vec::new();
+        for turn in self.turns(&paused).await?.turns.into_iter().rev() {
+            let call = |tool: &String| WaitingCall {
+                turn_id: turn.id.clone(),
+                tool: tool.clone(),
+                turn_title: shorten(turn.title(), 80),
+                since: turn.started_at,
+            };
+            calls.extend(turn.waiting_calls.iter().map(call));
+        }
+        Ok(calls)
     }
 
     /// The turn as lists show it, without reading its spans.
@@ -194,10 +188,5 @@ impl Live {
     /// The numbers of turns and spans.
     pub async fn counts(&self) -> Result<(i64, i64)> {
         self.store.counts().await
-    }
-
-    pub async fn labels(&self) -> Result<trace::Labels> {
-        self.catch_up_for_query().await;
-        self.store.labels().await
     }
 }

@@ -23,6 +23,7 @@ impl Live {
             Origin::Batch => self.ingest_otlp(reading.updates).await?,
             _ => self.ingest(origin, reading.updates, heartbeats).await?,
         };
+        receipt.add(self.score_all(reading.scores).await?);
         receipt.rejected += reading.skipped;
         receipt.reasons.extend(reading.problems);
         self.metrics.count_spans(0, reading.skipped);

@@ -3,12 +3,11 @@
 use std::{sync::Arc, time::Duration};
 
 use formats::sources::otlp::{READER_VERSION, reread_turn};
-use tokio::sync::oneshot;
 use trace::SpanUpdate;
 
 use super::{
     Live, LiveError, View,
-    jobs::{Job, Queued, Receipt},
+    jobs::{Job, Receipt},
 };
 
 /// Leaves the writer mostly to new spans.
@@ -33,9 +32,11 @@ impl Live {
     async fn reread_some(&self) -> Result<usize, LiveError> {
         let turns = self.store.turns_to_reread(READER_VERSION).await?;
         let mut updates = Vec::new();
+        let mut readable = Vec::new();
         for (_, id) in &turns {
             match self.whole(id, View::Stored).await {
                 Ok(Some((turn, spans))) => {
+                    readable.push(id.clone());
                     let spans: Vec<SpanUpdate> = spans.into_iter().map(Into::into).collect();
                     updates.extend(
                         tokio::task::spawn_blocking(move || reread_turn(&turn, &spans)).await.unwrap_or_default(),
@@ -49,6 +50,9 @@ impl Live {
             }
         }
         self.amend(updates).await?;
+        if !readable.is_empty() {
+            self.commit(Job::Refresh(readable), Receipt::default()).await?;
+        }
         if let Some(&(oldest, _)) = turns.last() {
             self.store.note_reread_from(oldest).await?;
         }
@@ -62,11 +66,6 @@ impl Live {
         if updates.is_empty() {
             return Ok(receipt);
         }
-        let (reply, outcome) = oneshot::channel();
-        self.queue
-            .send(Queued { job: Job::Amend(updates), receipt, reply })
-            .await
-            .map_err(|_| LiveError::Overloaded)?;
-        outcome.await.map_err(|_| LiveError::Overloaded)?
+        self.commit(Job::Amend(updates), receipt).await
     }
 }

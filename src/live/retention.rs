@@ -52,6 +52,7 @@ async fn delete_excess(live: &Live, retention: Retention, gauge: &mut Gauge) -> 
     if store.is_shared() {
         store.forget_old_messages().await?;
     }
+    store.forget_leftovers(now()).await?;
     if let Some(days) = retention.days {
         deleted += store.delete_oldest(now().plus_ms(-days * 86_400_000.0), usize::MAX).await?;
     }

@@ -102,17 +102,23 @@ async fn commit(
             Job::Amend(updates) => batch.apply(updates, receipt).await?,
             Job::Poll(turn_id) => batch.poll(&turn_id),
             Job::Silence(turns) => batch.silence(turns),
+            Job::Score(scores) => batch.score(scores, receipt).await?,
+            Job::Unscore { turn_id, score_id } => receipt.refused = !batch.unscore(&turn_id, &score_id),
+            Job::Refresh(turn_ids) => batch.refresh(&turn_ids).await?,
+            Job::NoteLostPrompts(calls) => batch.note_lost_prompts(calls).await?,
         }
     }
     let mut events = Vec::new();
+    batch.take_early_scores().await?;
     batch.join(plan, &mut events).await?;
     batch.reconcile().await?;
 
     let Batch { mut writing, turns, .. } = batch;
     let mut turns: Vec<Touched> = turns.into_values().filter(|turn| turn.state.span_count() > 0).collect();
     turns.sort_by_key(|turn| turn.row.key);
+    let mut changes = Vec::new();
     for turn in &mut turns {
-        turn.save(&mut writing, &mut events)?;
+        changes.push(turn.save(&mut writing, &mut events)?);
     }
     if live.store.is_shared() && !events.is_empty() {
         replicas::commit(live, writing, events).await?;
@@ -121,6 +127,9 @@ async fn commit(
         live.feed.publish(events);
     }
     live.metrics.count_commit();
+    for (before, after) in turns.iter().zip(&changes).filter(|(turn, _)| turn.state.is_listed()) {
+        live.metrics.count_turn(before.row.turn.as_ref().filter(|_| before.row.listed), after);
+    }
     live.indexer.wake();
     turns.into_iter().for_each(|turn| cache.keep(turn.row.key, turn.state));
     Ok(())

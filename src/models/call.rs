@@ -117,6 +117,9 @@ async fn send(provider: &Provider, codec: &dyn Codec, written: &WireRequest) -> 
         Err(_) => return Err(unreachable("it gave no answer".into())),
     };
     if response.status().is_success() {
+        if response.headers().get("content-type").is_some_and(|kind| kind.as_bytes().starts_with(b"text/html")) {
+            return Err(ModelError::WebPage { url: url.clone(), url_setting: url_setting.clone() });
+        }
         return Ok(response);
     }
     let retry_after = response.headers().get("retry-after").and_then(|value| wait(value.to_str().ok()?));

@@ -17,6 +17,8 @@ pub enum ModelError {
     Unreachable { url: String, cause: String, url_setting: String },
     #[error("The model server at {url} dropped the connection: {cause}.")]
     Dropped { url: String, cause: String },
+    #[error("{url} answered with a web page, so it is not a model's API. Check {url_setting}.")]
+    WebPage { url: String, url_setting: String },
     #[error("The model server answered {failure}{advice}")]
     Status { failure: Failure, advice: String, retry_after: Option<Duration> },
     #[error("{cause} It asks to wait {}, which is too long.", format::duration(Some(wait.as_secs_f64() * 1e3)))]

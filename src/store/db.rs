@@ -52,6 +52,7 @@ pub enum OnConflict {
 #[derive(Clone, Debug)]
 pub enum Arg {
     Int(Option<i64>),
+    Float(Option<f64>),
     Text(Option<String>),
     Bytes(Option<Vec<u8>>),
 }
@@ -66,6 +67,8 @@ macro_rules! into_arg {
 
 into_arg! {
     i64 => |n| Arg::Int(Some(n));
+    f64 => |n| Arg::Float(Some(n));
+    Option<f64> => |n| Arg::Float(n);
     bool => |flag| i64::from(flag).into();
     Time => |time| Arg::Int(Some(time.micros()));
     Option<Time> => |time| Arg::Int(time.map(Time::micros));
@@ -155,6 +158,7 @@ macro_rules! bound {
     ($text:expr, $args:expr) => {
         $args.into_iter().fold(sqlx::query(AssertSqlSafe($text)), |query, arg| match arg {
             Arg::Int(value) => query.bind(value),
+            Arg::Float(value) => query.bind(value),
             Arg::Text(value) => query.bind(value),
             Arg::Bytes(value) => query.bind(value),
         })

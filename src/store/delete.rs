@@ -71,10 +71,10 @@ impl Store {
         Ok(deleted)
     }
 
-    /// Deletes at most `most` turns, oldest first, that started before `cutoff`. Turns in progress stay.
+    /// Deletes at most `most` turns, oldest first, that started before `cutoff`. Turns in progress stay, as do those of test runs.
     pub async fn delete_oldest(&self, cutoff: Time, most: usize) -> Result<usize> {
         let oldest = "key IN (SELECT key FROM turns WHERE started_at < ? AND status NOT IN ('running', 'paused')
-            ORDER BY started_at LIMIT ?)";
+            AND test_run IS NULL             ORDER BY started_at LIMIT ?)";
         let mut deleted = 0;
         loop {
             let mut db = self.db.begin().await?;
@@ -157,6 +157,8 @@ async fn delete_contents(db: &mut Connection, keys: &[Key]) -> Result<()> {
     for statement in [
         "DELETE FROM journal WHERE turn_key IN",
         "DELETE FROM digests WHERE turn_key IN",
+        "DELETE FROM labels WHERE turn_key IN",
+        "DELETE FROM sketches WHERE turn_key IN",
         "DELETE FROM turn_links WHERE turn_key IN",
         "DELETE FROM unindexed WHERE turn_key IN",
     ] {

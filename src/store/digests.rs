@@ -1,68 +1,77 @@
-//! Reading the turns' digests, for Insights and for suggesting filters.
+//! Adding up the turns' digests, for Insights.
 
-use trace::{
-    Labels, Time, TurnFilter,
-    insights::{Digest, Tally},
-};
+use trace::{Time, TurnFilter, insights::Tally};
 
 use super::{
-    Key, Result, Store, StoreError,
-    conditions::Conditions,
+    Key, Result, Store,
+    conditions::{Conditions, kinds, without_narrowing},
     db::{Connection, Row, sql},
+    scan::Watcher,
 };
 
-const LABEL_TURNS: i64 = 2_000;
 const DIGESTS_AT_ONCE: i64 = 2_048;
 
 impl Store {
-    /// The starts of the oldest and the newest turn.
-    pub async fn time_range(&self) -> Result<Option<(Time, Time)>> {
-        let query = sql!("SELECT (SELECT MIN(started_at) FROM turns), (SELECT MAX(started_at) FROM turns)");
-        let Some(row) = self.db.rows(query).await?.pop() else { return Ok(None) };
-        let time = |column| Ok::<_, StoreError>(row.get::<Option<i64>>(column)?.map(Time::from_micros));
-        Ok(time(0)?.zip(time(1)?))
-    }
-
-    /// Adds every turn that the filter matches.
-    pub async fn tally(&self, filter: &TurnFilter, tally: &mut Tally) -> Result<()> {
-        let (from, to) = (filter.from.unwrap_or_default(), filter.to.unwrap_or(Time::from_micros(i64::MAX)));
-        let mut db = self.db.reader().await?;
-        if *filter == (TurnFilter { from: filter.from, to: filter.to, ..TurnFilter::default() }) {
-            return tally_in_bulk(&mut db, from, to, tally).await;
+    /// Adds every turn that the filter matches to the tally that `start` makes of the first and the last one's times.
+    pub async fn tally(
+        &self,
+        filter: &TurnFilter,
+        watcher: Watcher<'_>,
+        start: impl FnOnce(Option<(Time, Time)>) -> Tally,
+    ) -> Result<Tally> {
+        let mut conditions = Conditions::of(&mut self.db.reader().await?, filter).await?;
+        let scan = self.prepare_scan(&mut conditions).await?;
+        if scan.reads_spans() {
+            let rows = self.db.rows(sql!("SELECT t.key").and(conditions.rows(Key(0)))).await?;
+            let candidates: Vec<Key> = rows.into_iter().map(|row| Ok(Key(row.get(0)?))).collect::<Result<_>>()?;
+            conditions.keys = Some(self.read_through(&scan, &candidates, watcher, |_| false).await?);
         }
-        let query = sql!("SELECT d.body FROM digests d JOIN turns t ON t.key = d.turn_key WHERE t.listed = 1")
-            .and(Conditions::of(&mut db, filter).await?.sql(Key(0)));
+
+        let mut db = self.db.reader().await?;
+        let [time, _] = conditions.order_columns();
+        let edge = |order| {
+            sql!("SELECT").and(sql!(time)).and(conditions.counted_rows()).and(sql!("ORDER BY 1")).and(sql!(order))
+        };
+        let first = db.number(edge("LIMIT 1")).await?.map(Time::from_micros);
+        let last = db.number(edge("DESC LIMIT 1")).await?.map(Time::from_micros);
+        let mut tally = start(first.zip(last));
+        if *filter == without_narrowing(filter) {
+            tally_in_bulk(&mut db, filter, &mut tally).await?;
+            return Ok(tally);
+        }
+        let query = sql!("SELECT body FROM digests WHERE turn_key IN (SELECT t.key")
+            .and(conditions.rows(Key(0)))
+            .and(sql!(")"));
         let add = |row: Row| {
             tally.add(postcard::from_bytes(row.get(0)?)?);
             Ok(())
         };
-        db.each(query, add).await
+        db.each(query, add).await?;
+        Ok(tally)
     }
 
-    pub async fn labels(&self) -> Result<Labels> {
-        let recent = "SELECT t.project, t.environment, t.user_id, d.body FROM turns t
-            JOIN digests d ON d.turn_key = t.key ORDER BY t.key DESC LIMIT ?";
-        let mut labels = Labels::default();
-        for row in self.db.rows(sql!(recent, LABEL_TURNS)).await? {
-            labels.project.extend(row.get::<Option<String>>(0)?);
-            labels.environment.extend(row.get::<Option<String>>(1)?);
-            labels.user.extend(row.get::<Option<String>>(2)?);
-            let Digest { agents, models, tools, .. } = postcard::from_bytes(row.get(3)?)?;
-            for (names, parts) in [(&mut labels.agent, agents), (&mut labels.model, models), (&mut labels.tool, tools)]
-            {
-                names.extend(parts.into_iter().map(|part| part.name));
-            }
-        }
-        Ok(labels)
+    /// What the turns since then have cost, those of forks and tests too.
+    pub async fn cost_since(&self, start: Time) -> Result<f64> {
+        let query =
+            "SELECT CAST(SUM(t.cost_nano_usd) AS BIGINT) FROM turns t WHERE t.started_at >= ? AND t.cost_nano_usd > 0
+            AND NOT EXISTS (SELECT 1 FROM labels WHERE turn_key = t.key AND name = 'simulated')";
+        Ok(self.db.reader().await?.number(sql!(query, start)).await?.unwrap_or(0) as f64 / 1e9)
     }
 }
 
 /// Fetches the digests joined end to end, since a row costs far more to pass on than to add up.
-async fn tally_in_bulk(db: &mut Connection, from: Time, to: Time, tally: &mut Tally) -> Result<()> {
-    let query = "SELECT MAX(turn_key), string_agg(body, '') FROM (SELECT turn_key, body FROM digests
-        WHERE turn_key > ? AND started_at >= ? AND started_at < ? ORDER BY turn_key LIMIT ?) AS batch";
+async fn tally_in_bulk(db: &mut Connection, filter: &TurnFilter, tally: &mut Tally) -> Result<()> {
+    let from = filter.from.unwrap_or_default();
+    let to = filter.to.unwrap_or(Time::from_micros(i64::MAX));
+    let select = "SELECT MAX(turn_key), string_agg(body, '') FROM (SELECT turn_key, body FROM digests
+        WHERE turn_key > ? AND started_at >= ? AND started_at < ? AND kind IN";
+    let batch = |after: i64| {
+        sql!(select, after, from, to)
+            .and(kinds(filter))
+            .and(sql!("ORDER BY turn_key LIMIT ?) AS batch", DIGESTS_AT_ONCE))
+    };
     let mut last_key = 0;
-    while let Some(row) = db.rows(sql!(query, last_key, from, to, DIGESTS_AT_ONCE)).await?.pop()
+    while let Some(row) = db.rows(batch(last_key)).await?.pop()
         && let Some(key) = row.get::<Option<i64>>(0)?
     {
         let mut bytes: &[u8] = row.get(1)?;

@@ -1,16 +1,23 @@
 //! The search index and the digests, built behind the commits from a queue that survives a crash.
 
-use std::{collections::HashMap, sync::Arc};
+use std::collections::HashMap;
 
-use trace::{Head, Marks, Payload, Preview, Span, Time, TurnState, insights::Digest};
+use serde_json::Value;
+use trace::{
+    Head, Marks, Payload, Preview, Span, Time, TurnState,
+    insights::Digest,
+    step_values::{Call, Sketch},
+};
 
 use super::{
     Key, Result, Store, StoreError,
     codec::Record,
     db::{Arg, Connection, OnConflict, sql},
     delete::delete_words,
-    read, search,
-    tables::{DigestRecord, UnindexedRecord},
+    labels::{self, Unprompted},
+    read,
+    search::{self, Searched},
+    tables::{DigestRecord, LabelRecord, SketchRecord, UnindexedRecord},
 };
 
 const TURNS_AT_ONCE: i64 = 512;
@@ -19,29 +26,33 @@ const BYTES_AT_ONCE: usize = 8 << 20;
 /// PostgreSQL refuses a `tsvector` of a megabyte.
 const WORDS_PER_ROW: usize = 8_000;
 
-/// One entry in a digest's `facets`, which the filters look for.
-pub(super) fn facet(kind: char, name: &str) -> String {
-    format!("\u{1f}{kind}{name}\u{1f}")
-}
-
-fn facets(digest: &Digest) -> String {
-    let parts = [('a', &digest.agents), ('m', &digest.models), ('t', &digest.tools)];
-    let named = parts.into_iter().flat_map(|(kind, parts)| parts.iter().map(move |part| facet(kind, &part.name)));
-    let causes: std::collections::BTreeSet<_> = digest.causes.iter().map(|cause| facet('e', cause)).collect();
-    named.chain(causes).chain(digest.repeated.iter().map(|_| facet('l', ""))).collect()
-}
-
 struct Indexed {
     key: Key,
     since: i64,
     revision: i64,
     words: String,
+    derived: Derived,
+}
+
+/// All empty for a turn that is not listed.
+#[derive(Default)]
+struct Derived {
     digest: Option<DigestRecord>,
+    labels: Vec<LabelRecord>,
+    sketches: Option<SketchRecord>,
+    unprompted: Option<Unprompted>,
+}
+
+#[derive(Default)]
+pub struct IndexPass {
+    pub turns: usize,
+    /// Only other turns show that these once had a system prompt.
+    pub lost_prompts: Vec<Unprompted>,
 }
 
 impl Store {
-    /// Indexes some of the turns queued by `queued_by`, and returns how many.
-    pub async fn index_some(&self, queued_by: Time, now: Time) -> Result<usize> {
+    /// Indexes some of the turns queued by `queued_by`.
+    pub async fn index_some(&self, queued_by: Time, now: Time) -> Result<IndexPass> {
         let mut db = self.db.reader().await?;
         let queue = "SELECT u.turn_key, u.since, t.body, u.revision FROM unindexed u JOIN turns t ON t.key = u.turn_key
             WHERE u.queued_at <= ? ORDER BY u.turn_key LIMIT ?";
@@ -52,7 +63,7 @@ impl Store {
                 // It must not hold up every turn behind it.
                 Err(error @ StoreError::Damaged(_)) => {
                     tracing::error!(%error, "a turn is left out of search and Insights");
-                    Indexed { key, since, revision: row.get(3)?, words: String::new(), digest: None }
+                    Indexed { key, since, revision: row.get(3)?, words: String::new(), derived: Derived::default() }
                 }
                 other => other?,
             };
@@ -63,11 +74,20 @@ impl Store {
             }
         }
         drop(db);
-        let count = done.len();
-        if count > 0 {
-            self.save_indexed(done, now).await?;
+        let turns = done.len();
+        if turns == 0 {
+            return Ok(IndexPass::default());
         }
-        Ok(count)
+        let unprompted = done.iter_mut().filter_map(|turn| turn.derived.unprompted.take()).collect();
+        self.save_indexed(done, now).await?;
+        Ok(IndexPass {
+            turns,
+            lost_prompts: labels::that_lost_prompts(&mut self.db.reader().await?, unprompted).await?,
+        })
+    }
+
+    pub async fn unindexed_turns(&self) -> Result<u64> {
+        Ok(self.db.reader().await?.number(sql!("SELECT COUNT(*) FROM unindexed")).await?.unwrap_or(0) as u64)
     }
 
     async fn save_indexed(&self, done: Vec<Indexed>, now: Time) -> Result<()> {
@@ -80,7 +100,9 @@ impl Store {
 
         let mut documents = Vec::new();
         let mut digests = Vec::new();
-        let mut unlisted = Vec::new();
+        let mut labels = Vec::new();
+        let mut sketches = Vec::new();
+        let mut outdated: Vec<Arg> = Vec::new();
         let mut requeued = Vec::new();
         for turn in done {
             // Meanwhile the turn may have been deleted, changed, or indexed by another process.
@@ -90,11 +112,12 @@ impl Store {
                     delete_words(&mut db, turn.key).await?;
                 }
                 documents.extend(document_rows(&turn, db.is_postgres()));
-                match turn.digest {
-                    Some(digest) => digests.push(digest),
-                    None if since != 0 => unlisted.push(turn.key.into()),
-                    None => {}
+                if since != 0 {
+                    outdated.push(turn.key.into());
                 }
+                digests.extend(turn.derived.digest);
+                labels.extend(turn.derived.labels);
+                sketches.extend(turn.derived.sketches);
                 since = turn.revision;
             }
             if since < revision {
@@ -107,7 +130,15 @@ impl Store {
         } else {
             db.insert(sql!("INSERT INTO search (rowid, words) VALUES"), documents, sql!("")).await?;
         }
-        db.rows_in("DELETE FROM digests WHERE turn_key IN", unlisted, "").await?;
+        for statement in [
+            "DELETE FROM digests WHERE turn_key IN",
+            "DELETE FROM labels WHERE turn_key IN",
+            "DELETE FROM sketches WHERE turn_key IN",
+        ] {
+            db.rows_in(statement, outdated.clone(), "").await?;
+        }
+        db.put(labels, OnConflict::Keep).await?;
+        db.put(sketches, OnConflict::Replace("turn_key")).await?;
         db.put(digests, OnConflict::Replace("turn_key")).await?;
         db.put(requeued, OnConflict::Keep).await?;
         db.commit().await
@@ -129,12 +160,26 @@ fn document_rows(turn: &Indexed, is_postgres: bool) -> Vec<Vec<Arg>> {
 async fn index_turn(db: &mut Connection, key: Key, since: i64, head: Head) -> Result<Indexed> {
     let query =
         sql!("SELECT body FROM spans WHERE key >= ? AND key < ? ORDER BY key", key.rows().start, key.rows().end);
-    let (mut spans, mut text) = (Vec::new(), String::new());
+    let mut spans = Vec::new();
+    let mut text = String::new();
+    let mut sketches = Vec::new();
     for row in db.rows(query).await? {
         let record = Record::open(row.get(0)?)?;
         let (marks, span): (Marks, Span) = record.light()?;
-        if i64::from(span.revision) > since {
-            search::push_text(&span, &record.heavy::<Searched>(db).await?.into(), &mut text);
+        let is_new = i64::from(span.revision) > since;
+        let is_call = search::is_counted_call(&span);
+        let previews = [&span.input_preview, &span.output_preview].map(Option::as_ref);
+        if is_new || is_call && previews.into_iter().flatten().any(Preview::is_cut) {
+            let payload: Payload = record.heavy::<Searched>(db).await?.into();
+            if is_new {
+                search::push_text(&span, &payload, &mut text);
+            }
+            if is_call {
+                sketches.push(Sketch::of(&search::call_of(&span, &payload)));
+            }
+        } else if is_call {
+            let values: [Option<Value>; 2] = previews.map(|preview| preview?.value());
+            sketches.push(Sketch::of(&Call { tool: &span.name, sides: values.each_ref().map(Option::as_ref) }));
         }
         if text.len() > BYTES_AT_ONCE {
             text = search::document(&text);
@@ -143,48 +188,20 @@ async fn index_turn(db: &mut Connection, key: Key, since: i64, head: Head) -> Re
     }
     let revision = head.revision.into();
     let state = TurnState::new(head, spans);
+    let derived = if state.is_listed() { derive(key, &state, sketches)? } else { Derived::default() };
+    Ok(Indexed { key, since, revision, words: search::document(&text), derived })
+}
+
+fn derive(key: Key, state: &TurnState, sketches: Vec<Sketch>) -> Result<Derived> {
     let turn = state.turn();
-    let mut digest = Digest::of(&turn, &state.shown_spans());
-    if digest.repeated.is_some() {
-        digest = Digest::of(&turn, &with_whole_arguments(db, key, &state).await?);
-    }
+    let digest = Digest::of(&turn, &state.shown_spans());
     let body = postcard::to_stdvec(&digest)?;
-    let row = DigestRecord { turn_key: key, started_at: turn.started_at, facets: facets(&digest), body };
-    Ok(Indexed {
-        key,
-        since,
-        revision,
-        words: search::document(&text),
-        digest: Some(row).filter(|_| state.is_listed()),
+    // The key is inside too, since sketches are read joined end to end.
+    let sketched = SketchRecord { turn_key: key, body: postcard::to_stdvec(&(key.0, &sketches))? };
+    Ok(Derived {
+        digest: Some(DigestRecord { turn_key: key, started_at: turn.started_at, kind: labels::kind_of(&turn), body }),
+        labels: labels::rows(key, &turn, state, &digest),
+        sketches: Some(sketched).filter(|_| !sketches.is_empty()),
+        unprompted: labels::unprompted(&turn, state),
     })
-}
-
-/// Calls that only start alike are no loop, so a cut preview of arguments becomes a hash of them all.
-async fn with_whole_arguments(db: &mut Connection, key: Key, state: &TurnState) -> Result<Vec<Arc<Span>>> {
-    let mut spans = state.shown_spans();
-    for span in spans.iter_mut().filter(|span| span.kind.is_tool_call()) {
-        if let Some(at) = state.position(&span.id).filter(|_| span.input_preview.as_ref().is_some_and(Preview::is_cut))
-        {
-            let input = read::payloads(db, key, &[at]).await?.pop().and_then(|payload| payload.input);
-            let text = blake3::hash(&serde_json::to_vec(&input)?).to_string();
-            Arc::make_mut(span).input_preview = Some(Preview { text, ..Preview::default() });
-        }
-    }
-    Ok(spans)
-}
-
-/// A payload without the attributes and images, which are not searched and are slow to parse.
-#[derive(serde::Deserialize)]
-pub(super) struct Searched {
-    input: Option<serde_json::Value>,
-    output: Option<serde_json::Value>,
-    error: Option<String>,
-    thought: Option<String>,
-    task: Option<String>,
-}
-
-impl From<Searched> for Payload {
-    fn from(Searched { input, output, error, thought, task }: Searched) -> Self {
-        Self { input, output, error, thought, task, ..Self::default() }
-    }
 }

@@ -1,79 +1,180 @@
 //! Finding turns: a page of those that match, each with the text around its match.
 
-use trace::{Marks, Sort, Span, Turn, TurnFilter, TurnPage};
+use trace::{Marks, Sort, Span, Turn, TurnFilter, TurnPage, condition::Check};
 
 use super::{
     Key, Result, Store, StoreError,
     codec::Record,
     conditions::Conditions,
-    db::{Connection, Sql, sql},
-    index::Searched,
+    count::{self, COUNTED_EXACTLY, Total},
+    db::{Connection, Row, Sql, sql},
     read,
-    search::{self, Highlighter},
+    scan::Watcher,
+    search::{self, Highlighter, Searched},
 };
 
 const DEFAULT_PAGE: u32 = 50;
 const LARGEST_PAGE: u32 = 1_000;
 /// A match is shown if it lies in this many of a turn's first spans.
 const SNIPPET_SPANS: i64 = 2_000;
-
 /// A search tries this many of the newest turns first, which spares collecting every turn that has a common word.
 const SEARCH_WINDOWS: [i64; 2] = [500, 8_000];
 
-impl Store {
-    pub async fn turns(&self, filter: &TurnFilter) -> Result<TurnPage> {
-        let column = match filter.sort.unwrap_or_default() {
-            Sort::Time => "t.started_at",
-            Sort::Duration => "t.duration_us",
-            Sort::Cost => "t.cost_nano_usd",
-        };
-        let limit = filter.limit.unwrap_or(DEFAULT_PAGE).clamp(1, LARGEST_PAGE) as usize;
-        let cursor = filter.cursor.as_ref().map(|cursor| {
+#[derive(Clone, Copy)]
+pub enum Listing<'a> {
+    PageOnly,
+    WithTotal(Watcher<'a>),
+}
+
+/// Where a page begins in the order of its filter, and how long it is.
+#[derive(Clone, Copy)]
+struct Window {
+    /// The sorted value and the key of the turn before it.
+    after: Option<(i64, i64)>,
+    limit: usize,
+}
+
+impl Window {
+    fn of(filter: &TurnFilter) -> Result<Self> {
+        let parse = |cursor: &String| {
             let parsed = cursor.split_once('_').and_then(|(a, b)| a.parse::<i64>().ok().zip(b.parse::<i64>().ok()));
             parsed.ok_or(StoreError::BadCursor)
-        });
-        let cursor = cursor.transpose()?;
-        let after_cursor = || {
-            let clause =
-                |(value, key): (i64, i64)| sql!("AND (").and(sql!(column)).and(sql!(", t.key) < (?, ?)", value, key));
-            cursor.map(clause).unwrap_or_default()
         };
-        let mut db = self.db.reader().await?;
-        let conditions = Conditions::of(&mut db, filter).await?;
-        let query = |first: Key, window: Sql| {
-            let select = sql!("SELECT t.key, t.body,").and(sql!(column)).and(sql!("FROM turns t WHERE t.listed = 1"));
-            let order = sql!("ORDER BY").and(sql!(column)).and(sql!("DESC, t.key DESC LIMIT ?", limit as i64 + 1));
-            select.and(conditions.sql(first)).and(after_cursor()).and(window).and(order)
-        };
+        Ok(Self {
+            after: filter.cursor.as_ref().map(parse).transpose()?,
+            limit: filter.limit.unwrap_or(DEFAULT_PAGE).clamp(1, LARGEST_PAGE) as usize,
+        })
+    }
 
-        let mut rows = Vec::new();
-        if filter.q.is_some() && filter.sort.unwrap_or_default() == Sort::Time {
-            for size in SEARCH_WINDOWS {
-                let Some((first, start)) = newest_turns(&mut db, after_cursor(), size).await? else { break };
-                rows = db.rows(query(first, sql!("AND t.started_at > ?", start))).await?;
-                // With no match here the word is rare, and cheap to look for everywhere.
-                if rows.is_empty() || rows.len() > limit {
-                    break;
-                }
-            }
-        }
-        if rows.len() <= limit {
-            rows = db.rows(query(Key(0), Sql::default())).await?;
-        }
-        let highlighter = filter.q.as_deref().and_then(Highlighter::new);
+    fn clause(self, [column, key]: [&'static str; 2]) -> Sql {
+        let clause = |(value, last): (i64, i64)| {
+            sql!("AND (").and(sql!(column)).and(sql!(",")).and(sql!(key)).and(sql!(") < (?, ?)", value, last))
+        };
+        self.after.map(clause).unwrap_or_default()
+    }
+}
+
+fn sort_columns(conditions: &Conditions<'_>) -> [&'static str; 2] {
+    match conditions.filter.sort.unwrap_or_default() {
+        Sort::Time => conditions.order_columns(),
+        Sort::Duration => ["t.duration_us", "t.key"],
+        Sort::Cost => ["t.cost_nano_usd", "t.key"],
+    }
+}
+
+fn order_by([column, key]: [&'static str; 2]) -> Sql {
+    sql!("ORDER BY").and(sql!(column)).and(sql!("DESC,")).and(sql!(key)).and(sql!("DESC"))
+}
+
+impl Store {
+    pub async fn turns(&self, filter: &TurnFilter, listing: Listing<'_>) -> Result<TurnPage> {
+        let window = Window::of(filter)?;
+        let mut conditions = Conditions::of(&mut self.db.reader().await?, filter).await?;
+        let scanned = self.scan_for_page(&mut conditions, window, listing).await?;
+        let mut db = self.db.reader().await?;
+        let rows = page_rows(&mut db, &conditions, window).await?;
+
+        let phrase =
+            filter.conditions.iter().find(|it| matches!(it.check, Check::Phrase(_))).map(|it| it.value.as_str());
+        let highlighter = phrase.or(filter.q.as_deref()).and_then(Highlighter::new);
         let mut page = TurnPage::default();
-        for row in rows.iter().take(limit) {
+        for row in rows.iter().take(window.limit) {
             let (_, mut turn) = read::turn_body(row, 1)?;
             if let Some(highlighter) = &highlighter {
                 turn.snippet = snippet(&mut db, Key(row.get(0)?), &turn, highlighter).await?;
             }
             page.turns.push(turn);
         }
-        if rows.len() > limit {
-            page.next_cursor = Some(format!("{}_{}", rows[limit - 1].get::<i64>(2)?, rows[limit - 1].get::<i64>(0)?));
+        if rows.len() > window.limit {
+            let last = &rows[window.limit - 1];
+            page.next_cursor = Some(format!("{}_{}", last.get::<i64>(2)?, last.get::<i64>(0)?));
         }
+        let total = match (listing, scanned) {
+            (Listing::PageOnly, _) => return Ok(page),
+            (_, Some(total)) => total,
+            _ if window.after.is_none() && page.next_cursor.is_none() => Total::Exact(page.turns.len() as u64),
+            _ => count::total(&mut db, &conditions).await?,
+        };
+        (page.total, page.total_is_estimate) = match total {
+            Total::Exact(count) => (count, false),
+            Total::Estimate(count) => (count, true),
+        };
         Ok(page)
     }
+
+    /// If the filter needs spans to be read, narrows the conditions to the turns that pass, and gives their number.
+    async fn scan_for_page(
+        &self,
+        conditions: &mut Conditions<'_>,
+        window: Window,
+        listing: Listing<'_>,
+    ) -> Result<Option<Total>> {
+        let scan = self.prepare_scan(conditions).await?;
+        if !scan.reads_spans() {
+            return Ok(None);
+        }
+        let columns = sort_columns(conditions);
+        let (watcher, wanted, skipped): (Watcher<'_>, _, _) = match listing {
+            Listing::PageOnly => (&drop, 0, window.clause(columns)),
+            Listing::WithTotal(watcher) => (watcher, COUNTED_EXACTLY, Sql::default()),
+        };
+        let query = sql!("SELECT")
+            .and(sql!(columns[0]))
+            .and(sql!(", t.key"))
+            .and(conditions.rows(Key(0)))
+            .and(skipped)
+            .and(order_by(columns));
+        let mut places: Vec<(i64, i64)> = Vec::new();
+        let keep = |row: Row| {
+            places.push((row.get(0)?, row.get(1)?));
+            Ok(())
+        };
+        self.db.reader().await?.each(query, keep).await?;
+
+        let candidates: Vec<Key> = places.iter().map(|&(_, key)| Key(key)).collect();
+        let mut found = 0;
+        let mut on_page = 0;
+        let mut stopped_at = None;
+        let is_enough = |at: usize| {
+            found += 1;
+            on_page += usize::from(window.after.is_none_or(|last| places[at] < last));
+            stopped_at = Some(at + 1).filter(|_| on_page > window.limit && found > wanted);
+            stopped_at.is_some()
+        };
+        conditions.keys = Some(self.read_through(&scan, &candidates, watcher, is_enough).await?);
+        Ok(Some(match stopped_at {
+            Some(read) if read < candidates.len() => Total::from_sample(found, read as f64 / candidates.len() as f64),
+            _ => Total::Exact(found),
+        }))
+    }
+}
+
+/// One more than the page holds, if there is one. Each has a key, a body and the sorted value.
+async fn page_rows(db: &mut Connection, conditions: &Conditions<'_>, window: Window) -> Result<Vec<Row>> {
+    let columns = sort_columns(conditions);
+    let query = |first: Key, recent: Sql| {
+        let select = sql!("SELECT t.key, t.body,").and(sql!(columns[0])).and(conditions.rows(first));
+        select
+            .and(window.clause(columns))
+            .and(recent)
+            .and(order_by(columns))
+            .and(sql!("LIMIT ?", window.limit as i64 + 1))
+    };
+    let filter = conditions.filter;
+    if filter.q.is_some() && filter.sort.unwrap_or_default() == Sort::Time {
+        for size in SEARCH_WINDOWS {
+            let Some((first, start)) = newest_turns(db, window.clause(columns), size).await? else { break };
+            let rows = db.rows(query(first, sql!("AND t.started_at > ?", start))).await?;
+            if rows.len() > window.limit {
+                return Ok(rows);
+            }
+            // With no match here the word is rare, and cheap to look for everywhere.
+            if rows.is_empty() {
+                break;
+            }
+        }
+    }
+    db.rows(query(Key(0), Sql::default())).await
 }
 
 /// The lowest key and the earliest start among the newest turns, unless those are all the turns.

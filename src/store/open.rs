@@ -21,11 +21,13 @@ const SQLITE_MIGRATIONS: &[&str] = &[
     include_str!("../../migrations/sqlite/0001_initial.sql"),
     include_str!("../../migrations/sqlite/0002_sealed_values.sql"),
     include_str!("../../migrations/sqlite/0003_turn_links.sql"),
+    include_str!("../../migrations/sqlite/0004_labels_scores_and_runs.sql"),
 ];
 const POSTGRES_MIGRATIONS: &[&str] = &[
     include_str!("../../migrations/postgres/0001_initial.sql"),
     include_str!("../../migrations/postgres/0002_sealed_values.sql"),
     include_str!("../../migrations/postgres/0003_turn_links.sql"),
+    include_str!("../../migrations/postgres/0004_labels_scores_and_runs.sql"),
 ];
 
 #[derive(Clone, Debug)]

@@ -118,7 +118,7 @@ fn options(url: &str) -> Result<PgConnectOptions, OpenError> {
             _ => return Err(OpenError::UnknownParameter(trace::shorten(&name, 40))),
         }
     }
-    // PgBouncer refuses `extra_float_digits`, and no float is stored.
+    // PgBouncer refuses `extra_float_digits`, which only floats that are sent as text need.
     let options = url.parse::<PgConnectOptions>()?.extra_float_digits(None).disable_statement_logging();
     // As in libpq, naming a root certificate means that the server's is checked against it.
     if has_root_certificate && matches!(options.get_ssl_mode(), PgSslMode::Require) {

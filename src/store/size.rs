@@ -10,16 +10,20 @@ const POSTGRES_RECORDS: &str = "SELECT CAST((SELECT COALESCE(SUM(pg_column_size(
     + (SELECT COALESCE(SUM(pg_column_size(body) + 56), 0) FROM chunks)
     + (SELECT COUNT(*) * 60 FROM chunk_uses)
     + (SELECT COALESCE(SUM(pg_column_size(d.*) + 8), 0) FROM digests d)
+    + (SELECT COALESCE(SUM(pg_column_size(l.*) + 8), 0) FROM labels l)
+    + (SELECT COALESCE(SUM(pg_column_size(s.*) + 8), 0) FROM sketches s)
     + (SELECT COALESCE(SUM(pg_column_size(body) + COALESCE(pg_column_size(sealed), 0) + 56), 0) FROM journal)
     + (SELECT COALESCE(SUM(pg_column_size(words) + 40), 0) FROM search) AS BIGINT)";
 const POSTGRES_INDEXES: &str = "SELECT CAST(SUM(pg_indexes_size(CAST(name AS regclass))) AS BIGINT)
-    FROM unnest(ARRAY['turns', 'spans', 'chunks', 'chunk_uses', 'digests', 'journal', 'search']) AS name";
-const REBUILDS: [&str; 7] = [
+    FROM unnest(ARRAY['turns', 'spans', 'chunks', 'chunk_uses', 'digests', 'labels', 'sketches', 'journal', 'search']) AS name";
+const REBUILDS: [&str; 9] = [
     "REINDEX TABLE CONCURRENTLY turns",
     "REINDEX TABLE CONCURRENTLY spans",
     "REINDEX TABLE CONCURRENTLY chunks",
     "REINDEX TABLE CONCURRENTLY chunk_uses",
     "REINDEX TABLE CONCURRENTLY digests",
+    "REINDEX TABLE CONCURRENTLY labels",
+    "REINDEX TABLE CONCURRENTLY sketches",
     "REINDEX TABLE CONCURRENTLY journal",
     "REINDEX TABLE CONCURRENTLY search",
 ];

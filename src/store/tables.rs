@@ -33,6 +33,7 @@ tables! {
         conversation_id: Option<String>,
         user_id: Option<String>,
         forked_from: Option<String>,
+        test_run: Option<String>,
         status: &'static str,
         error_count: i64,
         span_count: i64,
@@ -58,8 +59,25 @@ tables! {
     digests: DigestRecord {
         turn_key: Key,
         started_at: Time,
-        facets: String,
+        kind: i64,
         body: Vec<u8>,
+    }
+    labels: LabelRecord {
+        name: String,
+        text: String,
+        started_at: Time,
+        turn_key: Key,
+        kind: i64,
+        number: Option<f64>,
+    }
+    sketches: SketchRecord {
+        turn_key: Key,
+        body: Vec<u8>,
+    }
+    early_scores: EarlyScoreRecord {
+        turn_id: String,
+        at: Time,
+        body: String,
     }
     journal: JournalRecord {
         turn_key: Key,

@@ -23,6 +23,8 @@ pub struct TurnRow {
     pub heard_at: Time,
     pub span_count: usize,
     pub listed: bool,
+    /// As lists show it. `None` for a new one.
+    pub turn: Option<Turn>,
 }
 
 /// What the search index must do about a changed turn.
@@ -77,11 +79,18 @@ impl Writing {
         let select = "SELECT key, body, heard_at, span_count, listed FROM turns WHERE id IN";
         let rows = self.db.rows_in(select, ids.into_iter().map(Into::into).collect(), "").await?;
         let entry = |row| {
-            let (head, _) = read::turn_body(row, 1)?;
+            let (head, turn) = read::turn_body(row, 1)?;
             let (heard_at, span_count) = (Time::from_micros(row.get(2)?), row.get::<i64>(3)? as usize);
             Ok((
                 head.id.clone(),
-                TurnRow { key: Key(row.get(0)?), head, heard_at, span_count, listed: row.get::<i64>(4)? != 0 },
+                TurnRow {
+                    key: Key(row.get(0)?),
+                    head,
+                    heard_at,
+                    span_count,
+                    listed: row.get::<i64>(4)? != 0,
+                    turn: Some(turn),
+                },
             ))
         };
         rows.iter().map(entry).collect()
@@ -98,7 +107,7 @@ impl Writing {
 
     pub fn new_row(&mut self, head: Head, now: Time) -> TurnRow {
         self.last_key += 1;
-        TurnRow { key: Key(self.last_key), head, heard_at: now, span_count: 0, listed: false }
+        TurnRow { key: Key(self.last_key), head, heard_at: now, span_count: 0, listed: false, turn: None }
     }
 
     pub async fn state(&mut self, row: &TurnRow) -> Result<TurnState> {
@@ -131,7 +140,7 @@ impl Writing {
             Turn { user_message: short(&turn.user_message), final_text: short(&turn.final_text), ..turn.clone() };
         listed.shortened |= listed.user_message != turn.user_message || listed.final_text != turn.final_text;
         let patience = head.origin.patience_ms().filter(|_| state.is_open() && head.silent_since.is_none());
-        let sort_key = |value: Option<f64>, scale: f64| value.map_or(-1, |value| (value * scale) as i64);
+        let sort_key = |value: Option<f64>, scale: f64| value.map_or(-1, |value| (value * scale).round() as i64);
         let row = TurnRecord {
             key: before.key,
             id: turn.id.clone(),
@@ -140,6 +149,7 @@ impl Writing {
             conversation_id: turn.conversation_id.clone(),
             user_id: turn.user_id.clone(),
             forked_from: turn.forked_from.clone(),
+            test_run: turn.test_run.clone(),
             status: turn.status.as_str(),
             error_count: turn.error_count as i64,
             span_count: turn.span_count as i64,

@@ -77,15 +77,7 @@ pub fn Flag(query: Query, label: &'static str, key: &'static str) -> impl IntoVi
 }
 
 fn known_values(labels: Labels, key: &str) -> impl Iterator<Item = String> + use<> {
-    let values = match key {
-        "project" => labels.project,
-        "environment" => labels.environment,
-        "user" => labels.user,
-        "agent" => labels.agent,
-        "model" => labels.model,
-        "tool" => labels.tool,
-        _ => Default::default(),
-    };
+    let values = labels.get(key).cloned().unwrap_or_default();
     values.into_iter().take(MOST_SUGGESTIONS)
 }
 

@@ -110,7 +110,7 @@ impl Shared {
             }
             self.checking_since.set_value(None);
             self.reachable.set(if answer.is_ok() { Link::Live } else { Link::Lost });
-            let Ok((now, roster)) = answer else { return };
+            let Ok((now, roster, _)) = answer else { return };
             // Small corrections would only make timers jitter.
             if (now.millis() - clock::monotonic_ms() - self.offset.get_value()).abs() > 250.0 {
                 self.set_clock(now);

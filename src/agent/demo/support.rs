@@ -1,5 +1,8 @@
 //! The demo model's rules for the `support` agent.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
 use serde_json::{Value, json};
 use trace::{shorten, text_of};
 use unicode_segmentation::UnicodeSegmentation;
@@ -22,12 +25,7 @@ pub fn choose(it: &Situation) -> Option<Move> {
         return None;
     }
     let state = it.state();
-    let mut ids: Vec<&str> = it
-        .text
-        .split(|c: char| !c.is_ascii_digit())
-        .filter(|id| (3..=12).contains(&id.len()))
-        .take(MOST_ORDERS)
-        .collect();
+    let mut ids = order_ids(&it.text);
     let is_about_policy = it.mentions(&["return", "warrant", "polic", "shipping", "deliver", "broken", "lost"])
         && (ids.is_empty() || it.mentions(&["return"]));
     let names_an_order = !ids.is_empty();
@@ -44,23 +42,17 @@ pub fn choose(it: &Situation) -> Option<Move> {
         _ if name.is_some() => {
             Move::Say(format!("Noted, {}. I will remember that in your other conversations too.", name?))
         }
-        Some(id) if it.text.contains("Event order.shipped") => announce(it, id),
+        _ if let Some((_, payload)) = it.text.split_once("Event order.shipped: ") => {
+            match serde_json::from_str::<Value>(payload).ok().and_then(|payload| payload.get("orderId").cloned()) {
+                Some(id) => announce(it, &text_of(&id)),
+                None => Move::Say("I cannot tell which order has shipped: the event has no `orderId`.".into()),
+            }
+        }
         _ if it.mentions(&["chart", "draw", "plot", "graph"]) => {
             single(it, "drawChart", json!({}), |_| "Here are your orders by total.".into())
         }
         Some(id) if it.mentions(&["think", "cancel"]) => think_through(it, id),
-        Some(id) if it.mentions(&["refund"]) && !is_about_policy => {
-            single(it, "refundOrder", json!({"orderId": id}), |refund| {
-                if refund["refunded"] != true {
-                    return format!("The refund did not go through: {}", shorten(&text_of(refund), 500));
-                }
-                format!(
-                    "I refunded **${}** for order #{}. It should reach you within 5 working days.",
-                    field(refund, "amount"),
-                    field(refund, "orderId")
-                )
-            })
-        }
+        Some(id) if it.mentions(&["refund"]) && !is_about_policy => refund(it, id),
         Some(id) if it.mentions(&["track", "parcel", "slow"]) && !it.mentions(&["lost"]) => track(it, id),
         _ if is_about_policy || it.mentions(&["refund", "cancel"]) => {
             single(it, "search_knowledge", json!({"query": it.text}), quote_best_passage)
@@ -79,6 +71,44 @@ pub fn choose(it: &Situation) -> Option<Move> {
         }
         _ if it.mentions(&["thank"]) => Move::Say("You are welcome!".into()),
         _ => Move::Say(ABILITIES.into()),
+    })
+}
+
+/// A number after `#` or "order", or else one of three digits or more that is no amount.
+fn order_ids(text: &str) -> Vec<&str> {
+    static ID: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(
+            r"(?i)\$\s*[0-9][0-9.,]*|[0-9][0-9.,]*\s*(?:dollars?|usd|%)|(?:#|\border\s+)([0-9]{1,12})\b|([0-9]{3,12})",
+        )
+        .expect("the pattern is valid")
+    });
+    ID.captures_iter(text).filter_map(|found| Some(found.get(1).or(found.get(2))?.as_str())).take(MOST_ORDERS).collect()
+}
+
+fn refund(it: &Situation, id: &str) -> Move {
+    static AMOUNT: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"\$\s*([0-9]+(?:[.,][0-9]+)*)|([0-9]+(?:[.,][0-9]+)*)\s*(?:dollars?|usd)")
+            .expect("the pattern is valid")
+    });
+    let written = AMOUNT.captures(&it.lowered).and_then(|found| found.get(1).or(found.get(2)));
+    let amount = written.and_then(|digits| digits.as_str().parse::<serde_json::Number>().ok());
+    let has_other_number = it.lowered.replace(id, "").contains(|c: char| c.is_ascii_digit());
+    let arguments = match amount {
+        Some(amount) => json!({"orderId": id, "amount": amount}),
+        None if has_other_number || it.mentions(&["half", "part", "some"]) => {
+            return Move::Say("I cannot work that refund out. Name one order, and the amount in dollars if it is a part: *Refund $10 of order #789*.".into());
+        }
+        None => json!({"orderId": id}),
+    };
+    single(it, "refundOrder", arguments, |refund| {
+        if refund["refunded"] != true {
+            return format!("The refund did not go through: {}", shorten(&text_of(refund), 500));
+        }
+        format!(
+            "I refunded **${}** for order #{}. It should reach you within 5 working days.",
+            field(refund, "amount"),
+            field(refund, "orderId")
+        )
     })
 }
 
@@ -158,6 +188,10 @@ fn track(it: &Situation, id: &str) -> Move {
 
 fn announce(it: &Situation, id: &str) -> Move {
     match it.result_of("lookupOrder") {
+        Some(Ok(order)) if order["status"] != "shipped" => Move::Say(format!(
+            "I cannot announce order **#{id}** as on its way: its status is {}.",
+            field(order, "status")
+        )),
         Some(Ok(order)) => {
             let text = format!(
                 "Good news: order **#{id}** is on its way with {}.",

@@ -8,7 +8,6 @@ use super::roles::{Assignment, Plan, PlannedTask};
 #[derive(Clone, Default)]
 pub struct Task {
     pub shown: PlanTask,
-    depends_on: Vec<usize>,
     result: Option<String>,
     feedback: Option<String>,
 }
@@ -25,8 +24,8 @@ impl Board {
 
     pub fn adopt(&mut self, plan: Plan) {
         for PlannedTask { task, worker, expected_outcome, depends_on } in plan.tasks {
-            let shown = PlanTask { task, worker, expected_outcome, ..PlanTask::default() };
-            self.tasks.push(Task { shown, depends_on, ..Task::default() });
+            let shown = PlanTask { task, worker, expected_outcome, depends_on, ..PlanTask::default() };
+            self.tasks.push(Task { shown, ..Task::default() });
         }
     }
 
@@ -38,7 +37,7 @@ impl Board {
     pub fn is_ready(&self, number: usize) -> bool {
         let Some(task) = number.checked_sub(1).and_then(|index| self.tasks.get(index)) else { return false };
         let can_try = task.shown.status != TaskStatus::Done && task.shown.attempts < self.max_attempts;
-        can_try && task.depends_on.iter().all(|&other| self.task(other).shown.attempts > 0)
+        can_try && task.shown.depends_on.iter().all(|&other| self.task(other).shown.attempts > 0)
     }
 
     pub fn has_ready_task(&self) -> bool {
@@ -51,7 +50,7 @@ impl Board {
         orders.sort_by_key(|order| order.task);
         orders.dedup_by_key(|order| order.task);
         let assigned: Vec<usize> = orders.iter().map(|order| order.task).collect();
-        orders.retain(|order| !self.task(order.task).depends_on.iter().any(|other| assigned.contains(other)));
+        orders.retain(|order| !self.task(order.task).shown.depends_on.iter().any(|other| assigned.contains(other)));
         orders
     }
 
@@ -61,7 +60,7 @@ impl Board {
         let instruction = order.instruction.as_ref().filter(|text| !text.trim().is_empty()).unwrap_or(&task.shown.task);
         let aim = format!("Expected outcome: {}\nThe team's goal: {goal}", task.shown.expected_outcome);
         let mut paragraphs = vec![instruction.clone(), aim];
-        for &other in &task.depends_on {
+        for &other in &task.shown.depends_on {
             if let Some(result) = &self.task(other).result {
                 paragraphs.push(format!("Result of task {other}:\n{result}"));
             }
@@ -105,7 +104,7 @@ impl Board {
                 "number": number,
                 "task": task.shown.task,
                 "worker": task.shown.worker,
-                "depends_on": task.depends_on,
+                "depends_on": task.shown.depends_on,
                 "status": task.shown.status,
                 "ready": self.is_ready(number),
                 "attempts_left": self.max_attempts - task.shown.attempts,

@@ -90,10 +90,14 @@ impl Consultation<'_> {
     fn request(&self) -> Request {
         let Role { name, duty, .. } = self.role;
         let system = format!("You are the {name} of a team of agents. {duty}\n\n{}", self.team.instructions);
-        let messages = vec![
-            Message::new(message::Role::System, system.trim()),
-            Message::new(message::Role::User, format!("{:#}", self.input)),
-        ];
+        let input = format!("{:#}", self.input);
+        // Of the roles, only the planner needs to see the user's images. The members get them with their tasks.
+        let asked = if self.role.kind == trace::Kind::Plan {
+            self.run.request.with_images(input)
+        } else {
+            Message::new(message::Role::User, input)
+        };
+        let messages = vec![Message::new(message::Role::System, system.trim()), asked];
         Request { messages, tools: Vec::new(), settings: self.team.settings.clone() }
     }
 

@@ -156,9 +156,7 @@ impl Work<'_> {
         run.show(vec![card]).await?;
 
         let place = Place { parent: step.clone(), agent: member.name.clone(), in_member: true };
-        let (result, feedback) = match converse(run, &place, member, vec![Message::new(message::Role::User, brief)])
-            .await
-        {
+        let (result, feedback) = match converse(run, &place, member, vec![run.request.with_images(brief)]).await {
             Ok(result) => {
                 run.show(vec![SpanUpdate { output: Some(result.as_str().into()), ..run.ending(&step, None) }]).await?;
                 let feedback = self.inspect(&step, &task, &result).await?;

@@ -16,9 +16,9 @@ pub fn search_knowledge_spec() -> ToolSpec {
     spec("search_knowledge", description, json!({"query": {"type": "string"}}), &["query"])
 }
 
-pub fn set_state_spec() -> ToolSpec {
+pub fn set_state_spec(scopes: &[String]) -> ToolSpec {
     let properties = json!({
-        "scope": {"type": "string", "enum": ["bot", "user", "conversation"]},
+        "scope": {"type": "string", "enum": scopes},
         "key": {"type": "string"},
         "value": {"description": "Any JSON value. Null removes the key."},
     });

@@ -29,7 +29,10 @@ impl Backend for Program {
         async move {
             let Target::Command(command) = &table.tool.target else { return Err(WrongTarget.into()) };
             let exited = process::run(command, format!("{input}\n")).await?;
-            Ok(exited.failure(command).map_or_else(|| output::of_bytes(&exited.output), Outcome::failed))
+            Ok(match exited.failure(command) {
+                Some(failure) => Outcome::failed(failure),
+                None => Outcome { stderr: exited.last_words(), ..output::of_bytes(&exited.output) },
+            })
         }
         .boxed()
     }

@@ -96,7 +96,7 @@ async fn connect(table: Configured<'_>) -> Result<Arc<Client>, Failure> {
     let attempt = async |lifecycle| match &table.tool.target {
         Target::Command(command) => start(command, lifecycle).await,
         Target::Url(endpoint) => reach(endpoint, lifecycle).await,
-        Target::Demo(_) => Err(WrongTarget.into()),
+        Target::Demo(_) | Target::Agent(_) => Err(WrongTarget.into()),
     };
     // An older server may exit or hang at a method that it does not know, so it is greeted in its own way first.
     let client = match attempt(ClientLifecycleMode::Initialize).await {

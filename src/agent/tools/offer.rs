@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     agent::demo,
-    config::{DemoTool, Tool},
+    config::{DemoTool, Target, Tool},
     journal::{Outcome, State},
 };
 
@@ -26,6 +26,8 @@ pub(super) enum Action {
         listed_name: String,
     },
     Demo(Arc<Tool>, DemoTool),
+    /// The loop runs it, since its steps are steps of the turn.
+    Agent(Arc<Tool>),
     Knowledge(PathBuf),
     Reason,
     SetState,
@@ -53,9 +55,14 @@ impl Offer {
 
     fn table(&self) -> Option<&Tool> {
         match &self.action {
-            Action::Configured { tool, .. } | Action::Demo(tool, _) => Some(tool),
+            Action::Configured { tool, .. } | Action::Demo(tool, _) | Action::Agent(tool) => Some(tool),
             _ => None,
         }
+    }
+
+    /// The name of the agent that it gives a task to, if it is one.
+    pub fn agent(&self) -> Option<&str> {
+        if let Target::Agent(name) = &self.table()?.target { Some(name) } else { None }
     }
 
     pub fn needs_approval(&self) -> bool {
@@ -68,7 +75,7 @@ impl Offer {
 
     /// Whether it reads or changes anything outside the turn.
     pub fn is_real(&self) -> bool {
-        !matches!(self.action, Action::Reason | Action::SetState)
+        !matches!(self.action, Action::Reason | Action::SetState | Action::Agent(_))
     }
 
     /// Whether a wrong argument could do harm.
@@ -84,7 +91,7 @@ impl Offer {
     pub async fn run(&self, connections: &Connections, arguments: &Value, state: &State) -> Outcome {
         let work = async {
             match &self.action {
-                Action::Absent => Ok(Outcome::failed("This tool is not here to be run.")),
+                Action::Absent | Action::Agent(_) => Ok(Outcome::failed("This tool is not here to be run.")),
                 Action::Reason => Ok(built_in::reason(arguments)),
                 Action::SetState => built_in::set_state(arguments).map_err(Failure::from),
                 Action::Knowledge(folder) => {

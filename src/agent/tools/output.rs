@@ -30,6 +30,7 @@ struct Envelope {
     state: Option<State>,
     images: Option<Vec<Image>>,
     direct_message: Option<String>,
+    cost_usd: Option<f64>,
 }
 
 fn image_type(bytes: &[u8]) -> Option<&'static str> {
@@ -57,10 +58,11 @@ pub fn of_bytes(bytes: &[u8]) -> Outcome {
     let value = value_of(bytes);
     let has_more_than_result = value.as_object().is_some_and(|fields| fields.len() > 1);
     match Envelope::deserialize(&value) {
-        Ok(Envelope { result, state, images, direct_message }) if has_more_than_result => Outcome {
+        Ok(Envelope { result, state, images, direct_message, cost_usd }) if has_more_than_result => Outcome {
             state: state.unwrap_or_default(),
             images: images.unwrap_or_default(),
             message: direct_message,
+            cost_usd: cost_usd.filter(|usd| (0.0..1e9).contains(usd)),
             ..Outcome::of(result)
         },
         _ => Outcome::of(value),

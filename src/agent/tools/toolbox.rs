@@ -55,8 +55,8 @@ impl Toolbox {
         {
             offers.push(Offer { spec: built_in::search_knowledge_spec(), action: Action::Knowledge(folder.clone()) });
         }
-        if agent.state {
-            offers.push(Offer { spec: built_in::set_state_spec(), action: Action::SetState });
+        if agent.state && !agent.writable_scopes.is_empty() {
+            offers.push(Offer { spec: built_in::set_state_spec(&agent.writable_scopes), action: Action::SetState });
         }
         if agent.reasoning {
             offers.extend(built_in::reasoning_specs().map(|spec| Offer { spec, action: Action::Reason }));
@@ -84,6 +84,9 @@ async fn listed(name: &str, tool: &Arc<Tool>, connections: &Connections) -> Resu
     let table = Configured { name, tool, connections };
     if let Target::Demo(demo) = tool.target {
         return Ok(vec![Offer { spec: own_spec(table), action: Action::Demo(tool.clone(), demo) }]);
+    }
+    if let Target::Agent(_) = tool.target {
+        return Ok(vec![Offer { spec: own_spec(table), action: Action::Agent(tool.clone()) }]);
     }
     let Some(&backend) = BACKENDS.iter().find(|backend| backend.kind().key == tool.kind) else { return Ok(Vec::new()) };
     let limit = tool.timeout.max(START_TIME);

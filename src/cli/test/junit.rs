@@ -4,7 +4,7 @@ use std::{path::Path, time::Duration};
 
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
-use super::{outcome::Result, private_file::PrivateFile};
+use crate::cli::{outcome::Result, private_file::PrivateFile};
 
 const NAME: &str = "agent-steps";
 

@@ -10,10 +10,14 @@ use super::{
     values::{Checked, Variables, positive},
 };
 use crate::config::{
-    checked::{Agent, Config, DEMO_KNOWLEDGE, Entry, Limits, Program, Protocol, Remote, Runner, Team},
+    checked::{
+        Agent, Config, DEMO_KNOWLEDGE, Entry, Limits, Program, Protocol, Remote, Runner, SCOPES, Team,
+        WRITABLE_BY_DEFAULT,
+    },
     file::{self, File, Name},
     model::Model,
     problem::{Fault, UnknownName},
+    toml_file,
 };
 
 const DEFAULT_ITERATIONS: u32 = 10;
@@ -63,8 +67,28 @@ fn limits(
 
 /// Whether the table has a key that only an agent whose loop the server runs can use.
 fn has_own_loop(agent: &file::Agent) -> bool {
-    let has_model = agent.model.is_some() || agent.settings.is_some() || !agent.instructions.is_empty();
-    has_model || !agent.tools.is_empty() || agent.knowledge.is_some() || agent.reasoning || agent.state
+    let has_model = agent.model.is_some()
+        || agent.settings.is_some()
+        || !agent.instructions.is_empty()
+        || agent.instructions_file.is_some();
+    has_model
+        || !agent.tools.is_empty()
+        || agent.knowledge.is_some()
+        || agent.reasoning
+        || agent.state
+        || agent.writable_scopes.is_some()
+}
+
+fn writable_scopes(agent: &file::Agent) -> Checked<Vec<String>> {
+    let Some(written) = &agent.writable_scopes else { return Ok(WRITABLE_BY_DEFAULT.map(Into::into).into()) };
+    if !agent.state {
+        return Err(Fault::at(written, "`writable_scopes` needs `state = true`"));
+    }
+    let named: Vec<String> = written.get_ref().iter().map(|name| name.get_ref().trim().to_lowercase()).collect();
+    if let Some(unknown) = named.iter().find(|name| !SCOPES.contains(&name.as_str())) {
+        return Err(Fault::at(written, UnknownName::new("scope", unknown, SCOPES)));
+    }
+    Ok(SCOPES.into_iter().filter(|scope| named.iter().any(|name| name == scope)).map(Into::into).collect())
 }
 
 impl Checker<'_> {
@@ -171,13 +195,29 @@ impl Checker<'_> {
             description: agent.description.clone(),
             model: self.model(name, agent.model.as_ref())?,
             settings: settings(agent.settings.as_ref())?,
-            instructions: agent.instructions.trim().into(),
+            instructions: self.instructions(&agent.instructions, agent.instructions_file.as_ref())?,
             tools: agent.tools.iter().map(ToString::to_string).collect(),
             knowledge: agent.knowledge.as_ref().map(|folder| self.knowledge(folder)).transpose()?,
             reasoning: agent.reasoning,
             state: agent.state,
+            writable_scopes: writable_scopes(agent)?,
             limits: limits(agent.max_iterations.as_ref(), agent.max_seconds.as_ref(), agent.max_cost_usd.as_ref())?,
         })
+    }
+
+    fn instructions(&self, text: &str, file: Option<&Spanned<String>>) -> Checked<String> {
+        let Some(written) = file else { return Ok(text.trim().into()) };
+        if !text.is_empty() {
+            return Err(Fault::at(written, "give `instructions` or `instructions_file`, not both"));
+        }
+        let path = self.surroundings.directory.join(written.get_ref());
+        let read = toml_file::read(&path);
+        self.surroundings.files_read.borrow_mut().push((path.clone(), read.clone()));
+        // An editor empties a file before it writes it, and no turn may run in between.
+        match read.map_err(|problem| Fault::at(written, problem))?.trim() {
+            "" => Err(Fault::at(written, format!("{} is empty", path.display()))),
+            text => Ok(text.into()),
+        }
     }
 
     fn knowledge(&self, written: &Spanned<String>) -> Checked<PathBuf> {
@@ -201,7 +241,7 @@ impl Checker<'_> {
         Ok(Team {
             model: self.model(name, team.model.as_ref())?,
             settings: settings(team.settings.as_ref())?,
-            instructions: team.instructions.trim().into(),
+            instructions: self.instructions(&team.instructions, team.instructions_file.as_ref())?,
             members: team.members.iter().map(|member| self.member(member, team)).collect::<Checked<_>>()?,
             inspectors: team.inspectors.clone().unwrap_or_else(|| vec![DEFAULT_INSPECTOR.into()]),
             max_attempts: positive("max_attempts", team.max_attempts.as_ref())?.unwrap_or(DEFAULT_ATTEMPTS),

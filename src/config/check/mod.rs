@@ -4,8 +4,12 @@ mod agents;
 mod providers;
 mod tools;
 mod values;
+mod watching;
 
-use std::path::Path;
+use std::{
+    cell::RefCell,
+    path::{Path, PathBuf},
+};
 
 use formats::rules::Price;
 use regex::Regex;
@@ -13,7 +17,7 @@ use toml::Spanned;
 use values::{Checked, Variables};
 
 use super::{
-    checked::{Config, ToolKind, Trigger},
+    checked::{Config, ToolKind},
     file::{File, Name},
     model::Model,
     problem::{Fault, Problem},
@@ -22,12 +26,16 @@ use super::{
 
 const DEMO: &str = include_str!("../demo.toml");
 
+pub type FilesRead = Vec<(PathBuf, Result<String, Problem>)>;
+
 pub struct Surroundings<'a> {
     pub path: &'a Path,
     /// Paths in the file are relative to this.
     pub directory: &'a Path,
     pub instead_of_demo: Option<&'a Model>,
     pub tool_kinds: &'a [ToolKind],
+    /// Collects the other files that the configuration is made of, each with what reading it gave.
+    pub files_read: &'a RefCell<FilesRead>,
 }
 
 /// Only the demo's own file may name its tools and articles.
@@ -59,6 +67,10 @@ pub fn config(text: &str, surroundings: &Surroundings<'_>) -> Result<Config, Pro
 fn add_settings(config: &mut Config, file: &File, variables: &mut Variables) -> Checked<()> {
     config.providers = providers::check(&file.providers, variables)?;
     config.redact = file.redact.iter().map(pattern).collect::<Checked<_>>()?;
+    config.judge_model = file.judge_model.as_ref().map(|model| watching::known_model(model, config)).transpose()?;
+    config.judges =
+        file.judges.iter().map(|(name, table)| watching::judge(name, table, config)).collect::<Checked<_>>()?;
+    config.alerts = file.alerts.as_ref().map(|table| watching::alerts(table, variables)).transpose()?;
     for (name, price) in &file.prices {
         check_price(name, price)?;
         let model = match name.get_ref().split_once(':') {
@@ -79,14 +91,8 @@ fn add_agents(
 ) -> Checked<()> {
     config.agents = agents::Checker { file, config, author, surroundings }.entries(variables)?;
     config.tools = tools::check(file, config, author, surroundings, variables)?;
-    let triggers = file.triggers.iter().map(|(name, trigger)| Trigger {
-        name: name.to_string(),
-        event: trigger.event.clone(),
-        agent: trigger.agent.to_string(),
-        prompt: trigger.prompt.clone(),
-        example: trigger.example.clone(),
-    });
-    config.triggers = triggers.collect();
+    config.triggers =
+        file.triggers.iter().map(|(name, table)| watching::trigger(name, table)).collect::<Checked<_>>()?;
     Ok(())
 }
 

@@ -11,7 +11,7 @@ use super::{
     values::{Checked, Variables, positive},
 };
 use crate::config::{
-    checked::{Command, Config, Takes, Target, Tool, ToolKind},
+    checked::{Command, Config, Runner, Takes, Target, Tool, ToolKind},
     file::{self, File, Name, Strings},
     problem::{Fault, UnknownName},
     toml_file,
@@ -19,6 +19,7 @@ use crate::config::{
 
 const DEFAULT_SECONDS: f64 = 60.0;
 const DEMO_KIND: ToolKind = ToolKind { key: "demo", takes: Takes::Command, is_server: false };
+const AGENT_KIND: ToolKind = ToolKind { key: "agent", takes: Takes::Agent, is_server: false };
 const BUILT_IN_TOOLS: [&str; 4] = ["search_knowledge", "set_state", "think", "analyze"];
 const COMMON_KEYS: [&str; 7] = ["description", "parameters", "env", "headers", "approve", "state", "timeout_seconds"];
 /// The providers' own SDKs read these too.
@@ -34,10 +35,30 @@ pub fn check(
     let withheld = withheld_variables(config);
     let mut tools = BTreeMap::new();
     for (name, fields) in &file.tools {
-        let table = Table { name, fields, author, surroundings, withheld: &withheld };
+        let table = Table { name, fields, config, author, surroundings, withheld: &withheld };
         tools.insert(name.to_string(), Arc::new(table.tool(variables)?));
     }
+    if let Some(name) = file.tools.keys().find(|name| calls_itself(name.get_ref(), &tools, config)) {
+        return Err(Fault::at(name, format!("the agent of `{name}` has `{name}` among its tools, or among theirs")));
+    }
     Ok(tools)
+}
+
+/// Whether the tool is an agent that could reach this same tool, and so never end.
+fn calls_itself(start: &str, tools: &BTreeMap<String, Arc<Tool>>, config: &Config) -> bool {
+    let mut seen = Vec::new();
+    let mut open = vec![start];
+    while let Some(name) = open.pop() {
+        let Some(Target::Agent(agent)) = tools.get(name).map(|tool| &tool.target) else { continue };
+        let Ok(Runner::Agent(agent)) = config.entry(Some(agent)).map(|entry| &entry.runner) else { continue };
+        for tool in agent.tools.iter().map(String::as_str) {
+            if !seen.contains(&tool) {
+                seen.push(tool);
+                open.push(tool);
+            }
+        }
+    }
+    seen.contains(&start)
 }
 
 /// The server's own settings, and whichever variables hold the credentials of a model provider.
@@ -64,6 +85,7 @@ fn withheld_variables(config: &Config) -> Vec<OsString> {
 struct Table<'a> {
     name: &'a Name,
     fields: &'a file::Tool,
+    config: &'a Config,
     author: Author,
     surroundings: &'a Surroundings<'a>,
     withheld: &'a [OsString],
@@ -105,12 +127,23 @@ impl Table<'_> {
             }
         };
         let seconds = positive("timeout_seconds", self.get("timeout_seconds")?.as_ref())?;
+        let mut description: String = self.or_default("description")?;
+        let mut parameters = self.parameters()?;
+        if let Target::Agent(name) = &target {
+            let own = self.config.entry(Some(name)).map(|entry| entry.description.clone()).unwrap_or_default();
+            description = [description, own]
+                .into_iter()
+                .find(|text| !text.is_empty())
+                .unwrap_or(format!("Give the agent {name} a task."));
+            let task = json!({"type": "string", "description": "All that the agent needs to know. It sees nothing else of this conversation."});
+            parameters = json!({"type": "object", "properties": {"task": task}, "required": ["task"]});
+        }
         Ok(Tool {
             kind: kind.key,
             is_server: kind.is_server,
             target,
-            description: self.or_default("description")?,
-            parameters: self.parameters()?,
+            description,
+            parameters,
             approve: self.or_default("approve")?,
             state: self.or_default("state")?,
             timeout: Duration::from_secs_f64(seconds.unwrap_or(DEFAULT_SECONDS)),
@@ -129,7 +162,7 @@ impl Table<'_> {
     }
 
     fn kind(&self) -> Checked<ToolKind> {
-        let kinds = self.surroundings.tool_kinds;
+        let kinds = [self.surroundings.tool_kinds, &[AGENT_KIND]].concat();
         let known: Vec<&str> = kinds.iter().map(|kind| kind.key).chain(COMMON_KEYS).collect();
         if let Some(key) = self.fields.keys().find(|key| !known.contains(&key.get_ref().as_str())) {
             let advice = UnknownName::new("field", key.get_ref(), known).advice;
@@ -152,6 +185,7 @@ impl Table<'_> {
         match kind.takes {
             Takes::Command if !headers.is_empty() => Err(self.fault("`headers` are for a URL; give a command `env`")),
             Takes::Url if !env.is_empty() => Err(self.fault("`env` is for a command; give a URL `headers`")),
+            Takes::Agent => self.agent(),
             Takes::Url => {
                 let url = self.get(kind.key)?.ok_or_else(|| self.fault("the URL is missing"))?;
                 Ok(Target::Url(variables.endpoint(&url, &headers)?))
@@ -161,6 +195,24 @@ impl Table<'_> {
                 let command = variables.command(&words, &env, self.surroundings.directory)?;
                 Ok(Target::Command(Command { withheld: self.withheld.into(), ..command }))
             }
+        }
+    }
+
+    fn agent(&self) -> Checked<Target> {
+        if let Some(key) =
+            ["parameters", "env", "headers", "state", "timeout_seconds"].into_iter().find(|key| self.has(key))
+        {
+            return Err(self.fault(format!(
+                "an agent as a tool takes no `{key}`: its one argument is `task`, and its own limits apply"
+            )));
+        }
+        let name: Spanned<String> = self.get("agent")?.ok_or_else(|| self.fault("the agent is missing"))?;
+        match self.config.entry(Some(name.get_ref())).map_err(|unknown| Fault::at(&name, unknown))?.runner {
+            Runner::Agent(_) => Ok(Target::Agent(name.into_inner())),
+            _ => Err(Fault::at(
+                &name,
+                format!("`{name}` is a team, a remote agent or a `command` agent, which cannot be a tool"),
+            )),
         }
     }
 

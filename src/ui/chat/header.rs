@@ -2,8 +2,9 @@
 
 use leptos::prelude::*;
 use trace::{
-    Turn,
+    ConversationEntry,
     commands::{AgentCard, AgentKind, TriggerCard},
+    format,
 };
 
 use super::{
@@ -19,6 +20,8 @@ use crate::{
         widgets::{Field, Loaded, Menu, Select, dispatch_once, on_success},
     },
 };
+
+const HISTORY_PAGE: usize = 50;
 
 fn picker_option(agent: &AgentCard) -> (String, String) {
     let kind = match agent.kind {
@@ -98,20 +101,25 @@ fn TriggerForm(trigger: TriggerCard) -> impl IntoView {
 #[component]
 fn History() -> impl IntoView {
     let now = use_shared().now.get_untracked();
-    let entry = move |turn: Turn| {
-        let who = turn.agents.first().or(turn.project.as_ref()).map(|name| format!("{name} · "));
+    let entry = move |entry: ConversationEntry| {
+        let about =
+            [entry.agent.unwrap_or_default(), format::count(entry.turns, "turn"), clock::brief(entry.last_at, now)];
         view! {
-            <a class="entry" href=href("/", &[("conversation", turn.conversation_id.as_deref().unwrap_or_default())])>
-                <span class="name">{turn.title().to_owned()}</span>
-                <span class="muted small">{who}{clock::brief(turn.started_at, now)}</span>
+            <a class="entry" href=href("/", &[("conversation", &entry.id)])>
+                <span class="name">{entry.title}</span>
+                <span class="muted small">{format::known(about, " · ")}</span>
             </a>
         }
     };
+    let most = RwSignal::new(HISTORY_PAGE);
+    let resource = LocalResource::new(move || calls::history(most.get()));
+    let has_more = move || matches!(&*resource.read(), Some(Ok((_, true))));
     view! {
         <a class="entry" href="/?follow=newest">"Follow whichever is newest"</a>
-        <Loaded resource=LocalResource::new(calls::history) waiting="Loading…" let:turns>
-            {turns.is_empty().then(|| view! { <span class="muted">"No conversations yet. Send a message to start one."</span> })}
-            {turns.into_iter().map(entry).collect_view()}
+        <Loaded resource waiting="Loading…" let:found>
+            {found.0.is_empty().then(|| view! { <span class="muted">"No conversations yet. Send a message to start one."</span> })}
+            {found.0.into_iter().map(entry).collect_view()}
         </Loaded>
+        <button type="button" class="wide" hidden=move || !has_more() on:click=move |_| *most.write() += HISTORY_PAGE>"Show older conversations"</button>
     }
 }

@@ -73,6 +73,7 @@ impl Sender {
             let needs_user = roster.read().is_shared && chat.last_turn.get().is_none_or(|turn| turn.user_id.is_none());
             SendMessage {
                 text: String::new(),
+                images: Vec::new(),
                 agent: chat.agent.get().map(|agent| agent.name),
                 user_id: if needs_user { Some(settings.user_id.get()) } else { None },
                 step_mode: chat.can_pause() && settings.step_mode.get(),

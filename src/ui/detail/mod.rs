@@ -23,7 +23,7 @@ use super::{
     api,
     live_turn::LiveTurn,
     settings::use_settings,
-    steps::{Panel, kind_label},
+    steps::Panel,
     widgets::{Notice, StatusMark, closest, focus, status_word},
 };
 
@@ -104,7 +104,7 @@ fn Details(panel: Panel, live: LiveTurn, at: usize) -> impl IntoView {
         <section class="details" aria-label="Step details" style:width=move || format!("{}px", width.get())>
             <ResizeHandle width />
             <div class="bar">
-                <span class="kind" data-of=move || span.read().kind.as_str()>{move || kind_label(span.read().kind)}</span>
+                <span class="kind" data-of=move || span.read().kind.as_str()>{move || span.read().kind.label()}</span>
                 <h2>{move || span.read().name.clone()}</h2>
                 <StatusMark word />
                 <span class="word" data-mark=word aria-hidden="true">{word}</span>

@@ -75,7 +75,7 @@ fn Fields(span: Arc<Span>, payload: Payload) -> impl IntoView {
         calls::replay(
             span.turn_id.clone(),
             span.id.clone(),
-            Replay { messages: Some(messages.iter().map(as_typed).collect()), model },
+            Replay { messages: Some(messages.iter().map(as_typed).collect()), model, ..Replay::default() },
         )
     });
     let under_way = StoredValue::new(None::<leptos::reactive::actions::ActionAbortHandle>);

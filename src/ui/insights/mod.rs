@@ -131,7 +131,7 @@ fn UsageTable(caption: &'static str, key: &'static str, rows: Vec<Row>, links: L
     // Most tools cost nothing.
     let has_spend = key != "tool" || rows.iter().any(|row| row.sum.cost_usd.or(row.sum.credits).is_some());
     let columns: &[&str] = if has_spend { &COLUMNS } else { &COLUMNS[..6] };
-    let row = |Row { turns, sum }: &Row| {
+    let row = |Row { turns, sum, .. }: &Row| {
         let figure = |text: String, more: (&str, &str)| view! { <a class="figure-link" href=links.to(&[(key, &sum.name), more])>{text}</a> };
         let has_unpriced = sum.unpriced_calls > 0;
         let unpriced = has_unpriced.then(|| view! { <span class="muted small">{format!(" {} unpriced", format::number(Some(sum.unpriced_calls)))}</span> });

@@ -17,24 +17,6 @@ use crate::ui::widgets::{StatusMark, Timer, Timing, closest, has_selection, stat
 /// The sum is redone at every update, so a member with more steps has it in Stats alone.
 const MOST_SUMMED: usize = 1_000;
 
-pub fn kind_label(kind: Kind) -> &'static str {
-    match kind {
-        Kind::Handler => "Handler",
-        Kind::Trigger => "Trigger",
-        Kind::Agent => "Agent",
-        Kind::Iteration => "Iteration",
-        Kind::Llm => "Model",
-        Kind::Tool => "Tool",
-        Kind::Knowledge => "Knowledge",
-        Kind::Message => "Message",
-        Kind::State => "State",
-        Kind::Reasoning => "Reasoning",
-        Kind::Plan => "Plan",
-        Kind::Review => "Review",
-        Kind::Other => "Span",
-    }
-}
-
 fn title(it: &Span, kind: Kind) -> String {
     match kind {
         Kind::Message => String::new(),
@@ -137,7 +119,7 @@ pub fn Card(tree: Tree, item: Item, at: usize, kind: Kind, children: ChildrenFn)
         span.read().status == Status::Paused && tree.live().with_spans(|spans| span.read().awaits_decision(spans))
     };
     let fold_label =
-        move || format!("{} {} {}", if is_open.get() { "Collapse" } else { "Expand" }, kind_label(kind), name.get());
+        move || format!("{} {} {}", if is_open.get() { "Collapse" } else { "Expand" }, kind.label(), name.get());
     // Each run of a program that is only watched is another conversation, so its breakpoints are for all.
     let conversation_id = turn.conversation_id.clone().filter(|_| origin.is_own());
     let can_pause = kind.is_tool_call() && (origin == Origin::BuiltIn || span.read_untracked().proxied);
@@ -158,7 +140,7 @@ pub fn Card(tree: Tree, item: Item, at: usize, kind: Kind, children: ChildrenFn)
                         <button type="button" class="caret" aria-label=fold_label aria-expanded=move || is_open.get().to_string() on:click=move |_| tree.toggle(item)></button>
                     </Show>
                     <button type="button" class="main stop" on:click=activate>
-                        <span class="kind">{kind_label(kind)}</span>
+                        <span class="kind">{kind.label()}</span>
                         <span class="name">{name}</span>
                         <span class="aside" title=move || exact_sides(&span.read()) class:code=kind != Kind::Llm>{move || aside(&span.read(), kind)}</span>
                         {move || notes(&span.read()).into_iter().map(|note| view! { <span class="pill">{note}</span> }).collect_view()}

@@ -13,7 +13,6 @@ mod tree;
 mod turn;
 
 pub use bodies::Checklist;
-pub use card::kind_label;
 pub use decision::Decision;
 pub use keys::move_by_keys;
 pub use output::whole_output;

@@ -14,7 +14,6 @@ use crate::ui::{
     api, clock,
     query::Query,
     shared::every,
-    steps::kind_label,
     widgets::{Loaded, StatusMark, Table},
 };
 
@@ -141,7 +140,7 @@ fn StepLine(step: Option<Step>) -> impl IntoView {
     view! {
         <p class="step">
             <StatusMark word=step.status.as_str() />
-            <span class="kind" data-of=step.kind.as_str()>{kind_label(step.kind)}</span>
+            <span class="kind" data-of=step.kind.as_str()>{step.kind.label()}</span>
             <span class="name">{step.name}</span>
             <span class="muted">{if step.reused { "reused".into() } else { format::duration(step.duration_ms) }}</span>
         </p>

@@ -36,7 +36,7 @@ pub fn Finder(query: Query, tree: Tree) -> impl IntoView {
             && !ids.is_empty()
         {
             current.set(number % ids.len());
-            go_to(query, tree, &ids[number % ids.len()]);
+            go_to(query, tree, &ids[number % ids.len()].span_id);
         }
     };
     Effect::new(move || {

@@ -7,7 +7,7 @@ use trace::{Kind, Span, Status, Time, format, outline::Item};
 
 use crate::ui::{
     shared::use_shared,
-    steps::{Tree, kind_label},
+    steps::Tree,
     widgets::{StatusMark, Timer, Timing, Windowed, WindowedList, status_word},
 };
 
@@ -33,7 +33,7 @@ fn Lane(tree: Tree, at: usize, depth: Signal<usize>, scale: Memo<(Time, f64)>) -
             <button type="button" class="stop" on:click=move |_| tree.select(at)>
                 <span class="who" style:padding-left=move || format!("{}px", depth.get() * 12)>
                     <StatusMark word=Signal::derive(move || it.with(|it| status_word(it.status, it.stale))) />
-                    <span class="kind">{move || it.with(|it| Some(kind_label(it.kind)).filter(|_| it.kind != Kind::Iteration))}</span>
+                    <span class="kind">{move || it.with(|it| Some(it.kind.label()).filter(|_| it.kind != Kind::Iteration))}</span>
                     <span class="name">{name}</span>
                 </span>
                 <span class="track">

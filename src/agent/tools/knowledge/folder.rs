@@ -5,15 +5,13 @@ use std::{
     sync::LazyLock,
 };
 
-use formats::text;
+use formats::{sheet, text};
 use regex::Regex;
 use walkdir::{DirEntry, WalkDir};
 
 const LARGEST_FOLDER: u64 = 64 << 20;
 const DEEPEST_FOLDER: usize = 13;
 const PLAIN: [&str; 9] = ["md", "markdown", "mdx", "txt", "text", "rst", "adoc", "csv", "tsv"];
-/// Nobody expects these to be searched, so leaving them out is not worth a word.
-const PICTURES: [&str; 7] = ["png", "jpg", "jpeg", "gif", "svg", "webp", "ico"];
 
 #[derive(Debug, thiserror::Error)]
 pub enum FolderError {
@@ -49,7 +47,12 @@ impl Folder {
         for entry in walk.into_iter().filter_entry(|entry| !is_hidden(entry)) {
             let entry = match entry {
                 Ok(entry) if entry.file_type().is_file() => entry,
-                Ok(_) => continue,
+                Ok(entry) => {
+                    if entry.depth() == DEEPEST_FOLDER {
+                        folder.left_out.push(format!("`{}`: it lies too deep", name_of(entry.path())));
+                    }
+                    continue;
+                }
                 Err(error) => {
                     folder.left_out.push(format!("`{}`: it cannot be opened", name_of(error.path().unwrap_or(root))));
                     continue;
@@ -59,9 +62,7 @@ impl Folder {
             let extension = entry.path().extension().unwrap_or_default().to_string_lossy().to_lowercase();
             let is_html = extension == "html" || extension == "htm";
             if !is_html && !PLAIN.contains(&extension.as_str()) {
-                if !PICTURES.contains(&extension.as_str()) {
-                    folder.left_out.push(format!("`{name}`: this kind of file is not read"));
-                }
+                folder.left_out.push(format!("`{name}`: this kind of file is not read"));
                 continue;
             }
             size += entry.metadata().map_or(0, |metadata| metadata.len());
@@ -70,6 +71,9 @@ impl Folder {
             }
             match read_text(entry.path()) {
                 Ok(text) if is_html => folder.files.push((name, without_tags(&text))),
+                Ok(text) if extension == "csv" || extension == "tsv" => {
+                    folder.files.push((name, sheet::as_paragraphs(&text)))
+                }
                 Ok(text) => folder.files.push((name, text)),
                 Err(cause) => folder.left_out.push(format!("`{name}`: {cause}")),
             }

@@ -16,7 +16,7 @@ use super::backend::Failure;
 use crate::{agent::demo, config::DEMO_KNOWLEDGE, journal::Outcome};
 
 const RESULTS: usize = 3;
-const FILES_NAMED: usize = 10;
+const FILES_NAMED: usize = 50;
 const COMMON_WORDS: &str =
     "a an and are as at be by can do does for from how i if in is it me my of on or the to what when with you your";
 

@@ -18,6 +18,7 @@ fn Task(task: PlanTask) -> impl IntoView {
         TaskStatus::Done => "ok",
         TaskStatus::Failed => "error",
         TaskStatus::Skipped => "skipped",
+        TaskStatus::Cancelled => "cancelled",
     };
     let attempts =
         (task.attempts > 1).then(|| view! { <span class="pill">{format!("attempt {}", task.attempts)}</span> });

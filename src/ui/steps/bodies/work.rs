@@ -37,7 +37,7 @@ pub fn Work(span: Signal<Arc<Span>>, turn: Signal<Arc<Turn>>, has_children: Memo
         let (span, output) = (span.get(), output.get().unwrap_or_default());
         let mut tasks = if span.kind == Kind::Plan { Vec::<PlanTask>::deserialize(&output).ok() } else { None };
         if let Some(tasks) = tasks.as_mut().filter(|_| has_turn_ended.get()) {
-            tasks.iter_mut().for_each(PlanTask::settle);
+            tasks.iter_mut().for_each(|task| task.settle(turn.read_untracked().status));
         }
         // An agent's text is on a message card among its steps.
         let is_text = span.output_preview.as_ref().is_some_and(|output| !output.json);

@@ -1,0 +1,69 @@
+//! How many turns a filter matches.
+
+use trace::TurnFilter;
+
+use super::{
+    Result,
+    conditions::{Conditions, without_narrowing},
+    db::{Connection, sql},
+};
+
+/// Beyond this many, counting on would cost more than the page itself.
+pub const COUNTED_EXACTLY: u64 = 10_000;
+
+#[derive(Clone, Copy)]
+pub enum Total {
+    Exact(u64),
+    Estimate(u64),
+}
+
+impl Total {
+    /// From the matches in a share of the turns that might match.
+    pub fn from_sample(found: u64, share: f64) -> Self {
+        Self::Estimate((found as f64 / share.clamp(1e-9, 1.0)) as u64)
+    }
+}
+
+pub(super) async fn total(db: &mut Connection, conditions: &Conditions<'_>) -> Result<Total> {
+    let filter = conditions.filter;
+    if *filter == (TurnFilter { from: None, to: None, ..without_narrowing(filter) }) {
+        return all_turns(db, filter).await;
+    }
+    let [start, key] = conditions.order_columns();
+    let matches = |order: &'static str| {
+        sql!("SELECT")
+            .and(sql!(key))
+            .and(sql!("AS key"))
+            .and(conditions.counted_rows())
+            .and(sql!("ORDER BY"))
+            .and(sql!(start))
+            .and(sql!(order))
+    };
+    let newest = sql!("SELECT COUNT(*), MIN(key), MAX(key) FROM (")
+        .and(matches("DESC"))
+        .and(sql!("LIMIT ?) AS newest", COUNTED_EXACTLY as i64 + 1));
+    let Some(row) = db.rows(newest).await?.pop() else { return Ok(Total::Exact(0)) };
+    let found = row.get::<i64>(0)? as u64;
+    if found <= COUNTED_EXACTLY {
+        return Ok(Total::Exact(found));
+    }
+    // Keys count up as turns arrive, so they tell how much of the way to the oldest match has been counted.
+    let lowest: i64 = row.get(1)?;
+    let highest: i64 = row.get(2)?;
+    let oldest = db.number(matches("LIMIT 1")).await?.unwrap_or(lowest);
+    let (counted, whole) = ((highest - lowest + 1) as f64, (highest.max(oldest) - lowest.min(oldest) + 1) as f64);
+    Ok(Total::from_sample(found, counted / whole))
+}
+
+async fn all_turns(db: &mut Connection, filter: &TurnFilter) -> Result<Total> {
+    let mut query = sql!("SELECT turns");
+    if !filter.takes_tests() {
+        query = query.and(sql!("- (SELECT COUNT(*) FROM turns WHERE test_run IS NOT NULL AND listed = 1)"));
+    }
+    if filter.forks == Some(false) {
+        query = query.and(sql!(
+            "- (SELECT COUNT(*) FROM turns WHERE forked_from IS NOT NULL AND test_run IS NULL AND listed = 1)"
+        ));
+    }
+    Ok(Total::Exact(db.number(query.and(sql!("FROM totals"))).await?.unwrap_or(0) as u64))
+}
