@@ -3,15 +3,17 @@
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from decimal import Decimal
 
 import pytest
 from agno.agent import Agent
 from agno.models.openai import OpenAIChat
+from opentelemetry.sdk.trace import TracerProvider
 
-from agent_steps import Rejected, approval, watch
+from agent_steps import LiveSpanProcessor, Rejected, ScoreError, approval, score, tool, watch
 from support import call
 from support.process import ROOT, Process, clean_env
-from support.traces import detail, pick, wait_for_span
+from support.traces import detail, native, pick, wait_for_span
 
 SNIPPETS = ROOT / "src/ui/connect/snippets"
 RETURN = '    return f"Order {order_id} has shipped."'
@@ -128,3 +130,73 @@ def test_a_server_that_is_down_means_no(server):
     server.stop()
     with pytest.raises(Rejected):
         approval(url=server.url)(refund)("123")
+
+
+def scores_of(turn):
+    return {it["name"]: pick(it, "value", "span_id") for it in turn["scores"]}
+
+
+def test_a_score_goes_to_the_turn_or_step_that_it_names_with_the_ingest_token(start_server, monkeypatch):
+    server = start_server(env={"AGENT_STEPS_TOKEN": SECRET, "AGENT_STEPS_INGEST_TOKEN": SECRET[::-1]})
+    monkeypatch.setenv("AGENT_STEPS_URL", server.url)
+    monkeypatch.setenv("AGENT_STEPS_INGEST_TOKEN", SECRET[::-1])
+    turn_id = "order/7 é?"
+    score("helpful", True, author="u1", turn_id=turn_id)
+    server.post_spans(native(turn_id, "root", "agent"), native(turn_id, "find", "tool"))
+    score("helpful", False, comment="Wrong order.", author="u1", turn_id=turn_id)
+    score("relevance", Decimal("0.5"), turn_id=turn_id, span_id="find")
+    score("note", comment="Look again.", turn_id=turn_id)
+
+    turn = server.turn(turn_id)
+    assert scores_of(turn) == {"helpful": (0, None), "relevance": (0.5, "find"), "note": (None, None)}
+    assert pick(turn["scores"][0], "comment", "author") == ("Wrong order.", "u1")
+    with pytest.raises(ScoreError, match=r"'helpful' was not stored.*401"):
+        score("helpful", 1, turn_id=turn_id, token="wrong")
+
+
+def test_a_score_without_ids_goes_to_the_running_span_or_tool(server):
+    @tool(url=server.url)
+    def lookup():
+        score("found", "yes", url=server.url)
+
+    provider = TracerProvider()
+    provider.add_span_processor(LiveSpanProcessor(url=server.url))
+    with provider.get_tracer("tests").start_as_current_span("answer") as span:
+        lookup()
+        score("relevance", 0.82, url=server.url)
+        score("resolved", 1, whole_turn=True, url=server.url)
+        score("elsewhere", 1, turn_id="other", url=server.url)
+    provider.shutdown()
+
+    card = wait_for_span(server, "tool", "ok")
+    assert scores_of(server.turn(f"{span.context.trace_id:032x}")) == {
+        "found": ("yes", card["id"]),
+        "relevance": (0.82, f"{span.context.span_id:016x}"),
+        "resolved": (1, None),
+    }
+
+
+def test_a_score_in_a_tool_of_a_watched_run_goes_to_its_turn(server, model):
+    def lookup_order(order_id: str) -> str:
+        score("found", 1, url=server.url)
+        return "Shipped"
+
+    model.script(call("lookup_order", order_id="123"), "Shipped.")
+    chat = OpenAIChat(id="gpt-4o", base_url=model.openai_url, api_key="unused")
+    agent = Agent(model=chat, tools=[lookup_order], telemetry=False)
+    list(watch(agent.run("Hi", stream=True, stream_events=True), "Hi", url=server.url))
+    turn = server.wait_for_turn(wait_for_span(server, "tool", "ok")["turn_id"])
+    [found] = turn["scores"]
+    assert found["span_id"] in [span["id"] for span in turn["spans"]]
+
+
+def test_a_score_that_is_not_stored_raises_with_the_cause(server):
+    with pytest.raises(ScoreError, match="needs a turn_id"):
+        score("helpful", 1, url=server.url)
+    with pytest.raises(ScoreError, match="not a finite number"):
+        score("helpful", float("nan"), comment="No data.", turn_id="t1", url=server.url)
+    with pytest.raises(ScoreError, match="needs a `value` or a `comment`"):
+        score("helpful", turn_id="t1", url=server.url)
+    server.stop()
+    with pytest.raises(ScoreError, match="cannot reach"):
+        score("helpful", 1, turn_id="t1", url=server.url)

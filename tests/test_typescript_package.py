@@ -9,13 +9,13 @@ import pytest
 
 from support import call, wait_until
 from support.process import ROOT, Process, clean_env
-from support.traces import detail, of_kind, pick, wait_for_span
+from support.traces import detail, native, of_kind, pick, wait_for_span
 
 PACKAGE = ROOT / "typescript"
 SECRET = "Zq81mXv0Lr52Tt9aBc34De56"
 PRELUDE = """
 import { existsSync } from "node:fs";
-import { approval, LiveSpanProcessor, tool } from "agent-steps";
+import { approval, LiveSpanProcessor, score, tool } from "agent-steps";
 
 // Blocks the event loop, as a tool that calls execSync does.
 function blockUntilReleased() {
@@ -190,3 +190,44 @@ def test_an_edit_is_checked_against_the_schema_and_keeps_masked_credentials(serv
     edited = {**shown, "amount": 2.5, "url": shown["url"].replace("page=1", "page=2")}
     server.post(f"{path}/decision", {"decision": "approve", "input": edited})
     assert printed(program) == {"ran": {"amount": 2.5, "api_key": SECRET, "url": f"/orders?token={SECRET}&page=2"}}
+
+
+def test_a_score_goes_to_the_step_that_it_names_or_else_to_the_running_one(server, node):
+    server.post_spans(native("order/7 é?", "root", "agent"))
+    code = """
+    const turnId = "order/7 é?";
+    await tracer.startActiveSpan("answer", async (span) => {
+      await tool("lookup", () => score({ name: "found", value: "yes" }))();
+      await score({ name: "relevance", value: 0.82 });
+      await score({ name: "resolved", value: true, wholeTurn: true });
+      await score({ name: "helpful", value: 0, comment: "Wrong order.", author: "u1", turnId });
+      await score({ name: "note", comment: "Look again.", turnId, spanId: "root" });
+      span.end();
+      print(span.spanContext());
+    });
+    """
+    ids = printed(node(TRACED + code))
+    turn = server.turn(ids["traceId"])
+    assert {it["name"]: pick(it, "value", "span_id") for it in turn["scores"]} == {
+        "found": ("yes", detail(server, turn, "tool")["id"]),
+        "relevance": (0.82, ids["spanId"]),
+        "resolved": (1, None),
+    }
+    assert [pick(it, "value", "comment", "author", "span_id") for it in server.turn("order/7 é?")["scores"]] == [
+        (0, "Wrong order.", "u1", None),
+        (None, "Look again.", None, "root"),
+    ]
+
+
+def test_a_score_takes_the_ingest_token_and_throws_with_the_cause_if_it_is_not_stored(start_server, node):
+    guarded = start_server(env={"AGENT_STEPS_TOKEN": SECRET, "AGENT_STEPS_INGEST_TOKEN": SECRET[::-1]})
+    code = """
+    const given = [{}, { token: "wrong" }, { value: undefined }, { value: NaN }, { turnId: undefined }];
+    const outcome = (options) => score({ name: "helpful", value: 1, turnId: "t1", ...options }).catch(String);
+    print(await Promise.all(given.map(outcome)));
+    """
+    stored, *errors = printed(node(code, AGENT_STEPS_URL=guarded.url, AGENT_STEPS_INGEST_TOKEN=SECRET[::-1]))
+    assert stored is None
+    causes = ["401", "needs a `value` or a `comment`", "not a finite number", "needs a turnId"]
+    for error, cause in zip(errors, causes, strict=True):
+        assert error.startswith('ScoreError: the score "helpful"') and cause in error

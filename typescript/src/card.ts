@@ -13,12 +13,17 @@ import { shielded } from "./warn.js";
 // The card whose function is running, and the OpenTelemetry span that was active when it began.
 const enclosing = new AsyncLocalStorage<{ card: Card; activeSpanId: string | undefined }>();
 
-/** The innermost running span or card, else a turn of its own. */
-function position(): { turnId: string; parentId?: string } {
+interface Position {
+  turnId: string;
+  parentId?: string;
+}
+
+/** The innermost running span or card. */
+export function currentPosition(): Position | undefined {
   const span = activeSpan();
   const outer = enclosing.getStore();
   if (outer && outer.activeSpanId === span?.spanId) return { turnId: outer.card.turnId, parentId: outer.card.id };
-  return span ? { turnId: span.traceId, parentId: span.spanId } : { turnId: randomBytes(16).toString("hex") };
+  return span && { turnId: span.traceId, parentId: span.spanId };
 }
 
 export class Card {
@@ -30,7 +35,7 @@ export class Card {
   #fields: object = {};
 
   constructor(server: Server, name: string, conversationId: string | undefined) {
-    const { turnId, parentId } = position();
+    const { turnId, parentId } = currentPosition() ?? { turnId: randomBytes(16).toString("hex") };
     this.turnId = turnId;
     this.#server = server;
     this.#labels = { parent_id: parentId, conversation_id: conversationId, kind: "tool", name };

@@ -1,4 +1,4 @@
-// The errors that a wrapped function's caller may get, and any error as text.
+// The errors that a caller may get, and any error as text.
 
 import { plain } from "./json.js";
 
@@ -16,6 +16,11 @@ export class Rejected extends Error {
 /** The tool did not run: this is a replay, and the recorded call failed with this text. */
 export class RecordedError extends Error {
   override name = "RecordedError";
+}
+
+/** The score was not stored, or the server did not confirm it. */
+export class ScoreError extends Error {
+  override name = "ScoreError";
 }
 
 /** JavaScript can throw anything, so this takes anything. */

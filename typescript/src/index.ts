@@ -2,7 +2,8 @@
 
 export { approval, type ApprovalOptions } from "./approval.js";
 export type { ServerOptions } from "./client.js";
-export { RecordedError, Rejected } from "./errors.js";
+export { RecordedError, Rejected, ScoreError } from "./errors.js";
 export { LiveSpanProcessor } from "./processor.js";
+export { score, type ScoreOptions } from "./score.js";
 export { tool } from "./tool.js";
 export type { ToolOptions } from "./wrap.js";

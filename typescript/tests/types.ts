@@ -4,7 +4,7 @@ import { NodeTracerProvider } from "@opentelemetry/sdk-trace-node";
 import { tool as aiTool } from "ai";
 import { z } from "zod";
 
-import { approval, LiveSpanProcessor, tool } from "../src/index.js";
+import { approval, LiveSpanProcessor, score, tool } from "../src/index.js";
 
 export const provider = new NodeTracerProvider({ spanProcessors: [new LiveSpanProcessor()] });
 
@@ -24,3 +24,7 @@ const add = tool("add", (first: number, second: number) => first + second);
 export const sum: Promise<number> = add(1, 2);
 // @ts-expect-error The wrapper keeps the function's parameters.
 export const wrong = add("1", 2);
+
+export const scored: Promise<void> = score({ name: "helpful", value: true, turnId: "t1" });
+// @ts-expect-error A value is a number, a text or a boolean.
+export const listed = score({ name: "helpful", value: [1] });

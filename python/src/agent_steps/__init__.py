@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING
 from ._approval import approval
 from ._decision import Rejected
 from ._proxy import RecordedError
+from ._score import ScoreError, score
 from ._tool import tool
 from ._watch import watch
 
 # LiveSpanProcessor is left out so that `import *` works without OpenTelemetry.
-__all__ = ["RecordedError", "Rejected", "approval", "tool", "watch"]
+__all__ = ["RecordedError", "Rejected", "ScoreError", "approval", "score", "tool", "watch"]
 
 if TYPE_CHECKING:
     from ._otel import LiveSpanProcessor as LiveSpanProcessor

@@ -31,12 +31,16 @@ _entered: ContextVar[tuple[Position, Position | None] | None] = ContextVar("agen
 
 def position() -> Position:
     """The innermost running span, wrapped tool or watched run, else a turn of its own."""
+    return current_position() or Position(secrets.token_hex(16), None)
+
+
+def current_position() -> Position | None:
     traced = _in_trace()
     if entered := _entered.get():
         given, traced_then = entered
         if traced == traced_then:
             return given
-    return traced or Position(secrets.token_hex(16), None)
+    return traced
 
 
 @contextmanager
