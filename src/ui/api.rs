@@ -41,8 +41,22 @@ pub async fn get_bytes(path: &str) -> Result<Vec<u8>> {
     success(request.send().await).await?.binary().await.map_err(|_| CallError::Unreachable)
 }
 
+struct AbortOnDrop(web_sys::AbortController);
+
+impl Drop for AbortOnDrop {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}
+
+/// Dropping the future ends the request, and with it the server's work.
+async fn get_text(path: &str) -> Result<String> {
+    let request = AbortOnDrop(web_sys::AbortController::new().map_err(|_| CallError::Unreachable)?);
+    text(Request::get(path).abort_signal(Some(&request.0.signal())).send().await).await
+}
+
 pub async fn get<T: DeserializeOwned>(path: &str) -> Result<T> {
-    parse(&text(Request::get(path).send().await).await?)
+    parse(&get_text(path).await?)
 }
 
 pub async fn post_body(path: &str, body: wasm_bindgen::JsValue) -> Result<String> {
@@ -54,5 +68,5 @@ pub async fn delete(path: &str) -> Result<()> {
 }
 
 pub async fn span(turn_id: &str, id: &str) -> Result<SpanDetail> {
-    SpanDetail::from_json(&text(Request::get(&links::span(turn_id, id)).send().await).await?).map_err(unreadable)
+    SpanDetail::from_json(&get_text(&links::span(turn_id, id)).await?).map_err(unreadable)
 }

@@ -52,13 +52,9 @@ pub fn brief(time: Time, now: Time) -> String {
     if day(time) == day(now) { of_day(time) } else { format!("{} {:.5}", day(time), of_day(time)) }
 }
 
-/// The value of a `datetime-local` field.
-pub fn to_field(time: Time) -> String {
-    format!("{}T{:.5}", day(time), of_day(time))
-}
-
-pub fn from_field(value: &str) -> Option<Time> {
-    Some(Date::parse(value)).filter(|ms| ms.is_finite()).map(|ms| Time::from_seconds(ms / 1e3))
+/// Of the values of a `date` and a `time` field.
+pub fn local(date: &str, time: &str) -> Option<Time> {
+    Some(Date::parse(&format!("{date}T{time}"))).filter(|ms| ms.is_finite()).map(|ms| Time::from_seconds(ms / 1e3))
 }
 
 pub async fn sleep(duration: std::time::Duration) {

@@ -64,6 +64,7 @@ fn shape_of(span: &Span) -> impl PartialEq {
         &span.exit_reason,
         status_matters.then_some(span.status),
         has_reply,
+        span.is_member(),
     )
 }
 

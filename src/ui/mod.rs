@@ -9,22 +9,27 @@ mod clock;
 mod connect;
 mod detail;
 mod double_click;
+mod evals;
 mod filters;
 mod insights;
 mod live_turn;
+mod memory;
 mod query;
+mod scan;
+mod scores;
 mod settings;
 mod shared;
 mod snapshot;
 mod steps;
 mod stream;
 mod tasks;
+mod top_bar;
 mod traces;
 mod widgets;
 
 use leptos::prelude::*;
 use leptos_router::{
-    components::{A, Route, Router, Routes},
+    components::{Route, Router, Routes},
     path,
 };
 use shared::{Link, Shared};
@@ -33,24 +38,14 @@ use shared::{Link, Shared};
 pub fn App() -> impl IntoView {
     let shared = Shared::start();
     settings::Settings::provide();
+    provide_context(memory::Memory::default());
     connect::Uploads::provide();
     double_click::guard_page();
     let config_error = Memo::new(move |_| shared.roster.read().config_error.clone());
     Effect::new(|_| document().body().map(|body| body.set_attribute("data-hydrated", "")));
     view! {
         <Router>
-            <header class="top">
-                <h1>"agent-steps"</h1>
-                <nav aria-label="Pages">
-                    <A href="/" exact=true>"Chat"</A>
-                    <A href="/traces">"Traces"</A>
-                    <A href="/insights">"Insights"</A>
-                    <A href="/connect">"Connect"</A>
-                </nav>
-                <p class="link" role="status" data-link=move || shared.link.get().label()>
-                    <span>{move || shared.link.get().label()}</span>
-                </p>
-            </header>
+            <top_bar::TopBar />
             <Show when=move || shared.link.get() == Link::Lost>
                 <p class="banner warning" role="alert">
                     "The connection to the server is lost. The page will catch up when it is back."
@@ -68,6 +63,7 @@ pub fn App() -> impl IntoView {
                 <Route path=path!("/") view=chat::ChatPage />
                 <Route path=path!("/traces") view=traces::TracesPage />
                 <Route path=path!("/insights") view=insights::InsightsPage />
+                <Route path=path!("/evals") view=evals::EvalsPage />
                 <Route path=path!("/connect") view=connect::ConnectPage />
             </Routes>
         </Router>

@@ -56,6 +56,14 @@ impl Query {
         href(self.path, &pairs)
     }
 
+    /// This page with other pairs in place of those that `is_replaced` picks. A key may come several times.
+    pub fn replacing(self, is_replaced: &dyn Fn(&str, &str) -> bool, new: Pairs) -> String {
+        let mut pairs = self.pairs.get_untracked();
+        pairs.retain(|(key, value)| !is_replaced(key, value));
+        pairs.extend(new);
+        href(self.path, &pairs)
+    }
+
     pub fn go(self, url: String) {
         self.navigate.run((url, false));
     }
@@ -66,6 +74,11 @@ impl Query {
     }
 
     pub fn set(self, changes: &[(&str, &str)]) {
-        self.navigate.run((untrack(|| self.with(changes)), true));
+        self.go_in_place(untrack(|| self.with(changes)));
+    }
+
+    /// Adds no step to the browser's history.
+    pub fn go_in_place(self, url: String) {
+        self.navigate.run((url, true));
     }
 }

@@ -11,6 +11,10 @@ pub struct Settings {
     pub details_width: RwSignal<f64>,
     /// Who this browser is on a server that several people use.
     pub user_id: RwSignal<String>,
+    /// Whom new conversations are with, if the reader has chosen someone.
+    pub chosen_user: RwSignal<String>,
+    /// Empty for the server's default.
+    pub debug_level: RwSignal<String>,
 }
 
 impl Settings {
@@ -19,6 +23,8 @@ impl Settings {
             step_mode: stored("agent-steps-step-mode", false),
             details_width: stored("agent-steps-details-width", 360.0),
             user_id: stored("agent-steps-user", format!("browser-{}", random_id())),
+            chosen_user: stored("agent-steps-chosen-user", String::new()),
+            debug_level: stored("agent-steps-debug-level", String::new()),
         });
     }
 }

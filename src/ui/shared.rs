@@ -3,7 +3,10 @@
 use std::time::Duration;
 
 use leptos::{prelude::*, task::spawn_local};
-use trace::{Time, commands::Roster};
+use trace::{
+    Time,
+    commands::{Roster, WaitingCall},
+};
 
 use super::clock;
 use crate::calls::{self, CallError};
@@ -38,6 +41,10 @@ pub struct Shared {
     /// Of plain requests.
     pub server: Memo<Link>,
     pub roster: RwSignal<Roster>,
+    /// The calls that wait for a person, oldest first.
+    pub waiting: RwSignal<Vec<WaitingCall>>,
+    /// How often the server has answered a check.
+    pub answers: RwSignal<u64>,
     /// The server's time, so timers are right even if the browser's clock is not.
     pub now: RwSignal<Time>,
     reachable: RwSignal<Link>,
@@ -70,6 +77,8 @@ impl Shared {
             stream,
             reachable,
             roster: RwSignal::default(),
+            waiting: RwSignal::default(),
+            answers: RwSignal::default(),
             now: RwSignal::default(),
             offset: StoredValue::new(0.0),
             checking_since: StoredValue::new(None),
@@ -93,10 +102,10 @@ impl Shared {
         self.tick();
     }
 
+    /// A hidden tab checks too, since its title counts the calls that wait.
     pub fn check(self) {
         let started = clock::monotonic_ms();
         match self.checking_since.get_value() {
-            _ if !is_visible() => return,
             Some(since) if started - since < PATIENCE_MS => return,
             Some(_) => self.reachable.set(Link::Lost),
             None => {}
@@ -110,7 +119,11 @@ impl Shared {
             }
             self.checking_since.set_value(None);
             self.reachable.set(if answer.is_ok() { Link::Live } else { Link::Lost });
-            let Ok((now, roster, _)) = answer else { return };
+            let Ok((now, roster, waiting)) = answer else { return };
+            *self.answers.write() += 1;
+            if *self.waiting.read_untracked() != waiting {
+                self.waiting.set(waiting);
+            }
             // Small corrections would only make timers jitter.
             if (now.millis() - clock::monotonic_ms() - self.offset.get_value()).abs() > 250.0 {
                 self.set_clock(now);

@@ -140,7 +140,7 @@ fn is_empty(value: &Value) -> bool {
 }
 
 /// JSON that was recorded as text.
-pub(crate) fn json_in(value: &Value) -> Option<Value> {
+pub fn json_in(value: &Value) -> Option<Value> {
     serde_json::from_str(value.as_str().filter(|text| text.trim_start().starts_with(['{', '[']))?).ok()
 }
 

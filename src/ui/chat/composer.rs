@@ -1,17 +1,21 @@
 //! Writing and sending a message, and stopping a run.
 
-use leptos::{html, prelude::*};
+use leptos::prelude::*;
 
 use super::{
+    attachments::{AttachButton, Attached, Attacher},
     breakpoints::Breakpoints,
+    inspector::Inspector,
     sender::{Opening, Sender},
     state::Chat,
+    user::UserMenu,
 };
 use crate::{
     calls,
     ui::{
+        memory::use_memory,
         settings::use_settings,
-        widgets::{Checkbox, Problem, Select, dispatch_once, error_of, focus, on_success},
+        widgets::{Checkbox, Menu, Problem, Select, dispatch_once, error_of, focus, on_success, options},
     },
 };
 
@@ -19,62 +23,83 @@ use crate::{
 const AFTER_COMPOSITION_MS: f64 = 100.0;
 const COMPOSING_KEY_CODE: u32 = 229;
 const DEBUG_LEVELS: [(&str, &str); 4] =
-    [("", "Debug log: default"), ("0", "Debug log: off"), ("1", "Debug log: 1"), ("2", "Debug log: 2")];
+    [("", "Debug: default"), ("0", "Debug: off"), ("1", "Debug: 1"), ("2", "Debug: 2")];
+
+pub fn focus_message_box() {
+    if let Ok(Some(field)) = document().query_selector(".composer .entry textarea") {
+        focus(&field);
+    }
+}
 
 #[component]
 pub fn Composer(chat: Chat) -> impl IntoView {
     let sender = expect_context::<Sender>();
-    let input = NodeRef::<html::Textarea>::new();
+    let (memory, settings, attacher) = (use_memory(), use_settings(), Attacher::new());
     let running = Memo::new(move |_| {
         let turns = chat.conversation.turns.read();
         let running =
             turns.iter().find(|live| live.turn.with(|turn| turn.origin.is_own() && !turn.status.is_finished()));
         running.map(|live| live.id.to_string())
     });
-    // Send and Stop replace each other, which would leave the focus nowhere.
-    let refocus = move || input.get_untracked().inspect(|input| focus(input));
-    let send = move || {
-        if let Some(input) = refocus() {
-            dispatch_once(sender.start, Opening::Message(input.value()));
+    // A refusal was about a conversation that was busy, or about another one.
+    Effect::new(move || {
+        chat.conversation.scope.track();
+        if running.read().is_none() && matches!(*sender.start.value().read_untracked(), Some(Err(_))) {
+            sender.start.clear();
         }
+    });
+    // Send and Stop replace each other, which would leave the focus nowhere.
+    let send = move || {
+        focus_message_box();
+        attacher.forget_problem();
+        dispatch_once(
+            sender.start,
+            Opening::Message(memory.draft.get_untracked(), memory.draft_images.get_untracked()),
+        );
     };
     on_success(sender.start, move |started| {
-        if let (Opening::Message(sent), Some(input)) = (started.opening, input.get()) {
-            // Keeps what was typed while the message was on its way.
-            input.set_value(input.value().strip_prefix(&sent).unwrap_or(&input.value()));
+        if let Opening::Message(text, images) = started.opening {
+            // Keeps what was added while the message was on its way.
+            memory.draft.update(|draft| *draft = draft.strip_prefix(&text).unwrap_or(draft).to_owned());
+            memory.draft_images.write().retain(|image| !images.contains(image));
         }
     });
     let stop = Action::new_local(|turn_id: &String| calls::stop_turn(turn_id.clone()));
     let on_stop = move |_| {
-        refocus();
+        focus_message_box();
         if let Some(turn_id) = running.get_untracked() {
             dispatch_once(stop, turn_id);
         }
     };
+    // Elsewhere on the page, a dropped file is imported.
+    let on_drop = move |event: web_sys::DragEvent| {
+        let files = event.data_transfer().and_then(|data| data.files());
+        let is_image =
+            files.as_ref().and_then(|files| files.get(0)).is_some_and(|file| file.type_().starts_with("image/"));
+        if is_image && attacher.add(files) {
+            event.prevent_default();
+            event.stop_propagation();
+        }
+    };
     let send_button = move || view! { <button type="button" class="primary" on:click=move |_| send()>"Send"</button> };
     view! {
-        <div class="composer" hidden=chat.is_outside>
+        <div class="composer" hidden=chat.is_outside on:drop=on_drop>
             <Problem error=error_of(sender.start) />
             <Problem error=error_of(stop) />
+            <Attached attacher />
             <div class="entry">
-                <MessageBox chat input send=Callback::new(move |()| send()) />
+                <MessageBox chat attacher send=Callback::new(move |()| send()) />
                 <Show when=move || running.read().is_some() fallback=send_button>
                     <button type="button" class="halt" on:click=on_stop>"Stop"</button>
                 </Show>
+                <Show when=move || chat.is_built_in()><AttachButton attacher /></Show>
             </div>
             <div class="options">
-                <Show when=move || chat.can_pause() fallback=|| "This agent runs elsewhere: no step mode or breakpoints.">
-                    <Checkbox label="Step mode" is_checked=use_settings().step_mode />
-                    <Show when=move || chat.is_built_in()>
-                        <Select
-                            name="Debug level"
-                            options=DEBUG_LEVELS.map(|(value, label)| (value.to_owned(), label.to_owned())).to_vec()
-                            value=sender.debug
-                            choose=Callback::new(move |level| sender.debug.set(level))
-                        />
-                    </Show>
-                    <Breakpoints chat />
-                </Show>
+                <Show when=move || chat.can_pause()><Checkbox label="Step mode" is_checked=settings.step_mode /></Show>
+                <Select name="Debug level" options=options(&DEBUG_LEVELS) value=settings.debug_level choose=Callback::new(move |level| settings.debug_level.set(level)) />
+                <UserMenu chat />
+                <Menu label="State"><Inspector chat /></Menu>
+                <Show when=move || chat.can_pause() fallback=|| "This agent runs elsewhere: no step mode or breakpoints."><Breakpoints chat /></Show>
             </div>
         </div>
         <Show when=move || chat.is_outside.get()>
@@ -93,7 +118,8 @@ pub fn Composer(chat: Chat) -> impl IntoView {
 
 /// Enter sends, unless it only confirms what an input method has composed.
 #[component]
-fn MessageBox(chat: Chat, input: NodeRef<html::Textarea>, send: Callback<()>) -> impl IntoView {
+fn MessageBox(chat: Chat, attacher: Attacher, send: Callback<()>) -> impl IntoView {
+    let draft = use_memory().draft;
     let composed_at = StoredValue::new(None::<f64>);
     let ended_by_enter = StoredValue::new(false);
     let on_key = move |event: web_sys::KeyboardEvent| {
@@ -112,9 +138,18 @@ fn MessageBox(chat: Chat, input: NodeRef<html::Textarea>, send: Callback<()>) ->
     let on_composed = move |event: web_sys::CompositionEvent| {
         composed_at.set_value(if ended_by_enter.get_value() { None } else { Some(event.time_stamp()) });
     };
+    // Cells and paragraphs that are copied from a document come with a picture of themselves.
+    let on_paste = move |event: web_sys::ClipboardEvent| {
+        let pasted = event.clipboard_data().filter(|data| data.get_data("text/plain").unwrap_or_default().is_empty());
+        if attacher.add(pasted.and_then(|data| data.files())) {
+            event.prevent_default();
+        }
+    };
     view! {
         <textarea
-            node_ref=input
+            prop:value=draft
+            on:input=move |event| draft.set(event_target_value(&event))
+            on:paste=on_paste
             rows="1"
             aria-label="Message"
             placeholder=move || format!("Message {}…", chat.agent.get().map_or("the agent".into(), |agent| agent.name))

@@ -52,7 +52,8 @@ pub struct Conversation {
     pub earlier: RwSignal<Option<String>>,
     /// The turn that was sought, once it is among `turns`.
     pub found: RwSignal<Option<Arc<str>>>,
-    sought: StoredValue<Option<Arc<Turn>>>,
+    /// The id of a turn to load, with that of its conversation.
+    sought: StoredValue<Option<(String, String)>>,
     newest: RwSignal<Option<Arc<Turn>>>,
     now: RwSignal<Time>,
     /// Also those of which only spans have come so far.
@@ -149,13 +150,15 @@ impl Conversation {
     }
 
     /// The next load of the turn's conversation goes back as far as it.
-    pub fn seek(self, turn: Arc<Turn>) {
-        self.sought.set_value(Some(turn));
+    pub fn seek(self, turn_id: &str, conversation_id: &str) {
+        self.sought.set_value(Some((turn_id.into(), conversation_id.into())));
     }
 
     /// Ends on the turn that came first so far, so that the reader keeps their place.
     pub fn load_earlier(self) {
-        self.sought.set_value(self.turns.read_untracked().first().map(|live| live.turn.get_untracked()));
+        if let Some((first, scope)) = self.turns.read_untracked().first().zip(self.scope.get_untracked()) {
+            self.seek(&first.id, scope.pair().1);
+        }
         self.load(self.earlier.get_untracked());
     }
 
@@ -186,14 +189,15 @@ impl Conversation {
         }
         page.turns.into_iter().rev().for_each(|live| self.list(live));
 
-        let Some(turn) = self.sought.get_value().filter(|turn| turn.conversation_id == filter.conversation) else {
+        let Some((turn_id, _)) = self.sought.get_value().filter(|(_, id)| Some(id) == filter.conversation.as_ref())
+        else {
             return;
         };
-        match self.earlier.get_untracked().filter(|_| untrack(|| self.find(&turn.id)).is_none()) {
+        match self.earlier.get_untracked().filter(|_| untrack(|| self.find(&turn_id)).is_none()) {
             Some(cursor) => self.load(Some(cursor)),
             None => {
                 self.sought.set_value(None);
-                self.found.set(Some(turn.id.as_str().into()));
+                self.found.set(Some(turn_id.into()));
             }
         }
     }
@@ -215,7 +219,7 @@ impl Conversation {
         let future = self.now.get_untracked().plus_ms(CLOCK_TOLERANCE_MS);
         let gives_way =
             |old: &Arc<Turn>| turn.started_at > old.started_at || turn.id == old.id || old.started_at > future;
-        if self.newest.read_untracked().as_ref().is_none_or(gives_way) {
+        if turn.test_run.is_none() && self.newest.read_untracked().as_ref().is_none_or(gives_way) {
             self.newest.set(Some(turn.clone()));
         }
     }

@@ -3,13 +3,20 @@
 use std::sync::Arc;
 
 use leptos::{html, prelude::*};
-use trace::{Kind, Origin, Span, Status, Turn, format, outline::Item};
+use trace::{Kind, Origin, Span, Status, Turn, format, outline::Item, progress};
 
-use super::state::Chat;
+use super::{
+    again::{MessageEditor, RetryButton, ask_again},
+    state::Chat,
+};
 use crate::ui::{
     live_turn::{Cell, LiveTurn},
-    steps::{Decision, Panel, whole_output},
-    widgets::{Images, LongText, Markdown, closest, has_selection, scroll_to},
+    scores::Thumbs,
+    shared::use_shared,
+    steps::{Decision, LARGEST_LOADED, Panel, whole_output},
+    widgets::{
+        CopyButton, Images, LongText, Markdown, Problem, closest, error_of, focus_within, has_selection, scroll_to,
+    },
 };
 
 /// A turn that says more than this has the rest in its steps.
@@ -18,7 +25,7 @@ const MOST_SHOWN: usize = 50;
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Shown {
     Message(usize),
-    /// What the user sent with the message, as the first model call has it.
+    /// What the user sent with the message. The server's own turns have it on their root, others in their first model call.
     SentImages(usize),
     Images(usize),
     Pause(usize),
@@ -27,12 +34,15 @@ enum Shown {
 fn shown_in_chat<'a>(live: &LiveTurn, spans: &'a [Arc<Span>]) -> Vec<Shown> {
     // What a program's model writes only stands in for the answer until the program gives its output.
     let has_output = live.turn.with(|turn| turn.origin == Origin::Program && turn.status.is_finished());
-    let with_images = spans.iter().filter(|it| it.kind == Kind::Llm && it.image_count > 0);
-    let first_seen = with_images.map(|it| it.order()).min();
+    let is_built_in = live.turn.read().origin == Origin::BuiltIn;
+    let holds_sent_images =
+        |it: &Span| it.image_count > 0 && if is_built_in { it.may_be_root() } else { it.kind == Kind::Llm };
+    let first_seen = spans.iter().filter(|it| holds_sent_images(it)).map(|it| it.order()).min();
     let choose = |(at, it): (usize, &'a Arc<Span>)| match it.kind {
         _ if has_output && it.may_be_root() && it.output_preview.is_some() => Some((it.order(), Shown::Message(at))),
         Kind::Message if !has_output && !it.folded && !live.is_in_member(it) => Some((it.order(), Shown::Message(at))),
-        Kind::Llm => (Some(it.order()) == first_seen).then_some((it.order(), Shown::SentImages(at))),
+        _ if Some(it.order()) == first_seen => Some((it.order(), Shown::SentImages(at))),
+        Kind::Llm => None,
         _ if it.image_count > 0 => Some((it.order(), Shown::Images(at))),
         _ if it.status == Status::Paused && it.awaits_decision(spans) => Some((it.order(), Shown::Pause(at))),
         _ => None,
@@ -52,6 +62,38 @@ pub fn Answer(#[prop(into)] text: Signal<String>) -> impl IntoView {
     view! { <div class="bubble answer" hidden=move || text.read().is_empty()><Markdown source=text /></div> }
 }
 
+/// A very long one comes whole only on request.
+#[component]
+fn SpokenAnswer(cell: Cell) -> impl IntoView {
+    let limit = RwSignal::new(LARGEST_LOADED);
+    let text = whole_output(&cell, limit.into());
+    let held_back = move || {
+        cell.span
+            .read()
+            .output_preview
+            .as_ref()?
+            .bytes
+            .filter(|&bytes| bytes >= limit.get() && bytes > text.read().len())
+    };
+    let button = move |bytes| view! { <button type="button" on:click=move |_| limit.set(usize::MAX)>{format!("Show all {}", format::bytes(bytes))}</button> };
+    view! {
+        <Answer text />
+        {move || held_back().map(button)}
+    }
+}
+
+/// What the turn is doing now.
+#[component]
+fn Progress(live: LiveTurn) -> impl IntoView {
+    let now = use_shared().now;
+    let second = Memo::new(move |_| now.get().micros() / 1_000_000);
+    let activity = Memo::new(move |_| {
+        second.track();
+        live.with_spans(|spans| progress::describe(spans, now.get_untracked()))
+    });
+    view! { <span class="shimmer progress">{move || activity.get().unwrap_or_else(|| "thinking...".into())}</span> }
+}
+
 #[component]
 fn PausedCall(cell: Cell, origin: Origin) -> impl IntoView {
     let span = cell.span.get_untracked();
@@ -59,7 +101,7 @@ fn PausedCall(cell: Cell, origin: Origin) -> impl IntoView {
         <div class="bubble pause">
             <p>"Run " <strong>{span.name.clone()}</strong> "?"</p>
             {span.thought_preview.clone().map(|question| view! { <p>{question}</p> })}
-            <Decision cell origin focus_after=".composer textarea" />
+            <Decision cell origin focus_after=".composer .entry textarea" />
         </div>
     }
 }
@@ -72,7 +114,7 @@ pub fn Exchange(live: LiveTurn, chat: Chat) -> impl IntoView {
     let shown = Memo::new(move |_| live.with_value(|live| live.with_spans(|spans| shown_in_chat(live, spans))));
     let cell = move |at: usize| live.read_value().cell(at);
     let part = move |shown: Shown| match shown {
-        Shown::Message(at) => view! { <Answer text=whole_output(&cell(at), true.into()) /> }.into_any(),
+        Shown::Message(at) => view! { <SpokenAnswer cell=cell(at) /> }.into_any(),
         Shown::SentImages(at) => {
             view! { <div class="sent-images"><Images span=cell(at).span.get_untracked() /></div> }.into_any()
         }
@@ -115,20 +157,41 @@ pub fn Exchange(live: LiveTurn, chat: Chat) -> impl IntoView {
             });
         }
     });
+    let again = ask_again(chat, turn);
+    let can_ask_again =
+        move || !chat.is_outside.get() && turn.with(|turn| turn.origin.is_own() && turn.trigger.is_none());
+    let has_images = Signal::derive(move || shown.read().iter().any(|shown| matches!(shown, Shown::SentImages(_))));
+    let is_editing = RwSignal::new(false);
+    let stop_editing = Callback::new(move |()| {
+        is_editing.set(false);
+        focus_within(element, ".edit");
+    });
     view! {
         <div class="exchange" node_ref=element on:click=on_click>
-            {asked}
+            <Show when=move || is_editing.get() fallback=move || asked>
+                <MessageEditor original=opening.get_untracked().0.unwrap_or_default() again close=stop_editing />
+            </Show>
             <For each=move || shown.get() key=|shown| *shown children=part />
             <Show when=move || !is_spoken()>
                 <Answer text=Signal::derive(move || turn.read().final_text.clone().unwrap_or_default()) />
             </Show>
-            <Show when=is_thinking><span class="shimmer">"thinking..."</span></Show>
+            <Show when=is_thinking><Progress live=live.get_value() /></Show>
             <Show when=move || turn.read().status.is_finished()>
                 {move || error().map(|error| view! { <p class="bubble" class:failed=!was_stopped() class:muted=was_stopped()>{error}</p> })}
-                <button type="button" class="totals" title="Show this turn's steps" on:click=move |_| mark()>
-                    {move || format::totals(&turn.read(), " · ")}
-                </button>
+                <Thumbs turn>
+                    <Show when=move || turn.read().final_text.is_some()>
+                        <CopyButton what="the answer" text=Signal::derive(move || turn.read().final_text.clone().unwrap_or_default()) />
+                    </Show>
+                    <Show when=can_ask_again>
+                        <RetryButton chat turn has_images again />
+                        <button type="button" class="text edit" title="Edit what you asked, and fork" on:click=move |_| is_editing.set(true)>"Edit"</button>
+                    </Show>
+                    <button type="button" class="totals" title="Show this turn's steps" on:click=move |_| mark()>
+                        {move || Some(format::totals(&turn.read(), " · ")).filter(|totals| !totals.is_empty()).unwrap_or_else(|| "Steps".into())}
+                    </button>
+                </Thumbs>
             </Show>
+            <Problem error=error_of(again) />
         </div>
     }
 }

@@ -37,7 +37,13 @@ fn picker_option(agent: &AgentCard) -> (String, String) {
 #[component]
 pub fn Header(chat: Chat) -> impl IntoView {
     let roster = use_shared().roster;
-    let options = Memo::new(move |_| roster.read().agents.iter().map(picker_option).collect::<Vec<_>>());
+    let options = Memo::new(move |_| {
+        let none_yet = chat.lost_agent.get().map(|_| (String::new(), "Choose an agent".into()));
+        none_yet.into_iter().chain(roster.read().agents.iter().map(picker_option)).collect::<Vec<_>>()
+    });
+    let lost = move |name: String| {
+        view! { <p class="banner warning" role="alert">"This conversation was with " <strong>{name}</strong> ", which is not in the configuration. Choose an agent to go on with."</p> }
+    };
     let name = Signal::derive(move || chat.agent.get().map(|agent| agent.name).unwrap_or_default());
     // A fork may run on another model than its agent's.
     let model = Memo::new(move |_| {
@@ -65,6 +71,7 @@ pub fn Header(chat: Chat) -> impl IntoView {
             <Menu label="History"><History /></Menu>
             <button type="button" title="New conversation" on:click=move |_| chat.start_new()>"New"</button>
         </div>
+        {move || chat.lost_agent.get().map(lost)}
         <Show when=move || model.read().as_deref() == Some("demo")><DemoNote /></Show>
     }
 }
@@ -75,8 +82,12 @@ fn DemoNote() -> impl IntoView {
     view! {
         <p class="demo">
             <strong>"Demo model."</strong>
-            {format!(" It follows a few rules offline, and its costs are simulated at ${input} in and ${output} out per million tokens. For a real one, start with ")}
-            <code>"--model openai:NAME"</code> " or the like."
+            " It follows a few rules offline, and its costs are simulated"
+            <span class="roomy">
+                {format!(" at ${input} in and ${output} out per million tokens. For a real one, start with ")}
+                <code>"--model openai:NAME"</code> " or the like"
+            </span>
+            "."
         </p>
     }
 }
@@ -91,6 +102,7 @@ fn TriggerForm(trigger: TriggerCard) -> impl IntoView {
     view! {
         <div class="form">
             <Field label=format!("Payload of {}", trigger.event) value=payload rows=3 />
+            {trigger.schedule.map(|schedule| view! { <p class="muted small">"It also fires on the schedule " <code>{schedule}</code> ", in UTC."</p> })}
             <div class="actions">
                 <button type="button" class="primary" on:click=fire>{format!("Fire {}", trigger.event)}</button>
             </div>

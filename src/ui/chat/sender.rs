@@ -2,6 +2,7 @@
 
 use leptos::prelude::*;
 use trace::{
+    Image,
     commands::{FireEvent, LONGEST_MESSAGE, SendMessage},
     format,
 };
@@ -9,12 +10,12 @@ use trace::{
 use super::state::Chat;
 use crate::{
     calls::{self, CallError},
-    ui::{api, settings::use_settings, shared::use_shared, widgets::on_success},
+    ui::{api, settings::use_settings, widgets::on_success},
 };
 
 #[derive(Clone)]
 pub enum Opening {
-    Message(String),
+    Message(String, Vec<Image>),
     Event { name: String, payload: String },
 }
 
@@ -27,7 +28,6 @@ pub struct Started {
 #[derive(Clone, Copy)]
 pub struct Sender {
     pub start: Action<Opening, api::Result<Started>>,
-    pub debug: RwSignal<String>,
 }
 
 fn check_length(text: &str) -> api::Result<()> {
@@ -42,12 +42,14 @@ fn check_length(text: &str) -> api::Result<()> {
     Err(CallError::Refused(cause))
 }
 
-/// `how` is a message that lacks only its text.
+/// `how` is a message that lacks only its content.
 async fn start(conversation_id: String, opening: Opening, how: SendMessage) -> api::Result<Started> {
     match opening.clone() {
-        Opening::Message(text) => {
-            check_length(&text)?;
-            calls::send_message(conversation_id.clone(), SendMessage { text, ..how }).await?;
+        Opening::Message(text, images) => {
+            if images.is_empty() || !text.trim().is_empty() {
+                check_length(&text)?;
+            }
+            calls::send_message(conversation_id.clone(), SendMessage { text, images, ..how }).await?;
         }
         Opening::Event { name, payload } => {
             let payload = serde_json::from_str(&payload)
@@ -66,19 +68,13 @@ async fn start(conversation_id: String, opening: Opening, how: SendMessage) -> a
 
 impl Sender {
     pub fn provide(chat: Chat) {
-        let (roster, settings) = (use_shared().roster, use_settings());
-        let debug = RwSignal::<String>::default();
-        let how = move || {
-            // A conversation that has a user keeps them.
-            let needs_user = roster.read().is_shared && chat.last_turn.get().is_none_or(|turn| turn.user_id.is_none());
-            SendMessage {
-                text: String::new(),
-                images: Vec::new(),
-                agent: chat.agent.get().map(|agent| agent.name),
-                user_id: if needs_user { Some(settings.user_id.get()) } else { None },
-                step_mode: chat.can_pause() && settings.step_mode.get(),
-                debug: debug.get().parse().ok(),
-            }
+        let settings = use_settings();
+        let how = move || SendMessage {
+            agent: chat.agent.get().map(|agent| agent.name),
+            user_id: chat.new_user(),
+            step_mode: chat.can_pause() && settings.step_mode.get(),
+            debug: settings.debug_level.get().parse().ok(),
+            ..SendMessage::default()
         };
         let start =
             Action::new_local(move |opening: &Opening| start(chat.conversation_id(), opening.clone(), untrack(how)));
@@ -87,6 +83,6 @@ impl Sender {
                 chat.keep_in_url(&started.conversation_id);
             }
         });
-        provide_context(Self { start, debug });
+        provide_context(Self { start });
     }
 }

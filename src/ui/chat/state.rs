@@ -11,17 +11,23 @@ use trace::{
 use super::conversation::{Conversation, Scope};
 use crate::{
     calls,
-    ui::{query::Query, settings::random_id, shared::use_shared},
+    ui::{
+        query::Query,
+        settings::{Settings, random_id, use_settings},
+        shared::use_shared,
+    },
 };
 
 #[derive(Clone, Copy)]
 pub struct Chat {
-    query: Query,
+    pub query: Query,
     pub conversation: Conversation,
     pub last_turn: Signal<Option<Arc<Turn>>>,
     pub follows_newest: Memo<bool>,
     /// The agent that the next message goes to.
     pub agent: Memo<Option<AgentCard>>,
+    /// The conversation's agent, while the configuration has none of that name and no other is picked.
+    pub lost_agent: Memo<Option<String>>,
     pub picked_agent: RwSignal<Option<String>>,
     pub triggers: Memo<Vec<TriggerCard>>,
     /// The conversation is another program's, and can only be watched.
@@ -30,6 +36,8 @@ pub struct Chat {
     pub fork_origin: Memo<Option<ForkOrigin>>,
     /// The id that a new conversation will get.
     fresh_id: RwSignal<Option<String>>,
+    settings: Settings,
+    is_shared: Signal<bool>,
     pub transcript_follows: RwSignal<bool>,
     pub steps_follow: RwSignal<bool>,
 }
@@ -65,23 +73,31 @@ impl Chat {
         let conversation = Conversation::open(chosen, follows_newest);
         let last_turn = Signal::derive(move || conversation.turns.read().last().map(|live| live.turn.get()));
         let last_agent = Memo::new(move |_| last_turn.get()?.agents.first().cloned());
-        let agent = Memo::new(move |_| {
-            let wanted = picked_agent.get().or_else(|| last_agent.get());
-            let agents = &roster.read().agents;
-            agents.iter().find(|agent| Some(&agent.name) == wanted.as_ref()).or(agents.first()).cloned()
-        });
         let is_outside =
             Memo::new(move |_| follows_newest.get() || last_turn.get().is_some_and(|turn| !turn.origin.is_own()));
+        let wanted_agent = Memo::new(move |_| picked_agent.get().or_else(|| last_agent.get()));
+        let agent = Memo::new(move |_| {
+            let (wanted, agents) = (wanted_agent.get(), &roster.read().agents);
+            let first = agents.first().filter(|_| wanted.is_none() || is_outside.get() || last_turn.get().is_none());
+            agents.iter().find(|agent| Some(&agent.name) == wanted.as_ref()).or(first).cloned()
+        });
+        let lost_agent = Memo::new(move |_| {
+            wanted_agent.get().filter(|_| agent.read().is_none() && !roster.read().agents.is_empty())
+        });
         let triggers = Memo::new(move |_| {
             let agent = agent.get().filter(|_| !is_outside.get()).map(|agent| agent.name);
             roster.read().triggers.iter().filter(|trigger| Some(&trigger.agent) == agent.as_ref()).cloned().collect()
         });
         // A link to a turn opens its whole conversation.
+        if let Some((turn_id, id)) = untrack(|| query.get("turn").zip(query.get("conversation"))) {
+            conversation.seek(&turn_id, &id);
+        }
         Effect::new(move || {
-            let Some(turn) = query.get("turn").and_then(|id| Some(conversation.find(&id)?.turn.get())) else { return };
-            if let Some(id) = &turn.conversation_id {
-                conversation.seek(turn.clone());
-                query.set(&[("turn", ""), ("conversation", id)]);
+            let Some(Scope::Turn(turn_id)) = named.get().filter(|_| !follows_newest.get()) else { return };
+            if let Some(id) = conversation.find(&turn_id).and_then(|live| live.turn.read().conversation_id.clone()) {
+                conversation.seek(&turn_id, &id);
+                let selected_turn = if untrack(|| query.get("span")).is_some() { turn_id.as_str() } else { "" };
+                query.set(&[("turn", selected_turn), ("conversation", &id)]);
             }
         });
         let chat = Self {
@@ -90,11 +106,14 @@ impl Chat {
             last_turn,
             follows_newest,
             agent,
+            lost_agent,
             picked_agent,
             triggers,
             is_outside,
             fork_origin: fork_origin(conversation),
             fresh_id,
+            settings: use_settings(),
+            is_shared: Signal::derive(move || roster.read().is_shared),
             transcript_follows: RwSignal::new(true),
             steps_follow: RwSignal::new(true),
         };
@@ -120,6 +139,13 @@ impl Chat {
 
     pub fn can_pause(self) -> bool {
         self.is_built_in() || self.agent.read().as_ref().is_some_and(|agent| agent.kind == AgentKind::Program)
+    }
+
+    /// Whom the next message is from. `None` leaves it to the conversation, which keeps its user.
+    pub fn new_user(self) -> Option<String> {
+        let chosen = Some(self.settings.chosen_user.get()).filter(|user| !user.is_empty());
+        let this_browser = || self.is_shared.get().then(|| self.settings.user_id.get());
+        chosen.or_else(this_browser).filter(|_| self.last_turn.get().is_none_or(|turn| turn.user_id.is_none()))
     }
 
     pub fn conversation_id(self) -> String {

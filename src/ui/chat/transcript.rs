@@ -22,6 +22,9 @@ pub fn Transcript(chat: Chat) -> impl IntoView {
         (status != Status::Running).then(|| format!("The last turn is {}.", status.as_str()))
     });
     view! {
+        <Show when=move || conversation.earlier.read().is_some()>
+            <button type="button" class="wide" on:click=move |_| conversation.load_earlier()>"Show earlier messages"</button>
+        </Show>
         {move || chat.fork_origin.get().map(|origin| view! { <BeforeFork origin agent=chat.agent /> })}
         <For each=move || conversation.turns.get() key=|live| live.id.clone() let:live>
             <Exchange live chat />
@@ -81,12 +84,12 @@ fn Welcome(agent: AgentCard, triggers: Vec<TriggerCard>) -> impl IntoView {
         let is_event = matches!(opening, Opening::Event { .. });
         view! { <button type="button" class="prompt" class:event=is_event on:click=move |_| dispatch_once(sender.start, opening.clone())>{label}</button> }
     };
-    let prompts = agent.prompts.into_iter().map(|text| suggestion(text.clone(), Opening::Message(text)));
+    let prompts = agent.prompts.into_iter().map(|text| suggestion(text.clone(), Opening::Message(text, Vec::new())));
     let events = triggers.into_iter().map(|TriggerCard { event, example, .. }| {
         suggestion(format!("Fire the {event} trigger"), Opening::Event { name: event, payload: example.to_string() })
     });
     view! {
-        <div class="welcome">
+        <div class="welcome" data-anchor="">
             <p class="muted">{agent.description} " " {advice}</p>
             {prompts.chain(events).collect_view()}
         </div>

@@ -1,40 +1,38 @@
-//! Stepping in from a span: fork, replay, and keep as a test.
+//! Stepping in from a span: fork, replay, score, and keep as a test.
 
 use std::sync::Arc;
 
 use leptos::prelude::*;
 use trace::{Kind, Span, Turn};
 
-use super::{fork::ForkForm, replay::ReplayForm, save_test::SaveTest};
-use crate::ui::live_turn::LiveTurn;
-
-#[derive(Clone, Copy, PartialEq)]
-enum Form {
-    Fork,
-    Replay,
-}
+use super::{fork::ForkForm, save_test::SaveTest};
+use crate::ui::{
+    live_turn::LiveTurn,
+    query::Query,
+    scores::{AddScore, ScoreList},
+};
 
 #[component]
-pub fn Actions(live: LiveTurn, span: Signal<Arc<Span>>) -> impl IntoView {
+pub fn Actions(query: Query, live: LiveTurn, span: Signal<Arc<Span>>) -> impl IntoView {
     let turn = Signal::<Arc<Turn>>::from(live.turn);
     let forks = RwSignal::from(live.forks);
-    let open = RwSignal::new(None::<Form>);
-    let toggle =
-        move |form: Form| move |_| open.set(if open.get_untracked() == Some(form) { None } else { Some(form) });
+    let is_forking = RwSignal::new(false);
     let has_ended = move || span.read().status.is_finished();
+    let span_id = span.read_untracked().id.clone();
     view! {
         <div class="actions">
             <Show when=has_ended>
-                <button type="button" on:click=toggle(Form::Fork)>
+                <button type="button" on:click=move |_| is_forking.update(|forking| *forking = !*forking)>
                     {move || if span.read().kind.is_tool_call() { "Edit result and fork" } else { "Fork from here" }}
                 </button>
             </Show>
             <Show when=move || span.read().kind == Kind::Llm && has_ended()>
-                <button type="button" on:click=toggle(Form::Replay)>"Replay"</button>
+                <button type="button" on:click=move |_| query.push(&[("replay", "true")])>"Replay"</button>
             </Show>
             <SaveTest turn />
+            <AddScore turn_id=live.id.to_string() span_id=span_id.clone() />
         </div>
-        <Show when=move || open.get() == Some(Form::Fork)><ForkForm span=span.get_untracked() forks /></Show>
-        <Show when=move || open.get() == Some(Form::Replay)><ReplayForm span=span.get_untracked() /></Show>
+        <Show when=move || is_forking.get()><ForkForm span=span.get_untracked() forks /></Show>
+        <ScoreList turn span_id />
     }
 }

@@ -4,7 +4,7 @@ mod actions;
 mod fork;
 mod messages;
 mod overview;
-mod replay;
+mod playground;
 mod resize;
 mod save_test;
 mod sections;
@@ -12,19 +12,20 @@ mod sections;
 use std::sync::Arc;
 
 use actions::Actions;
-use leptos::prelude::*;
+use leptos::{html, prelude::*};
 use overview::Overview;
+use playground::Playground;
 use resize::ResizeHandle;
 pub use save_test::SaveTest;
 use sections::Sections;
-use trace::{Payload, Preview, Span, format};
+use trace::{Kind, Payload, Preview, Span, format};
 
 use super::{
     api,
     live_turn::LiveTurn,
     settings::use_settings,
     steps::Panel,
-    widgets::{Notice, StatusMark, closest, focus, status_word},
+    widgets::{Highlighted, Notice, StatusMark, closest, focus, is_narrow, status_word},
 };
 
 /// A step whose previews stand for more than this loads only when asked for.
@@ -86,13 +87,11 @@ fn Details(panel: Panel, live: LiveTurn, at: usize) -> impl IntoView {
         Some(Ok(payload)) => view! { <Sections span=span.get_untracked() payload /> }.into_any(),
     }
     };
-    let close = move || {
-        // Focus would otherwise fall to the top of the page.
-        if let Ok(Some(card)) = document().query_selector(".selected .stop") {
-            focus(&card);
-        }
-        panel.select.run(None);
-    };
+    let query = panel.query;
+    let is_replaying = Memo::new(move |_| query.get("replay").is_some() && span.read().kind == Kind::Llm);
+    let close_button = NodeRef::<html::Button>::new();
+    look_after_focus(close_button, is_replaying);
+    let close = move || if is_replaying.get_untracked() { query.set(&[("replay", "")]) } else { panel.deselect() };
     let on_escape = window_event_listener(leptos::ev::keydown, move |event| {
         if event.key() == "Escape" && closest(&event, "input, textarea, .menu, .decision").is_none() {
             close();
@@ -100,21 +99,63 @@ fn Details(panel: Panel, live: LiveTurn, at: usize) -> impl IntoView {
     });
     on_cleanup(move || on_escape.remove());
     let word = Memo::new(move |_| span.with(|span| status_word(span.status, span.stale)));
+    let live = StoredValue::new(live);
+    let playground =
+        move || view! { <Playground span=span.get_untracked() turn=live.read_value().turn.get_untracked() /> };
     view! {
-        <section class="details" aria-label="Step details" style:width=move || format!("{}px", width.get())>
+        <section class="details" class:whole=is_replaying aria-label="Step details" style:width=move || format!("{}px", width.get())>
             <ResizeHandle width />
             <div class="bar">
-                <span class="kind" data-of=move || span.read().kind.as_str()>{move || span.read().kind.label()}</span>
+                <span class="kind" data-of=move || span.read().kind.as_str()>{move || if is_replaying.get() { "Playground" } else { span.read().kind.label() }}</span>
                 <h2>{move || span.read().name.clone()}</h2>
                 <StatusMark word />
                 <span class="word" data-mark=word aria-hidden="true">{word}</span>
-                <button type="button" class="close" aria-label="Close details" on:click=move |_| close()></button>
+                <button type="button" class="close" node_ref=close_button aria-label=move || if is_replaying.get() { "Close the playground" } else { "Close details" } on:click=move |_| close()></button>
             </div>
             <div class="scroll" tabindex="0" role="group" aria-label="Span">
-                {move || view! { <Overview span=span.get() /> }}
-                <Actions live span />
-                {content}
+                <Show when=move || !is_replaying.get() fallback=playground>
+                    <Matches panel span_id=span.read_untracked().id.clone() />
+                    {move || view! { <Overview span=span.get() /> }}
+                    <Actions query live=live.get_value() span />
+                    {content}
+                </Show>
             </div>
         </section>
+    }
+}
+
+/// The focus comes in where the panel covers the page, and goes back to the card rather than to the page's top.
+fn look_after_focus(close_button: NodeRef<html::Button>, is_replaying: Memo<bool>) {
+    let card = StoredValue::new_local(None::<web_sys::Element>);
+    Effect::new(move || {
+        let covers_page = is_replaying.get() || is_narrow();
+        let Some(button) = close_button.get() else { return };
+        request_animation_frame(move || {
+            card.try_set_value(document().query_selector(".selected .stop").ok().flatten());
+            if covers_page {
+                focus(&button);
+            }
+        });
+    });
+    on_cleanup(move || {
+        let Some(card) = card.try_get_value().flatten() else { return };
+        request_animation_frame(move || {
+            if document().active_element().is_none_or(|it| it.tag_name() == "BODY") {
+                focus(&card);
+            }
+        });
+    });
+}
+
+/// Where the search within the turn found its words in this step.
+#[component]
+fn Matches(panel: Panel, span_id: String) -> impl IntoView {
+    let words = panel.query.memo("find");
+    move || {
+        let hit = panel.hits.read().iter().find(|hit| hit.span_id == span_id)?.clone();
+        let passage = |text: String| view! { <li><Highlighted text words=words.get().unwrap_or_default() /></li> };
+        Some(
+            view! { <ul class="box matches" aria-label="Matches">{hit.passages.into_iter().map(passage).collect_view()}</ul> },
+        )
     }
 }

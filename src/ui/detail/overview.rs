@@ -15,7 +15,7 @@ fn cost(span: &Span) -> Option<String> {
         Span { usage: None, cost_usd: None, credits: None, .. } => return None,
         Span { reused: true, .. } => " (billed in the original turn)",
         Span { simulated: true, .. } => " (simulated)",
-        Span { cost_usd: None, credits: None, .. } => " (this model has no known price)",
+        Span { cost_usd: None, credits: None, .. } => return Some("This model has no known price".into()),
         _ => "",
     };
     Some(format!("{}{why}", format::spend(span.cost_usd, false, span.credits)))
@@ -23,6 +23,7 @@ fn cost(span: &Span) -> Option<String> {
 
 #[component]
 pub fn Overview(span: Arc<Span>) -> impl IntoView {
+    let timing = Timing::of_span(&span);
     let usage = span.usage.unwrap_or_default();
     let number = |count: Option<u64>| count.map(|_| format::number(count));
     let duration = |ms: Option<f64>| ms.map(|_| format::duration(ms));
@@ -37,8 +38,7 @@ pub fn Overview(span: Arc<Span>) -> impl IntoView {
     };
     view! {
         <dl class="facts">
-            <dt>"Duration"</dt>
-            <dd><Timer timing=Timing::of_span(&span) /></dd>
+            <Fact name="Duration" value=timing.is_known().then(|| view! { <Timer timing /> }) />
             <Fact name="Paused for" value=duration(span.waited_ms) />
             <Fact name="Started" value=Some(clock::full(span.started_at)) />
             <Fact name="Agent" value=span.agent.clone() />

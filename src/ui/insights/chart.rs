@@ -1,55 +1,94 @@
 //! A bar chart over time, in which each bar is a link to its turns.
 
-use std::sync::Arc;
-
 use leptos::prelude::*;
-use trace::insights::Period;
+use trace::{Time, insights::Period};
 
+use super::links::Links;
 use crate::ui::clock;
 
-#[derive(Clone, Copy)]
+const MOST_STEPS: f64 = 4.0;
+const TIME_TICKS: usize = 4;
+/// Over more days than this, a tick is a date alone.
+const TIME_OF_DAY_DAYS: f64 = 5.0;
+const DAY_MS: f64 = 86_400_000.0;
+
 pub struct Series {
-    pub name: &'static str,
+    pub name: String,
     pub colour: &'static str,
-    pub value: fn(&Period) -> Option<f64>,
+    /// For each bucket.
+    pub values: Vec<Option<f64>>,
 }
 
-/// A later series is drawn in front of an earlier one, so the largest comes first.
-#[component]
-pub fn Chart(
-    title: &'static str,
-    buckets: Arc<[Period]>,
-    series: Vec<Series>,
-    show: fn(Option<f64>) -> String,
-    link: Box<dyn Fn(&Period) -> String>,
-) -> impl IntoView {
-    let highest =
-        buckets.iter().flat_map(|bucket| series.iter().filter_map(|it| (it.value)(bucket))).fold(0.0, f64::max);
-    let moment = |time| format!("{} {:.5}", clock::day(time), clock::of_day(time));
-    let column = |bucket: &Period| {
-        if series.iter().all(|it| (it.value)(bucket).is_none_or(|value| value == 0.0)) {
+#[derive(Clone, Copy)]
+pub struct Unit {
+    pub show: fn(Option<f64>) -> String,
+    /// The ticks are at least so far apart, as `show` could not tell closer ones apart.
+    pub least_step: f64,
+}
+
+/// Round values that take in zero and all of the series, from the lowest up.
+fn ticks(series: &[Series], least_step: f64) -> Vec<f64> {
+    let values = || series.iter().flat_map(|it| it.values.iter().flatten().copied());
+    let (lowest, highest) = (values().fold(0.0, f64::min), values().fold(0.0, f64::max));
+    let rough = (highest / MOST_STEPS - lowest / MOST_STEPS).max(least_step);
+    let power = 10f64.powf(rough.log10().floor());
+    let step =
+        [1.0, 2.0, 5.0].into_iter().map(|it| it * power).find(|&step| step >= rough * 0.999).unwrap_or(10.0 * power);
+    let (first, last) = ((lowest / step).floor() as i32, (highest / step).ceil() as i32);
+    (first..=last.max(first + 1)).map(|count| f64::from(count) * step).collect()
+}
+
+fn time_ticks(buckets: &[Period]) -> impl IntoView + use<> {
+    let length_ms = buckets.first().zip(buckets.last()).map_or(0.0, |(first, last)| last.to.ms_since(first.from));
+    let words = |time: Time| match length_ms / DAY_MS {
+        ..1.0 => format!("{:.5}", clock::of_day(time)),
+        ..TIME_OF_DAY_DAYS => format!("{} {:.5}", &clock::day(time)[5..], clock::of_day(time)),
+        _ => clock::day(time),
+    };
+    let every = buckets.len().div_ceil(TIME_TICKS).max(1);
+    let tick = |(at, bucket): (usize, &Period)| {
+        let left = format!("{:.1}%", 100.0 * (at as f64 + 0.5) / buckets.len() as f64);
+        view! { <span style:left=left>{words(bucket.from)}</span> }
+    };
+    buckets.iter().enumerate().skip(every / 2).step_by(every).map(tick).collect_view()
+}
+
+/// A later series is drawn in front of an earlier one, so the largest comes first. `links` leads to its turns.
+pub fn chart(title: String, buckets: &[Period], series: &[Series], unit: Unit, links: &Links) -> impl IntoView + use<> {
+    let ticks = ticks(series, unit.least_step);
+    let (bottom, top) = (ticks[0], ticks[ticks.len() - 1]);
+    let percent = |length: f64| format!("{:.1}%", 100.0 * length / (top - bottom));
+    let column = |(at, bucket): (usize, &Period)| {
+        if series.iter().all(|it| it.values[at].is_none()) {
             return view! { <span></span> }.into_any();
         }
-        let figures: Vec<_> = series.iter().map(|it| format!("{} {}", it.name, show((it.value)(bucket)))).collect();
-        let label = format!("{}: {}", moment(bucket.from), figures.join(", "));
+        let figures: Vec<_> =
+            series.iter().filter_map(|it| Some(format!("{} {}", it.name, (unit.show)(Some(it.values[at]?))))).collect();
+        let label = format!("{} {:.5}: {}", clock::day(bucket.from), clock::of_day(bucket.from), figures.join(", "));
         let bar = |it: &Series| {
-            let height =
-                (it.value)(bucket).filter(|&value| value > 0.0).map(|value| format!("{:.1}%", 100.0 * value / highest));
-            height.map(|height| view! { <span class=it.colour style:height=height></span> })
+            it.values[at].map(|value| view! { <span class=it.colour style:bottom=percent(value.min(0.0) - bottom) style:height=percent(value.abs())></span> })
         };
-        view! { <a href=link(bucket) title=label.clone() aria-label=label>{series.iter().map(bar).collect_view()}</a> }
+        let target = links.to(&[("from", bucket.from.to_string()), ("to", bucket.to.to_string())]);
+        view! { <a href=target title=label.clone() aria-label=label>{series.iter().map(bar).collect_view()}</a> }
             .into_any()
     };
     let legend = series
         .iter()
-        .map(|it| view! { <span class="legend"><span class=it.colour></span>{it.name}</span> })
+        .map(|it| view! { <span class="legend"><span class=it.colour></span>{it.name.clone()}</span> })
         .collect_view();
+    let tick = |&value: &f64| view! { <span>{if value == 0.0 { "0".into() } else { (unit.show)(Some(value)) }}</span> };
+    let is_empty = series.iter().all(|it| it.values.iter().all(Option::is_none));
+    let plot = view! {
+        <div class="plot" style=("--steps", (ticks.len() - 1).to_string())>
+            <div class="scale up">{ticks.iter().rev().map(tick).collect_view()}</div>
+            <div class="bars">{buckets.iter().enumerate().map(column).collect_view()}</div>
+            <div class="scale along">{time_ticks(buckets)}</div>
+        </div>
+    };
     view! {
         <figure class="chart">
             <figcaption><strong>{title}</strong>{(series.len() > 1).then_some(legend)}</figcaption>
-            <p class="scale">{if highest > 0.0 { show(Some(highest)) } else { "None in this range".into() }}</p>
-            <div class="bars">{buckets.iter().map(column).collect_view()}</div>
-            <p class="scale ends"><span>{buckets.first().map(|it| moment(it.from))}</span><span>{buckets.last().map(|it| moment(it.to))}</span></p>
+            {if is_empty { view! { <p class="muted nothing">"None in this range"</p> }.into_any() } else { plot.into_any() }}
         </figure>
     }
 }

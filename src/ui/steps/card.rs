@@ -3,19 +3,22 @@
 use std::sync::Arc;
 
 use leptos::{html, prelude::*};
-use trace::{Kind, Origin, Span, Status, format, ledger::Ledger, outline::Item};
+use trace::{
+    Kind, Origin, Span, Status, format,
+    outline::Item,
+    team::{Ruling, ruling_of},
+};
 
 use super::{
     bodies::Body,
     breakpoint::Breakpoint,
     decision::{Abandoned, Decision},
+    labels::StepSigns,
     output::compact,
+    spend::spend_within,
     tree::Tree,
 };
 use crate::ui::widgets::{StatusMark, Timer, Timing, closest, has_selection, status_word};
-
-/// The sum is redone at every update, so a member with more steps has it in Stats alone.
-const MOST_SUMMED: usize = 1_000;
 
 fn title(it: &Span, kind: Kind) -> String {
     match kind {
@@ -52,26 +55,24 @@ fn exact_sides(it: &Span) -> Option<String> {
     Some(format!("in {} · out {}", format::exact_usd(it.input_cost_usd)?, format::exact_usd(it.output_cost_usd)?))
 }
 
-/// The tokens and cost of all that a team member did.
-fn spend_within(tree: Tree, item: Item) -> Option<String> {
-    let rows = Some(tree.outline.read().rows(item)).filter(|rows| rows.len() <= MOST_SUMMED)?;
-    let totals = tree.live().with_spans(|spans| {
-        let within = rows.iter().filter_map(|(row, _)| if let Item::Span(at) = row { spans.get(*at) } else { None });
-        *Ledger::new(within).totals()
-    });
-    let (input, output) = (totals.input_tokens.count(), totals.output_tokens.count());
-    let spend = format::spend(totals.cost.money(), totals.unpriced > 0, totals.credits.money());
-    input.or(output).map(|_| format!("{} · {spend}", format::tokens(input, output)))
-}
-
-fn spend(tree: Tree, item: Item, span: &Span, kind: Kind) -> Option<String> {
+fn spend(tree: Tree, at: usize, span: &Span, kind: Kind) -> Option<String> {
     let has_own = span.cost_usd.or(span.credits).is_some() || span.usage.is_some();
     match kind {
         _ if span.reused || kind == Kind::Message || span.may_be_root() && kind != Kind::Llm => None,
         _ if has_own => Some(format::spend(span.cost_usd, false, span.credits)),
-        Kind::Agent => spend_within(tree, item),
+        Kind::Agent | Kind::Plan | Kind::Review => {
+            spend_within(tree, &[at]).map(|figures| format::known(figures, " · "))
+        }
         _ => None,
     }
+}
+
+/// The task that a member has, or the task and the member that a review is of.
+fn part_in_team(tree: Tree, at: usize) -> Option<String> {
+    let team = tree.team.read();
+    let (task, attempt) = team.as_ref()?.try_of(at)?;
+    let member = tree.live().cell(attempt.member).span.read_untracked().name.clone();
+    Some(if attempt.member == at { format!("task {task}") } else { format!("task {task}, by {member}") })
 }
 
 fn notes(span: &Span) -> Vec<String> {
@@ -120,6 +121,16 @@ pub fn Card(tree: Tree, item: Item, at: usize, kind: Kind, children: ChildrenFn)
     };
     let fold_label =
         move || format!("{} {} {}", if is_open.get() { "Collapse" } else { "Expand" }, kind.label(), name.get());
+    // A team's card says what came of it even while its steps are closed.
+    let is_summed_up = Memo::new(move |_| has_children.get() && tree.is_summed_up(item));
+    let part = Memo::new(move |_| matches!(kind, Kind::Agent | Kind::Review).then(|| part_in_team(tree, at)).flatten());
+    let is_sent_back = Memo::new(move |_| kind == Kind::Review && ruling_of(&span.read()) == Some(Ruling::SentBack));
+    let word =
+        move || if is_sent_back.get() { "sent back" } else { span.with(|span| status_word(span.status, span.stale)) };
+    let timing = Signal::derive(move || Timing::of_span(&span.read()));
+    let label = move || {
+        if kind == Kind::Other && has_children.get() && !tree.panel.is_raw.get() { "Group" } else { kind.label() }
+    };
     // Each run of a program that is only watched is another conversation, so its breakpoints are for all.
     let conversation_id = turn.conversation_id.clone().filter(|_| origin.is_own());
     let can_pause = kind.is_tool_call() && (origin == Origin::BuiltIn || span.read_untracked().proxied);
@@ -130,6 +141,8 @@ pub fn Card(tree: Tree, item: Item, at: usize, kind: Kind, children: ChildrenFn)
             class:root=is_root
             class:selected=is_selected
             class:reused=move || span.read().reused
+            class:sent-back=is_sent_back
+            class:summed=move || is_summed_up.get() && !is_open.get()
             data-kind=kind.as_str()
             data-status=move || span.read().status.as_str()
             data-span=span.read_untracked().id.clone()
@@ -140,21 +153,22 @@ pub fn Card(tree: Tree, item: Item, at: usize, kind: Kind, children: ChildrenFn)
                         <button type="button" class="caret" aria-label=fold_label aria-expanded=move || is_open.get().to_string() on:click=move |_| tree.toggle(item)></button>
                     </Show>
                     <button type="button" class="main stop" on:click=activate>
-                        <span class="kind">{kind.label()}</span>
+                        <span class="kind">{label}</span>
                         <span class="name">{name}</span>
-                        <span class="aside" title=move || exact_sides(&span.read()) class:code=kind != Kind::Llm>{move || aside(&span.read(), kind)}</span>
+                        <span class="aside" title=move || exact_sides(&span.read()) class:code=kind.is_tool_call()>{move || part.get().unwrap_or_else(|| aside(&span.read(), kind))}</span>
                         {move || notes(&span.read()).into_iter().map(|note| view! { <span class="pill">{note}</span> }).collect_view()}
                     </button>
                     {can_pause.then(|| view! { <Breakpoint tool=name conversation_id /> })}
                     <span class="meta">
-                        <span class="spend" title=move || format::exact_usd(span.read().cost_usd)>{move || spend(tree, item, &span.read(), kind).map(|text| format!("{text} ·"))}</span>
-                        <Timer timing=Signal::derive(move || Timing::of_span(&span.read())) />
-                        <StatusMark word=Signal::derive(move || span.with(|span| status_word(span.status, span.stale))) />
+                        <span class="spend" title=move || format::exact_usd(span.read().cost_usd)>{move || spend(tree, at, &span.read(), kind).map(|text| timing.get().after(text))}</span>
+                        <Timer timing />
+                        <StatusMark word=Signal::derive(word) />
                     </span>
                 </div>
-                <Show when=move || is_open.get()>
+                {(item == Item::Span(at)).then(|| view! { <StepSigns turn=tree.live().turn.into() span_id=span.read_untracked().id.clone() /> })}
+                <Show when=move || is_open.get() || is_summed_up.get()>
                     <div class="body">
-                        <Body kind cell=tree.live().cell(at) turn=tree.live().turn.into() has_children />
+                        <Body tree at kind has_children />
                         {error}
                     </div>
                 </Show>

@@ -28,7 +28,7 @@ fn summarize(lead: &Span, steps: &[&Span], is_derived: bool) -> Summary {
     }
     let spend = match input.or(output) {
         _ if calls().any(|call| call.reused) => "reused".into(),
-        Some(_) => format!("{} · {}", format::tokens(input, output), format::spend(cost, false, credits)),
+        Some(_) => format::known([format::tokens(input, output), format::spend(cost, false, credits)], " · "),
         None => String::new(),
     };
     let mut timing = Timing::of_span(lead);
@@ -43,7 +43,8 @@ fn summarize(lead: &Span, steps: &[&Span], is_derived: bool) -> Summary {
             duration_ms: end.map(|end| end.ms_since(lead.started_at)),
         };
     }
-    Summary { timing, is_stale: lead.stale, is_thinking: calls().any(|call| call.status == Status::Running), spend }
+    let is_stale = lead.stale || steps.iter().any(|step| step.stale);
+    Summary { timing, is_stale, is_thinking: calls().any(|call| call.status == Status::Running), spend }
 }
 
 /// `at` is the iteration's span, or for a derived one its model call.
@@ -72,7 +73,7 @@ pub fn Iteration(tree: Tree, item: Item, at: usize, children: ChildrenFn) -> imp
             .exit_reason
             .map(|reason| view! { <span class="pill" class:failed=reason == "errored">{reason.clone()}</span> })
     };
-    let spend = move || summary.with(|it| if it.spend.is_empty() { String::new() } else { format!("{} ·", it.spend) });
+    let spend = move || summary.with(|it| it.timing.after(it.spend.clone()));
     view! {
         <div class="card plain" data-kind="iteration" data-status=move || summary.read().timing.status.as_str() class:selected=is_selected>
             <div class="head" node_ref=head>

@@ -3,12 +3,11 @@
 use wasm_bindgen::JsCast;
 use web_sys::{Element, HtmlElement, KeyboardEvent};
 
-use crate::ui::widgets::closest;
+use crate::ui::widgets::{closest, is_shortcut};
 
 /// Up and down (or k and j) go from one `.stop` to the next; left and right close and open it.
 pub fn move_by_keys(event: KeyboardEvent) {
-    let is_typing = closest(&event, "input, textarea, select, .arguments").is_some();
-    if !is_typing && !event.ctrl_key() && !event.meta_key() && !event.alt_key() && act(&event).is_some() {
+    if is_shortcut(&event) && act(&event).is_some() {
         event.prevent_default();
     }
 }

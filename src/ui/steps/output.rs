@@ -9,8 +9,8 @@ use trace::{Kind, Payload, Preview, Span, chat, shorten, text_of};
 use crate::ui::{api, live_turn::Cell, tasks::Tasks};
 
 pub const CLAMP: usize = 300;
-/// A card loads no more than this by itself; the detail panel does on request.
-const LARGEST_LOADED: usize = 300_000;
+/// More bytes than this are loaded only on request.
+pub const LARGEST_LOADED: usize = 300_000;
 
 /// One line, with an object's keys unquoted as a person would write them.
 pub fn compact(preview: &Preview) -> String {
@@ -22,15 +22,15 @@ pub fn compact(preview: &Preview) -> String {
     shorten(&text, CLAMP)
 }
 
-/// The span's payload, loaded once a preview is cut and `is_wanted`.
-pub fn payload_if_cut(it: Signal<Arc<Span>>, is_wanted: Signal<bool>) -> RwSignal<Option<Payload>> {
+/// The span's payload, loaded if a preview is cut and the whole has fewer bytes than `limit`.
+pub fn payload_if_cut(it: Signal<Arc<Span>>, limit: Signal<usize>) -> RwSignal<Option<Payload>> {
     let payload = RwSignal::new(None);
     let tasks = Tasks::new();
     Effect::new(move || {
         let it = it.get();
         let sizes = [it.input_preview.as_ref().filter(|_| it.kind == Kind::State), it.output_preview.as_ref()];
         let size: usize = sizes.into_iter().flatten().filter_map(|preview| preview.bytes).sum();
-        if is_wanted.get() && (1..LARGEST_LOADED).contains(&size) {
+        if (1..limit.get()).contains(&size) {
             tasks.replace(async move {
                 payload.set(api::span(&it.turn_id, &it.id).await.ok().map(|detail| detail.payload))
             });
@@ -39,10 +39,10 @@ pub fn payload_if_cut(it: Signal<Arc<Span>>, is_wanted: Signal<bool>) -> RwSigna
     payload
 }
 
-/// A span's text: as it streams, then as stored, and in full once `is_wanted`.
-pub fn whole_output(cell: &Cell, is_wanted: Signal<bool>) -> Memo<String> {
+/// A span's text: as it streams, then as stored, and in full if it has fewer bytes than `limit`.
+pub fn whole_output(cell: &Cell, limit: Signal<usize>) -> Memo<String> {
     let (it, draft) = (Signal::from(cell.span.clone()), cell.draft.clone());
-    let payload = payload_if_cut(it, is_wanted);
+    let payload = payload_if_cut(it, limit);
     Memo::new(move |_| {
         let (it, draft): (Arc<Span>, String) = (it.get(), draft.get());
         let loaded = payload.read().as_ref().and_then(|payload| {
@@ -62,7 +62,7 @@ pub fn whole_output(cell: &Cell, is_wanted: Signal<bool>) -> Memo<String> {
 /// A span's output, if it is JSON.
 pub fn json_output(span: Signal<Arc<Span>>) -> Memo<Option<Value>> {
     let is_json = Memo::new(move |_| span.read().output_preview.as_ref().is_some_and(|output| output.json));
-    let payload = payload_if_cut(span, is_json.into());
+    let payload = payload_if_cut(span, Signal::derive(move || if is_json.get() { LARGEST_LOADED } else { 0 }));
     Memo::new(move |_| {
         let whole_preview = span.read().output_preview.as_ref().and_then(Preview::value);
         whole_preview.or_else(|| payload.read().as_ref()?.output.clone())

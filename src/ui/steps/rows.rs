@@ -17,7 +17,7 @@ pub fn Rows(tree: Tree, holder: Item) -> impl IntoView {
     let list = Windowed {
         items: Memo::new(move |_| tree.outline.read().children(holder).to_vec()),
         is_long: tree.is_long,
-        pinned: tree.path,
+        pinned: tree.pinned,
         guess_height: Arc::new(move |items| card_count(items) * CARD_HEIGHT),
         row: Arc::new(move |item| view! { <Row tree item /> }.into_any()),
     };

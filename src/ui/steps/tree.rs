@@ -1,11 +1,20 @@
 //! What all the cards of one turn share.
 
 use leptos::{html, prelude::*};
-use trace::outline::{Item, Outline};
+use trace::{
+    Status,
+    outline::{Item, Outline},
+};
 use web_sys::ScrollLogicalPosition;
 
-use super::panel::{Panel, Selection};
-use crate::ui::{live_turn::LiveTurn, widgets::scroll_to};
+use super::{
+    panel::{Panel, Selection, Showing},
+    team::Team,
+};
+use crate::ui::{
+    live_turn::LiveTurn,
+    widgets::{focus_within, scroll_to},
+};
 
 /// A turn with more spans than this is windowed.
 const LONG_TURN: usize = 150;
@@ -20,6 +29,11 @@ pub struct Tree {
     pub selected: Memo<Option<usize>>,
     /// The items from the top down to the selected span.
     pub path: Memo<Vec<Item>>,
+    /// A span to go to without selecting it.
+    pub(super) sought: RwSignal<Option<usize>>,
+    /// What is built however far from the screen it is.
+    pub pinned: Memo<Vec<Item>>,
+    pub(super) team: Memo<Option<Team>>,
     live: StoredValue<LiveTurn>,
 }
 
@@ -30,7 +44,14 @@ impl Tree {
         let build = move |_: Option<&Outline>| {
             let (live, is_raw) = (live.get_value(), panel.is_raw.get());
             let turn = live.turn.get_untracked();
-            live.with_shape(|spans| if is_raw { Outline::raw(&turn, spans) } else { Outline::of(&turn, spans) })
+            live.with_shape(|spans| {
+                let outline = if is_raw { Outline::raw(&turn, spans) } else { Outline::of(&turn, spans) };
+                match panel.showing.get() {
+                    Showing::Everything => outline,
+                    Showing::NoMembers => outline.without_members(spans),
+                    Showing::Content => outline.content_only(spans),
+                }
+            })
         };
         let outline = Memo::new_with_compare(build, |_, _| true);
         let selected = Memo::new(move |_| {
@@ -39,7 +60,11 @@ impl Tree {
         });
         let path = Memo::new(move |_| selected.get().map(|at| outline.read().path(at)).unwrap_or_default());
         let is_long = Memo::new(move |_| live.get_value().with_shape(<[_]>::len) > LONG_TURN);
-        Self { panel, outline, is_long, selected, path, live }
+        let sought = RwSignal::new(None);
+        let pinned = Memo::new(move |_| {
+            [path.get(), sought.get().map(|at| outline.read().path(at)).unwrap_or_default()].concat()
+        });
+        Self { panel, outline, is_long, selected, path, sought, pinned, team: Team::of(live.get_value()), live }
     }
 
     pub fn live(self) -> LiveTurn {
@@ -49,17 +74,27 @@ impl Tree {
     pub fn select(self, at: usize) {
         let live = self.live();
         let span_id = live.cell(at).span.read_untracked().id.clone();
-        self.panel.select.run(Some(Selection { turn_id: live.id, span_id }));
+        self.panel.select(&Selection { turn_id: live.id, span_id });
+    }
+
+    /// A team's role or member. Its card sums it up, and its steps start closed unless they need the reader.
+    pub(super) fn is_summed_up(self, item: Item) -> bool {
+        matches!(item, Item::Span(at) if self.team.read().as_ref().is_some_and(|team| team.cards.contains(&at)))
+    }
+
+    fn is_open_now(self, item: Item) -> bool {
+        let live = self.live();
+        let needs_reader = |at| matches!(live.cell(at).span.read().status, Status::Paused | Status::Error);
+        let by_default = || !self.is_summed_up(item) || item.position().is_some_and(needs_reader);
+        self.panel.is_open(&live.id, item).unwrap_or_else(by_default)
     }
 
     pub(super) fn is_open(self, item: Item) -> Memo<bool> {
-        let id = self.live().id;
-        Memo::new(move |_| self.panel.is_open(&id, item))
+        Memo::new(move |_| self.is_open_now(item))
     }
 
     pub(super) fn toggle(self, item: Item) {
-        let id = self.live().id;
-        self.panel.set_open(&id, item, !untrack(|| self.panel.is_open(&id, item)));
+        self.panel.set_open(&self.live().id, item, !untrack(|| self.is_open_now(item)));
     }
 
     /// Scrolls to an element when its span becomes the selected one.
@@ -70,6 +105,17 @@ impl Tree {
                 && let Some(element) = element.get()
             {
                 keep_in_view(element.into(), SETTLING_FRAMES);
+            }
+        });
+        Effect::new(move || {
+            if self.sought.get() == Some(at)
+                && let Some(head) = element.get()
+            {
+                request_animation_frame(move || {
+                    scroll_to(&head, ScrollLogicalPosition::Start);
+                    focus_within(element, ".stop");
+                    self.sought.try_set(None);
+                });
             }
         });
         is_selected

@@ -6,17 +6,18 @@ use leptos::{html, prelude::*};
 use trace::{Status, Turn, format, outline::Item, shorten};
 use web_sys::ScrollLogicalPosition;
 
-use super::{rows::Rows, tree::Tree};
+use super::{labels::TurnLabels, rows::Rows, stats::TurnStats, tree::Tree};
 use crate::ui::{
     clock,
     live_turn::LiveTurn,
     query::href,
+    scores::{AddScore, ScoreList},
     shared::use_shared,
     widgets::{StatusMark, Timer, Timing, scroll_to, status_word},
 };
 
 #[component]
-pub fn TurnCard(tree: Tree) -> impl IntoView {
+pub fn TurnCard(tree: Tree, #[prop(optional)] offers_stats: bool) -> impl IntoView {
     let now = use_shared().now;
     let element = NodeRef::<html::Div>::new();
     let turn = Signal::<Arc<Turn>>::from(tree.live().turn);
@@ -52,6 +53,7 @@ pub fn TurnCard(tree: Tree) -> impl IntoView {
             class:marked=is_marked
             class:long=tree.is_long
             data-turn=tree.live().id.to_string()
+            data-anchor=move || (tree.team.read().is_some() && turn.read().status != Status::Paused).then_some("")
             data-status=move || turn.read().status.as_str()
         >
             <div class="head">
@@ -73,18 +75,20 @@ pub fn TurnCard(tree: Tree) -> impl IntoView {
                 </span>
             </div>
             <Show when=move || is_open.get()>
+                <TurnLabels tree />
+                <ScoreList turn />
                 <For each=move || turn.read().warnings.clone() key=Clone::clone let:warning>
                     <p class="warning small" role="note">{warning}</p>
                 </For>
                 <Rows tree holder=Item::Top />
-                <Total live=tree.live() />
+                <Total live=tree.live() offers_stats />
             </Show>
         </div>
     }
 }
 
 #[component]
-fn Total(live: LiveTurn) -> impl IntoView {
+fn Total(live: LiveTurn, offers_stats: bool) -> impl IntoView {
     let turn = Signal::<Arc<Turn>>::from(live.turn);
     let unpriced =
         move || if turn.read().cost_usd.is_some() { "some calls have no known cost" } else { "no known price" };
@@ -97,14 +101,24 @@ fn Total(live: LiveTurn) -> impl IntoView {
             }
         })
     };
+    let total =
+        move || Some(format::totals(&turn.read(), ", ")).filter(|it| !it.is_empty()).map(|it| format!("Total: {it}"));
+    let shows_stats = RwSignal::new(false);
+    let stats_button = move || {
+        view! { <button type="button" aria-expanded=move || shows_stats.get().to_string() on:click=move |_| shows_stats.update(|shows| *shows = !*shows)>"Execution stats"</button> }
+    };
     let to_fork = |(id, number): (&String, usize)| view! { <a href=href("/", &[("turn", id)])>{format!("Open fork {number}")}</a> };
     view! {
         <div class="total">
-            <span title=move || format::exact_usd(turn.read().cost_usd)>"Total: " {move || format::totals(&turn.read(), ", ")}</span>
+            <span title=move || format::exact_usd(turn.read().cost_usd)>{total}</span>
             <Show when=move || turn.read().simulated><span class="pill">"simulated"</span></Show>
             <Show when=move || turn.read().cost_incomplete><span class="pill">{unpriced}</span></Show>
             {to_original}
             {move || live.forks.read().iter().zip(1..).map(to_fork).collect_view()}
+            <span class="spacer"></span>
+            {offers_stats.then(stats_button)}
+            <AddScore turn_id=turn.read_untracked().id.clone() />
         </div>
+        <Show when=move || shows_stats.get()><TurnStats turn /></Show>
     }
 }

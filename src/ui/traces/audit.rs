@@ -6,9 +6,9 @@ use leptos::prelude::*;
 use serde::Deserialize;
 use trace::{Turn, audit::Entry, links, shorten};
 
-use super::revision::paced_revision;
 use crate::ui::{
     api, clock,
+    steps::paced_revision,
     widgets::{Loaded, Table},
 };
 

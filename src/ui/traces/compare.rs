@@ -60,8 +60,8 @@ fn Report(query: Query, comparison: Comparison, shown: RwSignal<usize>) -> impl 
     let end = move || shown.get() + first_divergence.unwrap_or(0);
     let skipped = first_divergence.unwrap_or(0).saturating_sub(PAGE / 4);
     let count = pairs.len();
-    let pair =
-        move |at: usize| view! { <StepPair pair=pairs[at].clone() is_first_divergence=Some(at) == first_divergence /> };
+    let turn_ids = turns.each_ref().map(|turn| turn.id.clone());
+    let pair = move |at: usize| view! { <StepPair query turn_ids=turn_ids.clone() pair=pairs[at].clone() is_first_divergence=Some(at) == first_divergence /> };
     let shows_errors = error.is_none();
     view! {
         <div class="sheet comparison">
@@ -123,33 +123,39 @@ fn Totals(turns: [Turn; 2]) -> impl IntoView {
 }
 
 #[component]
-fn StepPair(pair: Pair, is_first_divergence: bool) -> impl IntoView {
+fn StepPair(query: Query, turn_ids: [String; 2], pair: Pair, is_first_divergence: bool) -> impl IntoView {
+    let line = |(step, turn_id): (Option<Step>, String)| {
+        let target = step
+            .as_ref()
+            .map(|step| untrack(|| query.with(&[("turn", &turn_id), ("span", &step.span_id), ("compare", "")])));
+        view! { <StepLine step target /> }
+    };
     let differs = pair.diverges();
     view! {
         <div class="pair" class:differs=differs class:first=is_first_divergence>
             {is_first_divergence.then(|| view! { <span class="pill">"First divergence"</span> })}
-            <div class="both">{pair.steps.into_iter().map(|step| view! { <StepLine step /> }).collect_view()}</div>
+            <div class="both">{pair.steps.into_iter().zip(turn_ids).map(line).collect_view()}</div>
             {pair.differences.into_iter().map(|difference| view! { <Changes difference /> }).collect_view()}
         </div>
     }
 }
 
 #[component]
-fn StepLine(step: Option<Step>) -> impl IntoView {
+fn StepLine(step: Option<Step>, target: Option<String>) -> impl IntoView {
     let Some(step) = step else { return view! { <p class="muted">"No such step"</p> }.into_any() };
     view! {
         <p class="step">
             <StatusMark word=step.status.as_str() />
             <span class="kind" data-of=step.kind.as_str()>{step.kind.label()}</span>
-            <span class="name">{step.name}</span>
-            <span class="muted">{if step.reused { "reused".into() } else { format::duration(step.duration_ms) }}</span>
+            <a class="name" href=target>{if step.name.is_empty() { step.span_id } else { step.name }}</a>
+            <span class="muted">{if step.reused { "reused".into() } else { format::known([format::duration(step.duration_ms)], "") }}</span>
         </p>
     }
     .into_any()
 }
 
 #[component]
-fn Changes(difference: Difference) -> impl IntoView {
+pub fn Changes(difference: Difference) -> impl IntoView {
     let Difference { label, sides: [first, second] } = difference;
     let side = |pieces: Vec<Piece>, marked: fn(String) -> AnyView| {
         let pieces =

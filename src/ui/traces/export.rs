@@ -2,10 +2,12 @@
 
 use leptos::prelude::*;
 
-const FORMATS: [(&str, &str); 3] = [
+const FORMATS: [(&str, &str); 5] = [
     ("jsonl", "JSONL: everything, to import again"),
     ("csv", "CSV: one row for each turn"),
     ("otlp", "OTLP: for other tracing tools"),
+    ("html", "HTML: one page, to send to a colleague"),
+    ("markdown", "Markdown: for a ticket or a chat"),
 ];
 
 /// `filter` is a query string.

@@ -1,17 +1,23 @@
 //! The list of turns.
 
-use std::sync::Arc;
+use std::collections::HashMap;
 
 use leptos::{html, prelude::*};
-use trace::{Turn, format, shorten};
+use trace::format;
 
-use super::rows::{Row, Rows};
-use crate::ui::{
-    clock,
-    query::{Pairs, Query},
-    shared::use_shared,
-    steps::move_by_keys,
-    widgets::{NoTurnsYet, Notice, StatusMark, Timer, Timing, status_word},
+use super::{
+    row::{LABEL_COLUMNS, LabelColumn, TurnRow},
+    rows::{Row, Rows},
+    toolbar::Toolbar,
+};
+use crate::{
+    calls,
+    ui::{
+        clock,
+        query::{Pairs, Query},
+        steps::move_by_keys,
+        widgets::{NoTurnsYet, Notice},
+    },
 };
 
 /// The value of `compare` while the second turn is being chosen.
@@ -19,14 +25,14 @@ pub const PICKING: &str = "?";
 
 #[derive(Clone)]
 enum Line {
-    Group(Option<String>, usize),
+    Group(Option<String>),
     Turn(Row),
 }
 
 impl Line {
     fn key(&self) -> String {
         match self {
-            Self::Group(id, count) => format!("group {count} {id:?}"),
+            Self::Group(id) => format!("group {id:?}"),
             Self::Turn(row) => format!("turn {}", row.read_untracked().id),
         }
     }
@@ -43,76 +49,8 @@ fn grouped(rows: Vec<Row>) -> Vec<Line> {
     }
     groups
         .into_iter()
-        .flat_map(|(id, rows)| [Line::Group(id, rows.len())].into_iter().chain(rows.into_iter().map(Line::Turn)))
+        .flat_map(|(id, rows)| [Line::Group(id)].into_iter().chain(rows.into_iter().map(Line::Turn)))
         .collect()
-}
-
-/// Marks each search word where it occurs.
-#[component]
-fn Highlighted(text: String, words: String) -> impl IntoView {
-    let words: Vec<String> = words
-        .split(|c: char| c.is_ascii() && !c.is_alphanumeric())
-        .filter(|word| !word.is_empty())
-        .map(str::to_lowercase)
-        .collect();
-    let (mut pieces, mut plain, mut at) = (Vec::new(), 0, 0);
-    while let Some(c) = text[at..].chars().next() {
-        let found = words.iter().find_map(|word| text.get(at..at + word.len()).filter(|it| it.to_lowercase() == *word));
-        if let Some(found) = found {
-            pieces.push(view! { {text[plain..at].to_owned()}<mark>{found.to_owned()}</mark> });
-            plain = at + found.len();
-        }
-        at += found.map_or(c.len_utf8(), str::len);
-    }
-    (pieces, text[plain..].to_owned())
-}
-
-#[component]
-fn TurnRow(query: Query, turn: Signal<Arc<Turn>>) -> impl IntoView {
-    let id = StoredValue::new(turn.read_untracked().id.clone());
-    let now = use_shared().now;
-    let target = move || match query.get("compare").as_deref() {
-        Some(PICKING) => query.with(&[("compare", &id.read_value()), ("span", "")]),
-        _ => query.with(&[("turn", &id.read_value()), ("span", ""), ("compare", "")]),
-    };
-    let is_open = move || {
-        ["turn", "compare"].iter().any(|key| query.get(key).as_ref() == Some(&*id.read_value())).then_some("true")
-    };
-    let texts = Memo::new(move |_| {
-        let turn = turn.read();
-        let is_in_title =
-            turn.snippet.as_ref().is_some_and(|snippet| turn.title().starts_with(snippet.trim_end_matches('…')));
-        let second = turn.snippet.clone().filter(|_| !is_in_title).or(turn.error.clone()).or(turn.final_text.clone());
-        (
-            shorten(turn.title(), 200),
-            shorten(&second.unwrap_or_default().trim().split("\n\n").next().unwrap_or_default().replace("**", ""), 200),
-            query.get("q").unwrap_or_default(),
-        )
-    });
-    let text = move || {
-        let (title, second_line, words) = texts.get();
-        view! {
-            <span class="name">
-                {turn.read().forked_from.is_some().then(|| view! { <span class="pill">"fork"</span> " " })}
-                <Highlighted text=title words=words.clone() />
-            </span>
-            <span class="muted"><Highlighted text=second_line words /></span>
-        }
-    };
-    let failed =
-        move || Some(turn.read().error_count).filter(|&count| count > 0).map(|count| format!("{count} failed"));
-    view! {
-        <a class="row stop" href=target aria-current=is_open data-turn=id.get_value() data-status=move || turn.read().status.as_str()>
-            <StatusMark word=Signal::derive(move || turn.with(|turn| status_word(turn.status, turn.stale))) />
-            <span class="texts">{text}</span>
-            <span class="failed">{failed}</span>
-            <span class="agent">{move || turn.with(|turn| turn.agents.first().or(turn.project.as_ref()).cloned())}</span>
-            <time title=move || clock::full(turn.read().started_at)>{move || clock::brief(turn.read().started_at, now.get_untracked())}</time>
-            <Timer timing=Signal::derive(move || Timing::of_turn(&turn.read())) />
-            <span class="tokens">{move || turn.with(|turn| format::tokens(turn.input_tokens, turn.output_tokens))}</span>
-            <span class="cost" title=move || format::exact_usd(turn.read().cost_usd)>{move || format::turn_spend(&turn.read())}</span>
-        </a>
-    }
 }
 
 #[component]
@@ -123,17 +61,34 @@ pub fn TurnList(query: Query, rows: Rows, pairs: Memo<Pairs>) -> impl IntoView {
         Some(_) => grouped(rows.rows.get()),
         None => rows.rows.get().into_iter().map(Line::Turn).collect(),
     };
-    let line = move |line| match line {
-        Line::Turn(turn) => view! { <TurnRow query turn=turn.into() /> }.into_any(),
-        Line::Group(None, _) => view! { <p class="group">"No conversation"</p> }.into_any(),
-        Line::Group(Some(id), count) => view! {
+    let sizes = LocalResource::new(move || {
+        let listed = is_grouped.get().map(|_| rows.rows.get()).unwrap_or_default();
+        let ids: Vec<String> = listed.iter().filter_map(|row| row.read_untracked().conversation_id.clone()).collect();
+        async move { if ids.is_empty() { HashMap::new() } else { calls::conversation_sizes(ids).await.unwrap_or_default() } }
+    });
+    let columns = Memo::new(move |_| {
+        LABEL_COLUMNS.each_ref().map(|column| rows.rows.read().iter().any(|row| (column.text)(&row.read()).is_some()))
+    });
+    Effect::new(move || {
+        pairs.track();
+        area.get_untracked().inspect(|area| area.set_scroll_top(0));
+    });
+    let line = move |line| {
+        match line {
+        Line::Turn(turn) => view! { <TurnRow query rows turn=turn.into() columns /> }.into_any(),
+        Line::Group(None) => view! { <p class="group">"No conversation"</p> }.into_any(),
+        Line::Group(Some(id)) => view! {
             <p class="group">
                 "Conversation "
                 <a class="code" href=untrack(|| query.with(&[("conversation", &id)]))>{id.clone()}</a>
-                <span class="muted">{format::count(count as u64, "turn")}</span>
+                <span class="muted">{move || sizes.read().as_ref().and_then(|sizes| sizes.get(&id)).map(|&size| format::count(size, "turn"))}</span>
             </p>
         }
         .into_any(),
+    }
+    };
+    let heading = move |(at, column): (usize, &LabelColumn)| {
+        view! { <span class=format!("label-cell {}", column.class) hidden=move || !columns.get()[at]>{column.heading}</span> }
     };
     let is_hovered = StoredValue::new(false);
     let note_reading = move || {
@@ -151,20 +106,21 @@ pub fn TurnList(query: Query, rows: Rows, pairs: Memo<Pairs>) -> impl IntoView {
     };
     view! {
         <section class="turn-list" aria-label="Turns" data-keys="" on:keydown=move_by_keys>
+            <Toolbar query rows />
             <div class="row heading" aria-hidden="true">
-                <span></span>
-                <span>"Message and answer"</span>
+                <span class="texts">"Message and answer"</span>
                 <span class="failed"></span>
-                <span class="agent">"Agent"</span>
+                <span class="agent">"Project and agent"</span>
+                {LABEL_COLUMNS.iter().enumerate().map(heading).collect_view()}
                 <time>"Started (" {clock::zone(clock::browser_time())} ")"</time>
                 <span class="timer">"Duration"</span>
                 <span class="tokens">"Tokens"</span>
                 <span class="cost">"Cost"</span>
             </div>
-            <Show when=move || rows.waiting.read().is_some()>
+            <Show when=move || rows.waiting.read().is_some() && query.get("review").is_none()>
                 <button type="button" class="latest" on:click=show_new>{move || format!("Show {}", format::count(new_count(), "new turn"))}</button>
             </Show>
-            <div class="scroll" node_ref=area on:scroll=move |_| note_reading() on:pointerenter=move |_| hover(true) on:pointerleave=move |_| hover(false)>
+            <div class="scroll" aria-busy=move || rows.scan.is_running().to_string() node_ref=area on:scroll=move |_| note_reading() on:pointerenter=move |_| hover(true) on:pointerleave=move |_| hover(false)>
                 <For each=lines key=Line::key children=line />
                 <ListState rows pairs />
                 <Show when=move || rows.cursor.read().is_some()>

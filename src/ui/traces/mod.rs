@@ -5,9 +5,12 @@ mod compare;
 mod export;
 mod finder;
 mod list;
-mod revision;
+mod prompt;
+mod review;
+mod row;
 mod rows;
-mod stats;
+mod toolbar;
+mod trying;
 mod turn_view;
 mod waterfall;
 
@@ -15,20 +18,22 @@ use compare::Compare;
 use export::ExportLinks;
 use leptos::prelude::*;
 use list::{PICKING, TurnList};
-use stats::ConversationStats;
+use prompt::PromptView;
+use review::ReviewBar;
 use trace::{Event, links};
+use trying::TryingForm;
 use turn_view::TurnView;
 
 use super::{
     api,
     detail::DetailPanel,
-    filters::{self, Choice, FilterBar, Flag},
+    filters::{self, FilterBar},
     live_turn::LiveTurn,
     query::{Query, href},
-    shared::use_shared,
-    steps::{Panel, Selection},
+    scan::ScanStatus,
+    steps::{ConversationStats, Panel},
     stream::{News, follow},
-    widgets::{Menu, Problem, dispatch_once, error_of, on_success, set_title},
+    widgets::{Choice, Menu, Problem, Switch, dispatch_once, error_of, on_success, options, set_title},
 };
 
 const SORTS: [(&str, &str); 3] = [("", "Newest first"), ("duration", "Slowest first"), ("cost", "Dearest first")];
@@ -39,6 +44,8 @@ enum Main {
     Turn(String),
     Comparison(String, String),
     Conversation(String),
+    Prompt(String),
+    Trying,
 }
 
 #[component]
@@ -69,15 +76,14 @@ fn ConversationBar(query: Query, id: String) -> impl IntoView {
 pub fn TracesPage() -> impl IntoView {
     set_title("Traces");
     let query = Query::of_page("/traces");
-    let now = use_shared().now;
-    let pairs = filters::chosen(query);
-    let [turn_id, conversation_id, other_id] = ["turn", "conversation", "compare"].map(|key| query.memo(key));
-    let selection = Memo::new(move |_| Some(Selection { turn_id: turn_id.get()?.into(), span_id: query.get("span")? }));
-    let select =
-        move |selection: Option<Selection>| query.set(&[("span", &selection.map(|it| it.span_id).unwrap_or_default())]);
-    Panel::provide(selection, Callback::new(select));
-
-    let rows = rows::Rows::start(pairs);
+    let [turn_id, conversation_id, other_id, review] =
+        ["turn", "conversation", "compare", "review"].map(|key| query.memo(key));
+    let chosen = filters::chosen(query);
+    let pairs = Memo::new(move |_| {
+        chosen.get().into_iter().chain(review.get().map(|name| ("lacks".into(), format!("score.{name}")))).collect()
+    });
+    Panel::provide(query, 0.into(), false.into());
+    let rows = rows::Rows::start(pairs, Signal::derive(move || review.read().is_some()));
     let followed = RwSignal::new(None);
     let open = Memo::new(move |_| turn_id.get().map(|id| LiveTurn::new(&id)));
     let stream =
@@ -106,27 +112,37 @@ pub fn TracesPage() -> impl IntoView {
     let main = Memo::new(move |_| match (turn_id.get(), other_id.get().filter(|id| id != PICKING)) {
         (Some(turn), Some(other)) => Some(Main::Comparison(turn, other)),
         (Some(turn), None) => Some(Main::Turn(turn)),
-        (None, _) => conversation_id
-            .get()
-            .filter(|_| query.get("view").as_deref() == Some("conversation"))
-            .map(Main::Conversation),
+        _ if query.get("trying").is_some() => Some(Main::Trying),
+        _ if query.get("view").as_deref() == Some("conversation") => conversation_id.get().map(Main::Conversation),
+        _ => query.get("version").map(Main::Prompt),
     });
     let show_main = move |main: Main| match main {
         Main::Turn(_) => open.get_untracked().map(|live| view! { <TurnView query live followed /> }).into_any(),
         Main::Comparison(first, second) => view! { <Compare query first second /> }.into_any(),
+        Main::Prompt(version) => view! { <PromptView query version /> }.into_any(),
+        Main::Trying => view! { <TryingForm query rows /> }.into_any(),
         Main::Conversation(id) => view! { <ConversationStats query id /> }.into_any(),
+    };
+    let exports = move || match pairs.with(|_| rows.strict_filter()) {
+        Ok(filter) => view! { <ExportLinks filter=filter.to_query() /> }.into_any(),
+        Err(error) => {
+            view! { <p class="problem" role="alert">{error.to_string()} " Nothing is exported until it is mended."</p> }
+                .into_any()
+        }
     };
     let is_picking = move || other_id.read().as_deref() == Some(PICKING);
     view! {
         <main class="traces-page" class:reading=move || main.read().is_some() class:picking=is_picking>
             <FilterBar query>
-                <Choice query name="Sort" key="sort" options=SORTS.to_vec() />
-                <Flag query label="Group by conversation" key="group" />
+                <Choice query name="Sort" key="sort" options=options(&SORTS) />
+                <Switch query label="Group by conversation" key="group" />
                 <Menu label="Export">
-                    {move || filters::to_filter(&pairs.get(), now.get_untracked()).ok().map(|filter| view! { <ExportLinks filter=filter.to_query() /> })}
+                    {exports}
                 </Menu>
             </FilterBar>
             <For each=move || conversation_id.get() key=Clone::clone let:id><ConversationBar query id /></For>
+            <For each=move || review.get() key=Clone::clone let:name><ReviewBar query rows name /></For>
+            <ScanStatus scan=rows.scan cancel=Callback::new(move |()| rows.cancel()) />
             <Show when=is_picking>
                 <p class="banner" role="status">
                     "Choose the turn to compare with. "

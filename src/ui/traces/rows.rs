@@ -1,14 +1,15 @@
 //! The list's turns. Those on the page update in place; new ones wait while somebody is reading.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use leptos::prelude::*;
-use trace::{Turn, TurnFilter, TurnPage};
+use trace::{Turn, TurnFilter, TurnPage, condition::Check};
 
 use crate::ui::{
-    api,
-    filters::to_filter,
+    api, clock,
+    filters::{broken_link, to_filter},
     query::Pairs,
+    scan::Scan,
     shared::{every, use_shared},
     tasks::Tasks,
 };
@@ -17,6 +18,8 @@ const REFRESH: Duration = Duration::from_millis(400);
 /// Beyond this many rows, new turns push the oldest off the page.
 const MOST_KEPT: usize = 300;
 const PAGE: usize = 50;
+/// A search that is slow is repeated so much less often than it takes.
+const REST_AFTER_SEARCH: f64 = 4.0;
 
 pub type Row = ArcRwSignal<Arc<Turn>>;
 
@@ -27,15 +30,25 @@ pub struct Rows {
     pub cursor: RwSignal<Option<String>>,
     /// The first page as it now stands, while it has turns that are not shown.
     pub waiting: RwSignal<Option<TurnPage>>,
+    /// Of the turns that matched when the shown rows were last brought up to date, and whether that is an estimate.
+    pub total: RwSignal<(u64, bool)>,
+    pub warnings: RwSignal<Vec<String>>,
+    /// The ids of the turns that the reader has ticked.
+    pub ticked: RwSignal<BTreeSet<String>>,
+    pub scan: Scan,
+    /// The reader works through the rows, so none comes or goes by itself.
+    keeps_rows: Signal<bool>,
+    /// By the browser's monotonic clock.
+    rests_until: StoredValue<f64>,
     pub is_being_read: StoredValue<bool>,
     is_stale: StoredValue<bool>,
     is_refreshing: StoredValue<bool>,
-    filter: Signal<api::Result<TurnFilter>>,
+    pub filter: Signal<api::Result<TurnFilter>>,
     tasks: Tasks,
 }
 
 impl Rows {
-    pub fn start(pairs: Memo<Pairs>) -> Self {
+    pub fn start(pairs: Memo<Pairs>, keeps_rows: Signal<bool>) -> Self {
         let now = use_shared().now;
         let filter = Signal::derive(move || to_filter(&pairs.read(), now.get_untracked()));
         let it = Self {
@@ -43,6 +56,12 @@ impl Rows {
             loaded: RwSignal::default(),
             cursor: RwSignal::default(),
             waiting: RwSignal::default(),
+            total: RwSignal::default(),
+            warnings: RwSignal::default(),
+            ticked: RwSignal::default(),
+            scan: Scan::default(),
+            keeps_rows,
+            rests_until: StoredValue::default(),
             is_being_read: StoredValue::default(),
             is_stale: StoredValue::default(),
             is_refreshing: StoredValue::default(),
@@ -51,15 +70,44 @@ impl Rows {
         };
         Effect::new(move || {
             pairs.track();
+            it.ticked.set(BTreeSet::new());
             it.reload();
             every(REFRESH, move || it.refresh());
         });
         it
     }
 
-    async fn fetch(self, cursor: Option<String>, limit: Option<u32>) -> api::Result<TurnPage> {
-        api::get(&format!("/api/v1/turns?{}", TurnFilter { cursor, limit, ..self.filter.get_untracked()? }.to_query()))
-            .await
+    async fn fetch(self, cursor: Option<String>, limit: Option<u32>, scan: Option<Scan>) -> api::Result<TurnPage> {
+        let path = format!("/api/v1/turns?{}", TurnFilter { cursor, limit, ..self.filter.get_untracked()? }.to_query());
+        let started = clock::monotonic_ms();
+        let page = match scan {
+            Some(scan) => scan.get(&path).await,
+            None => api::get(&path).await,
+        };
+        let ended = clock::monotonic_ms();
+        self.rests_until.set_value(ended + REST_AFTER_SEARCH * (ended - started));
+        page
+    }
+
+    /// No more is asked for until the filters change, or the reader tries again.
+    pub fn cancel(self) {
+        self.tasks.abort();
+        self.rests_until.set_value(f64::INFINITY);
+        self.show(Err(self.scan.cancelled()));
+    }
+
+    fn show(self, page: api::Result<TurnPage>) {
+        self.loaded.set(Some(page.as_ref().map(drop).map_err(Clone::clone)));
+        let page = page.unwrap_or_default();
+        self.note_total(&page);
+        self.rows.set(page.turns.into_iter().map(|turn| self.row(turn)).collect());
+        self.cursor.set(page.next_cursor);
+        self.waiting.set(None);
+    }
+
+    fn note_total(self, page: &TurnPage) {
+        self.total.set((page.total, page.total_is_estimate));
+        self.warnings.set(page.warnings.clone());
     }
 
     fn find(self, id: &str) -> Option<Row> {
@@ -75,6 +123,11 @@ impl Rows {
         row
     }
 
+    /// For what would act on every turn if a misspelt filter were ignored.
+    pub fn strict_filter(self) -> api::Result<TurnFilter> {
+        self.filter.get_untracked()?.strict().map_err(broken_link)
+    }
+
     pub fn reload(self) {
         self.replace(None);
     }
@@ -82,24 +135,20 @@ impl Rows {
     /// After missed events or a deletion. It asks for as many turns as there are, so that a reader keeps their place.
     pub fn resync(self) {
         let waiting = self.waiting.read_untracked().as_ref().map_or(0, |page| self.count_new(page));
-        self.replace(Some((self.rows.read_untracked().len() + waiting).max(PAGE) as u32));
+        self.replace(Some((self.rows.read_untracked().len() + waiting).clamp(PAGE, 1_000) as u32));
     }
 
     fn replace(self, limit: Option<u32>) {
-        self.is_refreshing.set_value(false);
+        self.is_refreshing.set_value(true);
         self.tasks.replace(async move {
-            let page = self.fetch(None, limit).await;
-            self.loaded.set(Some(page.as_ref().map(drop).map_err(Clone::clone)));
-            let page = page.unwrap_or_default();
-            self.rows.set(page.turns.into_iter().map(|turn| self.row(turn)).collect());
-            self.cursor.set(page.next_cursor);
-            self.waiting.set(None);
+            self.show(self.fetch(None, limit, Some(self.scan)).await);
+            self.is_refreshing.set_value(false);
         });
     }
 
     pub fn load_more(self) {
         self.tasks.spawn(async move {
-            let more = self.fetch(self.cursor.get_untracked(), None).await.map(|page| {
+            let more = self.fetch(self.cursor.get_untracked(), None, Some(self.scan)).await.map(|page| {
                 let new: Vec<_> = page
                     .turns
                     .into_iter()
@@ -119,6 +168,10 @@ impl Rows {
             Some(row) if turn.revision > row.read_untracked().revision => {
                 let snippet = row.read_untracked().snippet.clone();
                 row.set(Arc::new(Turn { snippet, ..Turn::clone(turn) }));
+                // It may no longer count.
+                if self.filter.get_untracked().is_ok_and(|filter| filter != TurnFilter::default()) {
+                    self.refresh_soon();
+                }
             }
             Some(_) => {}
             None => self.refresh_soon(),
@@ -130,43 +183,64 @@ impl Rows {
     }
 
     fn refresh(self) {
-        if !self.is_being_read.get_value() {
+        if !self.is_being_read.get_value() && !self.keeps_rows.get_untracked() {
             self.show_waiting();
             self.drop_other_statuses();
         }
-        if !self.is_stale.get_value() || self.is_refreshing.get_value() {
+        if !self.is_stale.get_value()
+            || self.is_refreshing.get_value()
+            || clock::monotonic_ms() < self.rests_until.get_value()
+        {
             return;
         }
         self.is_stale.set_value(false);
         self.is_refreshing.set_value(true);
         self.tasks.spawn(async move {
-            if let Ok(page) = self.fetch(None, None).await {
+            if let Ok(mut page) = self.fetch(None, None, None).await {
                 page.turns.iter().for_each(|turn| drop(self.row(turn.clone())));
                 self.loaded.set(Some(Ok(())));
+                if self.keeps_rows.get_untracked() {
+                    // As rows stop matching, later ones move up into the first page. They are not new.
+                    let newest = self.rows.read_untracked().iter().map(|row| row.read_untracked().started_at).max();
+                    page.turns.retain(|turn| Some(turn.started_at) > newest);
+                }
+                if self.count_new(&page) == 0 || self.keeps_rows.get_untracked() {
+                    self.note_total(&page);
+                }
                 self.waiting.set(Some(page).filter(|page| self.count_new(page) > 0));
             }
             self.is_refreshing.set_value(false);
-            if !self.is_being_read.get_value() || self.rows.read_untracked().is_empty() {
+            if !self.is_being_read.get_value() && !self.keeps_rows.get_untracked()
+                || self.rows.read_untracked().is_empty()
+            {
                 self.show_waiting();
             }
         });
     }
 
-    /// A list of running turns loses those that have ended.
+    /// A list of running turns loses those that have ended, and a list of failures those that have recovered.
     fn drop_other_statuses(self) {
-        let Ok(TurnFilter { status: Some(wanted), .. }) = self.filter.get_untracked() else { return };
-        let matches = |row: &Row| row.read_untracked().status == wanted;
+        let Ok(filter) = self.filter.get_untracked() else { return };
+        let wants_stale = filter.conditions.iter().any(|it| it.check == Check::Has("stale".into()));
+        let matches = |row: &Row| {
+            let turn = row.read_untracked();
+            filter.status.is_none_or(|wanted| turn.status == wanted)
+                && filter.failed.is_none_or(|wanted| (turn.error_count > 0) == wanted)
+                && (turn.stale || !wants_stale)
+        };
         if !self.rows.read_untracked().iter().all(matches) {
             self.rows.write().retain(matches);
         }
     }
 
     pub fn count_new(self, page: &TurnPage) -> usize {
-        page.turns.iter().filter(|turn| self.find(&turn.id).is_none()).count()
+        let on_page = page.turns.iter().filter(|turn| self.find(&turn.id).is_none()).count();
+        on_page.max(if on_page > 0 { page.total.saturating_sub(self.total.get_untracked().0) as usize } else { 0 })
     }
 
     pub fn show_waiting(self) {
         let Some(page) = self.waiting.get_untracked() else { return };
+        self.note_total(&page);
         let joins_up = page.turns.last().is_some_and(|last| self.find(&last.id).is_some());
         let mut rows: Vec<Row> = page.turns.into_iter().map(|turn| self.row(turn)).collect();
         if joins_up && self.rows.read_untracked().len() < MOST_KEPT {

@@ -10,7 +10,6 @@ use super::{
     export::ExportLinks,
     finder::{Finder, go_to},
     list::PICKING,
-    stats::TurnStats,
     waterfall::Waterfall,
 };
 use crate::ui::{
@@ -19,9 +18,9 @@ use crate::ui::{
     live_turn::LiveTurn,
     query::{Query, href},
     snapshot::{self, Known},
-    steps::{FoldButtons, Tree, TurnCard, move_by_keys},
+    steps::{FoldButtons, ShowChoice, Tree, TurnCard, TurnStats, move_by_keys},
     tasks::Tasks,
-    widgets::{Checkbox, Menu, Notice},
+    widgets::{Menu, Notice, Switch},
 };
 
 const VIEWS: [(&str, &str); 4] =
@@ -66,7 +65,7 @@ pub fn TurnView(query: Query, live: LiveTurn, followed: RwSignal<Option<String>>
     };
     let content = move |name: &'static str| match name {
         "waterfall" => view! { <Waterfall tree /> }.into_any(),
-        "stats" => view! { <TurnStats query turn /> }.into_any(),
+        "stats" => view! { <TurnStats turn /> }.into_any(),
         "audit" => view! { <AuditLog turn /> }.into_any(),
         _ => view! { <TurnCard tree /> }.into_any(),
     };
@@ -77,7 +76,8 @@ pub fn TurnView(query: Query, live: LiveTurn, followed: RwSignal<Option<String>>
         .into_any(),
         _ => view! { <Notice title="Loading the turn…" /> }.into_any(),
     };
-    let close = move |_| query.push(&[("turn", ""), ("span", ""), ("compare", ""), ("view", "")]);
+    let close =
+        move |_| query.push(&[("turn", ""), ("span", ""), ("compare", ""), ("view", ""), ("find", ""), ("review", "")]);
     view! {
         <section class="steps" aria-label="Agent Steps" data-keys="" on:keydown=move_by_keys>
             <div class="bar">
@@ -93,10 +93,11 @@ pub fn TurnView(query: Query, live: LiveTurn, followed: RwSignal<Option<String>>
                 <button type="button" class="close" aria-label="Close the turn" on:click=close></button>
             </div>
             <div class="bar second">
-                <Finder query tree />
-                <Show when=move || turn.read().error_count != 0 && !is_busy.get()><FirstFailure query tree turn /></Show>
+                <Finder tree />
+                <Show when=move || turn.read().error_count != 0 && !is_busy.get()><FirstFailure tree turn /></Show>
                 <span class="spacer"></span>
-                <Checkbox label="Raw spans" is_checked=tree.panel.is_raw />
+                <Switch query label="Raw spans" key="raw" />
+                <ShowChoice query />
                 <Show when=move || view.get().is_empty()>
                     <FoldButtons turn_ids=Signal::derive(move || [tree.live().id].into()) />
                 </Show>
@@ -113,11 +114,11 @@ pub fn TurnView(query: Query, live: LiveTurn, followed: RwSignal<Option<String>>
 }
 
 #[component]
-fn FirstFailure(query: Query, tree: Tree, turn: Signal<Arc<Turn>>) -> impl IntoView {
+fn FirstFailure(tree: Tree, turn: Signal<Arc<Turn>>) -> impl IntoView {
     let select = move |_| {
         if let Some(id) = untrack(|| tree.live().with_spans(|spans| causes(spans).first().map(|span| span.id.clone())))
         {
-            go_to(query, tree, &id);
+            go_to(tree, &id);
         }
     };
     let label = move || match turn.read().error_count {

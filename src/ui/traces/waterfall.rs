@@ -31,7 +31,7 @@ fn Lane(tree: Tree, at: usize, depth: Signal<usize>, scale: Memo<(Time, f64)>) -
     view! {
         <div class="lane" node_ref=element class:selected=is_selected data-kind=move || it.read().kind.as_str() data-status=move || it.read().status.as_str()>
             <button type="button" class="stop" on:click=move |_| tree.select(at)>
-                <span class="who" style:padding-left=move || format!("{}px", depth.get() * 12)>
+                <span class="who" style=("--depth", move || depth.get().to_string())>
                     <StatusMark word=Signal::derive(move || it.with(|it| status_word(it.status, it.stale))) />
                     <span class="kind">{move || it.with(|it| Some(it.kind.label()).filter(|_| it.kind != Kind::Iteration))}</span>
                     <span class="name">{name}</span>
@@ -73,7 +73,7 @@ pub fn Waterfall(tree: Tree) -> impl IntoView {
     let list = Windowed {
         items: Memo::new(move |_| rows.read().iter().map(|row| row.0).collect()),
         is_long: tree.is_long,
-        pinned: tree.path,
+        pinned: tree.pinned,
         guess_height: Arc::new(|items| items.len() * ROW_HEIGHT),
         row: Arc::new(move |item| {
             let depth = Signal::derive(move || depths.read().get(&item).copied().unwrap_or(0));

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use leptos::{html, prelude::*};
 
-use super::dom::{closest, write_clipboard};
+use super::dom::{closest, focus_within, write_clipboard};
 
 #[component]
 pub fn CopyButton(
@@ -31,7 +31,7 @@ pub fn CopyButton(
 /// A labelled field over a signal. One row makes it a single line.
 #[component]
 pub fn Field(
-    #[prop(into)] label: String,
+    #[prop(into)] label: Signal<String>,
     value: RwSignal<String>,
     rows: usize,
     #[prop(optional)] placeholder: &'static str,
@@ -56,7 +56,7 @@ pub fn Checkbox(label: &'static str, is_checked: RwSignal<bool>) -> impl IntoVie
 
 #[component]
 pub fn Select(
-    name: &'static str,
+    #[prop(into)] name: Signal<String>,
     /// Values with their labels.
     #[prop(into)]
     options: Signal<Vec<(String, String)>>,
@@ -76,7 +76,11 @@ pub fn Select(
 
 /// A button that opens a small panel. Escape, a click outside it, or following a link in it closes it.
 #[component]
-pub fn Menu(label: &'static str, #[prop(optional)] is_open: RwSignal<bool>, children: ChildrenFn) -> impl IntoView {
+pub fn Menu(
+    #[prop(into)] label: Signal<String>,
+    #[prop(optional)] is_open: RwSignal<bool>,
+    children: ChildrenFn,
+) -> impl IntoView {
     let holder = NodeRef::<html::Div>::new();
     let close_unless_inside = move |event: web_sys::MouseEvent| {
         let is_inside = holder.get_untracked().is_some_and(|holder| event.composed_path().includes(&holder, 0));
@@ -90,8 +94,14 @@ pub fn Menu(label: &'static str, #[prop(optional)] is_open: RwSignal<bool>, chil
             on_cleanup(move || handle.remove());
         }
     });
+    let on_key = move |event: web_sys::KeyboardEvent| {
+        if event.key() == "Escape" && is_open.get_untracked() {
+            focus_within(holder, "button");
+            is_open.set(false);
+        }
+    };
     view! {
-        <div class="menu" node_ref=holder on:keydown=move |event| if event.key() == "Escape" { is_open.set(false) }>
+        <div class="menu" node_ref=holder on:keydown=on_key>
             <button type="button" aria-expanded=move || is_open.get().to_string() on:click=move |_| is_open.update(|open| *open = !*open)>
                 {label}
             </button>

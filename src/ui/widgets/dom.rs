@@ -3,6 +3,8 @@
 use leptos::{html, prelude::*};
 use wasm_bindgen::JsCast;
 
+use crate::ui::shared::use_shared;
+
 pub fn write_clipboard(text: &str) {
     if window().is_secure_context() {
         return drop(window().navigator().clipboard().write_text(text));
@@ -25,7 +27,22 @@ pub fn has_selection() -> bool {
 }
 
 pub fn set_title(page: &'static str) {
-    Effect::new(move || document().set_title(&format!("{page} · agent-steps")));
+    let waiting = use_shared().waiting;
+    Effect::new(move || match waiting.read().len() {
+        0 => document().set_title(&format!("{page} · agent-steps")),
+        count => document().set_title(&format!("({count}) {page} · agent-steps")),
+    });
+}
+
+/// The detail panel then lies over the page, as in the stylesheet.
+pub fn is_narrow() -> bool {
+    window().inner_width().ok().and_then(|width| width.as_f64()).is_some_and(|width| width <= 1_100.0)
+}
+
+/// Whether a key was pressed by itself, and not in a field.
+pub fn is_shortcut(event: &web_sys::KeyboardEvent) -> bool {
+    let is_typing = closest(event, "input:not([type=checkbox]), textarea, select, .arguments").is_some();
+    !is_typing && !event.ctrl_key() && !event.meta_key() && !event.alt_key()
 }
 
 pub fn focus(element: &web_sys::Element) {

@@ -3,7 +3,13 @@
 use leptos::prelude::*;
 
 use super::display::Notice;
-use crate::ui::api;
+use crate::{
+    calls::CallError,
+    ui::{
+        api,
+        shared::{Link, use_shared},
+    },
+};
 
 /// What `children` makes of the resource's value. Until then it shows `waiting`, and on failure why, with a way to retry.
 #[component]
@@ -19,6 +25,12 @@ where
     T: Clone + Send + Sync + 'static,
     View: IntoView + 'static,
 {
+    let server = use_shared().server;
+    Effect::new(move || {
+        if server.get() == Link::Live && matches!(*resource.read_untracked(), Some(Err(CallError::Unreachable))) {
+            resource.refetch();
+        }
+    });
     let failure = move |errors: ArcRwSignal<Errors>| {
         let cause = Signal::derive(move || {
             errors.get().into_iter().map(|(_, error)| error.to_string()).next().unwrap_or_default()
@@ -73,7 +85,16 @@ where
     T: Send + Sync + 'static,
 {
     let value = action.value();
-    Signal::derive(move || value.with(|value| Some(value.as_ref()?.as_ref().err()?.to_string())))
+    while_true(Signal::derive(move || value.read().as_ref()?.as_ref().err().cloned()))
+}
+
+/// That the server cannot be reached stops being so once it answers again. Two answers leave time to read it.
+fn while_true(error: Signal<Option<CallError>>) -> Signal<Option<String>> {
+    let answers = use_shared().answers;
+    let answers_before = Memo::new(move |_| error.with(|_| answers.get_untracked()));
+    let is_over =
+        move |error: &CallError| *error == CallError::Unreachable && answers.get() >= answers_before.get() + 2;
+    Memo::new(move |_| error.get().filter(|error| !is_over(error)).map(|error| error.to_string())).into()
 }
 
 #[component]

@@ -7,6 +7,7 @@ use web_sys::ResizeObserver;
 use super::dom::{closest, has_selection};
 
 const NEAR_BOTTOM: i32 = 24;
+const ANCHOR_MARGIN: i32 = 8;
 
 struct Watching(ResizeObserver, #[expect(dead_code, reason = "called by the observer")] Closure<dyn Fn()>);
 
@@ -16,12 +17,20 @@ impl Drop for Watching {
     }
 }
 
+/// Where following ends: at the bottom, or at the top of a last child that has `data-anchor` and is read from its start.
+fn resting_place(area: &web_sys::Element) -> i32 {
+    let anchor = area.query_selector(".inner > [data-anchor]:last-of-type").ok().flatten();
+    let anchor_top = anchor.map(|anchor| anchor.unchecked_into::<web_sys::HtmlElement>().offset_top() - ANCHOR_MARGIN);
+    anchor_top.filter(|&top| area.scroll_top() <= top + NEAR_BOTTOM).unwrap_or(area.scroll_height())
+}
+
 /// A scrolling area around `children`. Setting `is_following` jumps to the bottom.
 #[component]
 pub fn FollowBottom(label: &'static str, is_following: RwSignal<bool>, children: Children) -> impl IntoView {
     let area = NodeRef::<html::Div>::new();
     let inner = NodeRef::<html::Div>::new();
     let last_top = StoredValue::new(0);
+    let has_more_below = RwSignal::new(false);
     let note_position = move || {
         let Some(area) = area.try_get_untracked().flatten() else { return };
         let (top, was_following) = (area.scroll_top(), is_following.get_untracked());
@@ -33,13 +42,14 @@ pub fn FollowBottom(label: &'static str, is_following: RwSignal<bool>, children:
             was_following && top >= last_top.get_value()
         };
         last_top.set_value(top);
+        has_more_below.set(!is_at_bottom);
         if follows != was_following {
             is_following.set(follows);
         }
     };
     let to_bottom = move || {
         if let Some(area) = area.try_get_untracked().flatten().filter(|_| is_following.get_untracked()) {
-            area.set_scroll_top(area.scroll_height());
+            area.set_scroll_top(resting_place(&area));
             last_top.set_value(area.scroll_top());
         }
     };
@@ -67,7 +77,7 @@ pub fn FollowBottom(label: &'static str, is_following: RwSignal<bool>, children:
             <div class="scroll" node_ref=area tabindex="0" role="group" aria-label=label on:scroll=move |_| note_position() on:click=on_click>
                 <div class="inner" node_ref=inner>{children()}</div>
             </div>
-            <button type="button" class="latest" hidden=is_following on:click=move |_| is_following.set(true)>"Jump to latest"</button>
+            <button type="button" class="latest" hidden=move || is_following.get() || !has_more_below.get() on:click=move |_| is_following.set(true)>"Jump to latest"</button>
         </div>
     }
 }

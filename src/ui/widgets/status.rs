@@ -27,6 +27,16 @@ impl Timing {
         Self { status: span.status, since: span.working_since(), duration_ms: span.duration_ms() }
     }
 
+    pub fn is_known(self) -> bool {
+        !self.status.is_finished() || format::duration(self.duration_ms) != format::UNKNOWN
+    }
+
+    /// A figure that stands before the timer, with a dot between them where there is a time to show.
+    pub fn after(self, figure: String) -> String {
+        let figure = format::known([figure], "");
+        if self.is_known() && !figure.is_empty() { format!("{figure} ·") } else { figure }
+    }
+
     pub fn of_turn(turn: &Turn) -> Self {
         Self { status: turn.status, since: turn.started_at, duration_ms: turn.duration_ms }
     }
@@ -42,7 +52,7 @@ pub fn Timer(#[prop(into)] timing: Signal<Timing>) -> impl IntoView {
             if ms < 1e3 { format!("{:.1}s", ms / 1e3) } else { format::duration(Some(ms)) }
         }
         Timing { status: Status::Paused, .. } => "paused".into(),
-        Timing { duration_ms, .. } => format::duration(duration_ms),
+        Timing { duration_ms, .. } => format::known([format::duration(duration_ms)], ""),
     };
     view! { <span class="timer" class:running=move || timing.get().status == Status::Running>{text}</span> }
 }

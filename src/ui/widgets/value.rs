@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use leptos::prelude::*;
 use serde_json::Value;
+use trace::gist::json_in;
 
 use super::{controls::CopyButton, json_tree::JsonTree, long_text::LongText, markdown::Markdown};
 
@@ -25,7 +26,12 @@ impl RichView {
     fn usual_for(value: &Value) -> Option<Self> {
         let prose = |value: Arc<Value>| view! { <div class="box"><Markdown source=raw(&value) /></div> }.into_any();
         let tree = |value| view! { <div class="box"><JsonTree value open_depth=2 /></div> }.into_any();
+        let tree_within = |text: Arc<Value>| {
+            view! { <div class="box"><JsonTree value=json_in(&text).map_or(text, Arc::new) open_depth=2 /></div> }
+                .into_any()
+        };
         match value {
+            Value::String(_) if json_in(value).is_some() => Some(Self { name: "Tree", show: tree_within }),
             Value::String(text) if text.len() < LONGEST_MARKDOWN => Some(Self { name: "Text", show: prose }),
             Value::String(_) => None,
             _ => Some(Self { name: "Tree", show: tree }),

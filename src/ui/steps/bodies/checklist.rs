@@ -1,34 +1,47 @@
-//! A team's plan.
+//! A team's plan as a list of numbered tasks.
 
 use leptos::prelude::*;
-use trace::{PlanTask, TaskStatus, shorten};
+use trace::{PlanTask, TaskStatus, format, shorten};
 
 use crate::ui::{steps::output::CLAMP, widgets::StatusMark};
 
-#[component]
-pub fn Checklist(tasks: Vec<PlanTask>) -> impl IntoView {
-    view! { <ol class="checklist">{tasks.into_iter().map(|task| view! { <Task task /> }).collect_view()}</ol> }
-}
-
-#[component]
-fn Task(task: PlanTask) -> impl IntoView {
-    let word = match task.status {
+pub(super) fn status_word(task: &PlanTask) -> &'static str {
+    match task.status {
         TaskStatus::Pending => "pending",
         TaskStatus::Running => "running",
         TaskStatus::Done => "ok",
         TaskStatus::Failed => "error",
         TaskStatus::Skipped => "skipped",
         TaskStatus::Cancelled => "cancelled",
-    };
-    let attempts =
-        (task.attempts > 1).then(|| view! { <span class="pill">{format!("attempt {}", task.attempts)}</span> });
-    view! {
-        <li data-task=word>
-            <StatusMark word />
-            <div>
-                {shorten(&task.task, CLAMP)} " " <span class="pill">{task.worker}</span> " " {attempts}
-                <p class="muted">{shorten(&task.expected_outcome, CLAMP)}</p>
-            </div>
-        </li>
     }
+}
+
+/// Who has the task, what comes before it, and what it should give.
+#[component]
+pub(super) fn Brief(task: PlanTask) -> impl IntoView {
+    let earlier: Vec<String> = task.depends_on.iter().map(usize::to_string).collect();
+    let about = [
+        match earlier.len() {
+            0 => String::new(),
+            1 => format!("after task {}", earlier[0]),
+            _ => format!("after tasks {}", earlier.join(", ")),
+        },
+        if task.attempts > 1 { format!("attempt {}", task.attempts) } else { String::new() },
+        shorten(&task.expected_outcome, CLAMP),
+    ];
+    view! { <p class="muted"><span class="worker">{task.worker}</span> " " {format::known(about, " · ")}</p> }
+}
+
+/// For a plan whose steps are not at hand.
+#[component]
+pub fn Checklist(tasks: Vec<PlanTask>) -> impl IntoView {
+    let row = |(task, number): (PlanTask, usize)| {
+        view! {
+            <li data-task=status_word(&task)>
+                <StatusMark word=status_word(&task) />
+                <div>{format!("{number}. {}", shorten(&task.task, CLAMP))} <Brief task=task.clone() /></div>
+            </li>
+        }
+    };
+    view! { <ol class="checklist">{tasks.into_iter().zip(1..).map(row).collect_view()}</ol> }
 }

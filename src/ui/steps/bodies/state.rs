@@ -10,13 +10,16 @@ use trace::{
     format, shorten,
 };
 
-use crate::ui::{steps::output::payload_if_cut, widgets::JsonTree};
+use crate::ui::{
+    steps::output::{LARGEST_LOADED, payload_if_cut},
+    widgets::JsonTree,
+};
 
 const MOST_KEYS: usize = 100;
 
 #[component]
 pub fn StateChange(span: Signal<Arc<Span>>) -> impl IntoView {
-    let payload = payload_if_cut(span, true.into());
+    let payload = payload_if_cut(span, LARGEST_LOADED.into());
     let is_full = RwSignal::new(false);
     let keys = Memo::new(move |_| {
         let span = span.read();

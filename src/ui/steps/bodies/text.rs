@@ -12,7 +12,7 @@ use crate::ui::{
 pub fn ClampedText(cell: Cell) -> impl IntoView {
     let is_whole = RwSignal::new(false);
     let is_cut = RwSignal::new(false);
-    let source = whole_output(&cell, is_whole.into());
+    let source = whole_output(&cell, Signal::derive(move || if is_whole.get() { usize::MAX } else { 0 }));
     let limit = Signal::derive(move || if is_whole.get() { None } else { Some(CLAMP) });
     let expand = move |event: web_sys::MouseEvent| {
         if is_cut.get_untracked() && !has_selection() {

@@ -5,10 +5,13 @@ use std::sync::Arc;
 use leptos::prelude::*;
 use serde::Deserialize;
 use serde_json::Value;
-use trace::{Kind, PlanTask, Span, Turn};
+use trace::{Kind, PlanTask, Span, outline::Item};
 
-use super::{checklist::Checklist, labelled::Labelled};
-use crate::ui::steps::output::{compact, json_output};
+use super::{checklist::Checklist, labelled::Labelled, team_map::TeamMap};
+use crate::ui::steps::{
+    output::{compact, json_output},
+    tree::Tree,
+};
 
 /// An inspector's verdict, an orchestrator's orders, or merged feedback.
 fn in_words(output: &Value) -> Option<String> {
@@ -30,24 +33,33 @@ fn in_words(output: &Value) -> Option<String> {
 }
 
 #[component]
-pub fn Work(span: Signal<Arc<Span>>, turn: Signal<Arc<Turn>>, has_children: Memo<bool>) -> impl IntoView {
+pub fn Work(tree: Tree, at: usize, span: Signal<Arc<Span>>, has_children: Memo<bool>) -> impl IntoView {
     let output = json_output(span);
-    let has_turn_ended = Memo::new(move |_| turn.read().status.is_finished());
-    move || {
+    let is_map =
+        Memo::new(move |_| tree.team.read().as_ref().is_some_and(|team| team.plan == at && !team.tasks.is_empty()));
+    let is_open = tree.is_open(Item::Span(at));
+    let turn_status = Memo::new(move |_| tree.live().turn.read().status);
+    let in_full = move || {
         let (span, output) = (span.get(), output.get().unwrap_or_default());
         let mut tasks = if span.kind == Kind::Plan { Vec::<PlanTask>::deserialize(&output).ok() } else { None };
-        if let Some(tasks) = tasks.as_mut().filter(|_| has_turn_ended.get()) {
-            tasks.iter_mut().for_each(|task| task.settle(turn.read_untracked().status));
-        }
+        tasks.iter_mut().flatten().for_each(|task| task.settle(turn_status.get()));
         // An agent's text is on a message card among its steps.
         let is_text = span.output_preview.as_ref().is_some_and(|output| !output.json);
-        let is_shown_below = has_children.get() && span.kind == Kind::Agent && span.credits.is_none() && is_text;
+        let is_shown_below =
+            has_children.get() && is_open.get() && span.kind == Kind::Agent && span.credits.is_none() && is_text;
         let as_it_came = span.output_preview.as_ref().filter(|_| tasks.is_none() && !is_shown_below).map(compact);
+        let outcome = in_words(&output).or(as_it_came);
+        // Closed, a card says one thing: what came of it, or else what it is about.
+        let shows_brief = is_open.get() || outcome.is_none() && !is_map.get();
         view! {
-            <Labelled label="Task" text=span.task_preview.clone() />
-            <Labelled label="Thought" text=span.thought_preview.clone() />
-            <Labelled label="Output" text=in_words(&output).or(as_it_came) />
-            {tasks.map(|tasks| view! { <Checklist tasks /> })}
+            <Labelled label="Task" text=span.task_preview.clone().filter(|_| shows_brief) />
+            <Labelled label="Thought" text=span.thought_preview.clone().filter(|_| shows_brief) />
+            <Labelled label="Output" text=outcome />
+            {tasks.filter(|_| !is_map.get()).map(|tasks| view! { <Checklist tasks /> })}
         }
+    };
+    view! {
+        {in_full}
+        <Show when=move || is_map.get()><TeamMap tree /></Show>
     }
 }

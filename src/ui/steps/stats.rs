@@ -8,13 +8,12 @@ use trace::{
     stats::{Part, Standout, Stats},
 };
 
-use super::revision::paced_revision;
+use super::{bodies::Checklist, revision::paced_revision};
 use crate::{
     calls,
     ui::{
         api, clock,
         query::Query,
-        steps::Checklist,
         widgets::{Fact, JsonTree, Loaded, Table},
     },
 };
@@ -27,7 +26,8 @@ fn back_link() -> impl IntoView {
 }
 
 #[component]
-pub fn TurnStats(query: Query, turn: Signal<Arc<Turn>>) -> impl IntoView {
+pub fn TurnStats(turn: Signal<Arc<Turn>>) -> impl IntoView {
+    let query = expect_context::<Query>();
     let revision = paced_revision(turn);
     let resource = LocalResource::new(move || {
         revision.track();
@@ -62,10 +62,12 @@ pub fn ConversationStats(query: Query, id: String) -> impl IntoView {
 #[component]
 fn Report(query: Query, stats: Stats, plan: Option<Vec<PlanTask>>) -> impl IntoView {
     let step = |step: &Standout, figure: String| {
-        let target = query.with(&[("turn", &step.turn_id), ("span", &step.span_id), ("view", "")]);
+        let (turn_id, span_id) = (step.turn_id.clone(), step.span_id.clone());
+        let target = move || query.with(&[("turn", &turn_id), ("span", &span_id), ("view", "")]);
         view! { <a href=target>{step.name.clone()}</a> {figure} }
     };
     let unpriced = if stats.cost_incomplete { " (leaves out calls with no known price)" } else { "" };
+    let known = |figure: String| Some(figure).filter(|figure| !figure.starts_with(format::UNKNOWN));
     let cost = format!("{}{unpriced}", format::spend(stats.cost_usd, stats.cost_incomplete, stats.credits));
     let assets =
         stats.assets_used.into_iter().take(MOST_ASSETS).map(|asset| view! { <span class="pill">{asset}</span> });
@@ -75,10 +77,10 @@ fn Report(query: Query, stats: Stats, plan: Option<Vec<PlanTask>>) -> impl IntoV
                 <Fact name="Status" value=Some(stats.status.as_str().to_owned()) />
                 <Fact name="Error" value=stats.error />
                 <Fact name="Turns" value=(stats.turns > 1).then(|| stats.turns.to_string()) />
-                <Fact name="Runtime" value=Some(format::duration(Some(stats.runtime_ms))) />
+                <Fact name="Runtime" value=known(format::duration(Some(stats.runtime_ms))) />
                 <Fact name="API calls" value=Some(format::number(Some(stats.api_calls))) />
-                <Fact name="Tokens" value=Some(format::tokens(stats.input_tokens, stats.output_tokens)) />
-                <Fact name="Cost" value=Some(cost) />
+                <Fact name="Tokens" value=known(format::tokens(stats.input_tokens, stats.output_tokens)) />
+                <Fact name="Cost" value=known(cost) />
                 <Fact name="Slowest step" value=stats.slowest.as_ref().map(|it| step(it, format::duration(it.duration_ms))) />
                 <Fact name="Dearest step" value=stats.dearest.as_ref().map(|it| step(it, format::spend(it.cost_usd, false, it.credits))) />
                 <Fact name="Session" value=stats.session_id.map(|id| view! { <span class="code">{id}</span> }) />
