@@ -14,6 +14,10 @@ TURNS_PER_REQUEST = 50
 SENDERS = 2
 MODELS = ("gpt-4o-mini", "gpt-4o", "local-model")
 TOOLS = ("lookup_order", "track_parcel", "search_articles", "check_stock", "refund_order")
+# The tool whose arguments are searched. One of its calls in a thousand has an amount in cents.
+REFUND, IN_CENTS = TOOLS[-1], 8450
+TURNS_PER_RELEASE = 5_000
+USERS = 2_000
 FIRST_START_NS = 1_767_225_600 * 10**9
 
 
@@ -52,10 +56,14 @@ class Workload:
         """A word that only this turn has."""
         return f"order{number:08}"
 
+    def release(self, number: int) -> str:
+        return f"1.{number // TURNS_PER_RELEASE}"
+
     def request(self, numbers: range) -> str:
         chance = random.Random(f"{self._seed}-{numbers.start}")
         spans = ",".join(self._turn(chance, number) for number in numbers)
-        resource = f'{{"attributes":[{_text("service.name", "shop")}]}}'
+        release = _text("service.version", self.release(numbers.start))
+        resource = f'{{"attributes":[{_text("service.name", "shop")},{release}]}}'
         return f'{{"resourceSpans":[{{"resource":{resource},"scopeSpans":[{{"spans":[{spans}]}}]}}]}}'
 
     def _turn(self, chance: random.Random, number: int) -> str:
@@ -86,16 +94,24 @@ class Workload:
                 ]
                 add(position, "chat", begin, clock, attributes)
             else:
+                tool, arguments = chance.choice(TOOLS), rf"\"order\":{number},\"page\":{position}"
+                if tool == REFUND:
+                    amount = IN_CENTS if chance.random() < 0.001 else chance.randrange(1, 200)
+                    arguments += rf",\"amount\":{amount},\"currency\":\"usd\""
+                # This raises the flag `error_in_result`.
+                result = f"Error: {words}" if chance.random() < 0.005 else words
                 attributes = [
-                    _text("gen_ai.tool.name", chance.choice(TOOLS)),
-                    _text("gen_ai.tool.call.arguments", rf"{{\"order\":{number},\"page\":{position}}}"),
-                    _text("gen_ai.tool.call.result", words),
+                    _text("gen_ai.tool.name", tool),
+                    _text("gen_ai.tool.call.arguments", f"{{{arguments}}}"),
+                    _text("gen_ai.tool.call.result", result),
                 ]
                 add(position, "execute_tool", begin, clock, attributes, failed=chance.random() < 0.02)
             history.append(_message("assistant" if position % 2 else "tool", words))
         attributes = [
             _text("gen_ai.agent.name", "support"),
             _text("gen_ai.conversation.id", f"conversation{number // 5}"),
+            _text("user.id", f"user{number // 5 % USERS}"),
+            _text("metadata.plan", "free" if number % 10 else "pro"),
             _text("gen_ai.input.messages", f"[{question}]"),
             _text("gen_ai.output.messages", f"[{history[-1]}]"),
         ]

@@ -40,6 +40,15 @@ def test_traces_lists_newest_first_and_takes_words_filters_and_cursors(run):
     assert "No turn matches" in run("traces", "unicorn").stderr
 
 
+def test_any_filter_is_given_with_where_and_a_misspelt_one_is_refused(run):
+    listed = run("traces", "--json", "--where", "input.id=>6", "--where", "duration_ms=3000")
+    assert [turn["id"] for turn in json.loads(listed.stdout)["turns"]] == ["first"]
+    report = run("export", "--format", "markdown", "--where", "phrase=no stock").stdout
+    assert "No stock" in report and "parcel" not in report and "\x1b" not in report
+    refused = run("export", "--where", "relase=2")
+    assert refused.returncode and "relase" in refused.stderr and refused.stdout == ""
+
+
 def test_show_prints_a_tree_and_folds_plumbing_unless_asked(run):
     shown = run("show", "first").stdout
     assert all(text in shown for text in ["Where is my parcel?", "gpt-4o", "track", "In Lisbon."])
@@ -85,7 +94,7 @@ def test_mcp_searches_and_reads_in_answers_that_fit_a_context_window(server, tmp
 
             await session.initialize()
             tools = (await session.list_tools()).tools
-            assert [tool.name for tool in tools] == ["search_turns", "read_turn", "read_span"]
+            assert {"search_turns", "read_turn", "read_span"} <= {tool.name for tool in tools}
             assert all(tool.annotations.read_only_hint for tool in tools)
 
             failed = await ask("search_turns", status="error")

@@ -83,11 +83,24 @@ def test_csv_text_never_starts_a_formula_and_numbers_stay_numbers(database, serv
     texts = ["=1+1", "+1", "-1", "@SUM(A1)", "\t=1", " =1"]
     for n, text in enumerate(texts):
         labels = dict.fromkeys(["input", "output", "project", "conversation_id", "user_id", "agent"], text)
+        labels |= {"release": text, "prompt": text, "tags": [text], "metadata": {text: text}}
         server.post_spans(native(f"-{n}", "root", "agent", -n, 1.5 - n, usage=usage(12, 3), cost_usd=1e-7, **labels))
+        server.post(f"/api/v1/turns/-{n}/scores", {"name": text, "value": -1})
     for row, text in zip(rows(server), texts, strict=True):
         assert not any(cell.lstrip().startswith(tuple("=+-@")) for cell in row.values())
         assert row["user_message"].startswith("'") and row["user_message"].endswith(text.strip())
         assert pick(row, "input_tokens", "duration_ms", "cost_usd", "credits") == ("12", "1500", "0.0000001", "")
+
+
+def test_csv_has_a_turns_labels_flags_and_scores(server):
+    labels = {"release": "1.4", "tags": ["beta", "eu"], "metadata": {"plan": "pro", "seats": 3}, "prompt": "v7"}
+    server.post_spans(native("t", "root", "agent", **labels), native("t", "pay", "tool", output={"error": "declined"}))
+    server.post_spans(native("bare", "root", "agent", -1, 0))
+    for score in [{"name": "helpful", "value": 0}, {"name": "tone", "value": "rude"}, {"name": "note", "comment": "?"}]:
+        server.post("/api/v1/turns/t/scores", score)
+    full, bare = (pick(row, *labels, "flags", "scores") for row in rows(server))
+    assert full == ("1.4", "beta, eu", '{"plan":"pro","seats":3}', "v7", "error_in_result", "helpful=0, tone=rude")
+    assert set(bare) == {""}
 
 
 def test_csv_keeps_long_text_with_quotes_and_line_breaks_whole(server):

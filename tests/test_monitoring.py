@@ -16,12 +16,52 @@ def test_metrics_count_ingest_refusals_and_subscribers(server):
     assert metrics(server) == {
         "spans_accepted_total": 3,
         "spans_rejected_total": 2,
+        'turns_total{project="",status="ok"}': 1,
+        'turns_total{project="shop",status="ok"}': 1,
+        'turn_failures_total{project=""}': 0,
+        'turn_failures_total{project="shop"}': 0,
+        'cost_usd_total{project=""}': 0,
+        'cost_usd_total{project="shop"}': 0,
         "commits_total": 2,
         'requests_refused_total{status="400"}': 1,
         'requests_refused_total{status="403"}': 1,
         "queue_depth": 0,
         "subscribers": 1,
     }
+
+
+def outcomes(server):
+    samples = re.findall(r"^agent_steps_((?:turn|cost)\S+{.*}) (\S+)$", server.http.get("/metrics").text, re.M)
+    return {name: float(value) for name, value in samples if float(value)}
+
+
+def test_a_turn_its_failure_and_its_cost_count_once_however_they_arrive(database, server):
+    call = child("call", kind="llm", cost_usd=0.25)
+    server.post_spans(root(status="running", project="shop"), call)
+    assert outcomes(server) == {'cost_usd_total{project="shop"}': 0.25}
+    for _ in range(2):
+        server.post_spans(root(status="error", project="shop"), call, child("late", kind="llm", cost_usd=0.5))
+        server.post_spans(root("t2", project="shop"), child("recovered", "t2", status="error"))
+    server.post("/api/v1/turns/t1/scores", {"name": "helpful", "value": 0})
+    assert outcomes(server) == {
+        'turns_total{project="shop",status="error"}': 1,
+        'turns_total{project="shop",status="ok"}': 1,
+        'turn_failures_total{project="shop"}': 1,
+        'cost_usd_total{project="shop"}': 0.75,
+    }
+
+
+def test_imported_turns_and_simulated_costs_are_not_counted(server):
+    server.post("/api/v1/import", json.dumps(root("old", status="error", cost_usd=9)).encode())
+    assert server.send("Help me with order #123")["cost_usd"] > 0
+    assert [(name.partition("{")[0], value) for name, value in outcomes(server).items()] == [("turns_total", 1)]
+
+
+def test_project_names_are_escaped_and_make_a_bounded_number_of_series(server):
+    server.post_spans(root(project='a "b"\\\nc'))
+    assert outcomes(server) == {r'turns_total{project="a \"b\"\\\nc",status="ok"}': 1}
+    server.post_spans(*(root(f"many{n}", project=f"p{n}") for n in range(150)))
+    assert len(outcomes(server)) == 101 and sum(outcomes(server).values()) == 151
 
 
 def test_every_metric_is_typed_for_prometheus_and_documented(server):
