@@ -10,7 +10,7 @@ from support.process import ROOT
 TOKEN, INGEST_TOKEN = "full-0123456789abcdef", "ingest-0123456789abcdef"
 TOKENS = {"AGENT_STEPS_TOKEN": TOKEN, "AGENT_STEPS_INGEST_TOKEN": INGEST_TOKEN}
 METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
-SENDING = {"/v1/traces", "/v1/logs", "/v1/metrics", "/api/v1/spans", "/api/v1/import"}
+SENDING = {"/v1/traces", "/v1/logs", "/v1/metrics", "/api/v1/spans", "/api/v1/import", "/api/v1/turns/1/scores"}
 
 
 def guarded_paths():
@@ -22,7 +22,7 @@ def guarded_paths():
     assert {"/", "/traces", "/ui/1", "/assets/1/1", "/metrics", "/api/v1/events", *SENDING} <= paths
     odd = {"/no-such-route", "/healthz/", "/healthz/x", "/signin/x", "/api/v1/spans/", "/api/v1/turns?/healthz"}
     # The proxy takes its key in a header of its own, and has its own tests.
-    return sorted(paths - {"/healthz", "/signin", "/proxy/1/1"} | odd)
+    return sorted(paths - {"/healthz", "/signin", "/signout", "/proxy/1/1"} | odd)
 
 
 def walk(server, headers, expected):
@@ -78,7 +78,7 @@ def test_the_health_check_needs_no_token_and_takes_any_host(guarded, server):
         assert it.anonymous.get("/healthz", headers={"Host": "balancer.example"}).status_code == 200
 
 
-def test_the_ingest_token_can_only_send_traces(guarded):
+def test_the_ingest_token_can_only_send_traces_and_scores(guarded):
     assert set(walk(guarded, bearer(INGEST_TOKEN), 403)) == {("POST", path) for path in SENDING}
     for path, body in [("/api/v1/spans", {"spans": [root()]}), ("/v1/traces", otlp_request("a" * 32, {}))]:
         assert guarded.anonymous.post(path, json=body, headers=bearer(INGEST_TOKEN)).status_code == 200
@@ -108,6 +108,30 @@ def test_signing_in_once_gives_an_http_only_cookie_for_pages_api_and_streams(gua
     for path in ("/traces", "/api/v1/turns", "/api/v1/events"):
         with guarded.anonymous.stream("GET", path) as response:
             assert response.status_code == 200
+
+
+def test_the_sign_in_address_shows_the_form_only_to_those_who_need_it(guarded, server):
+    form = guarded.anonymous.get("/signin")
+    assert form.status_code == 200 and 'action="/signin"' in form.text
+    sign_in(guarded)
+    for it in (guarded, server):
+        response = it.anonymous.get("/signin")
+        assert (response.status_code, response.headers["location"]) == (303, "/")
+
+
+def test_one_browser_signs_in_and_out_of_two_servers_on_one_host(guarded, start_server):
+    other = start_server(env={"AGENT_STEPS_TOKEN": "another-0123456789"})
+    browser = guarded.anonymous
+
+    def statuses():
+        return [browser.get(f"{it.url}/api/v1/turns").status_code for it in (guarded, other)]
+
+    for it in (guarded, other):
+        browser.post(f"{it.url}/signin", data={"token": it.env["AGENT_STEPS_TOKEN"]})
+    assert browser.post("/signout", headers={"Origin": "https://other.example"}).status_code == 403
+    assert statuses() == [200, 200]
+    assert browser.post("/signout").headers["location"] == "/signin"
+    assert statuses() == [401, 200]
 
 
 def test_the_cookie_is_secure_behind_https(guarded):

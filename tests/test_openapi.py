@@ -6,12 +6,13 @@ import re
 
 from jsonschema import Draft202012Validator
 
-from support import call
+from support import call, wait_until
 from support.traces import FIXTURES, expected_turns, native, of_kind, otlp_request, otlp_span
 
 CONFIG = """
 [agents.helper]
 model = "openai:gpt-4o-mini"
+instructions = "Be brief."
 tools = ["refund"]
 
 [tools.refund]
@@ -58,7 +59,7 @@ class Api:
         assert response.status_code == expect, response.text
 
         described = operation["responses"].get(str(expect), operation["responses"]["default"]).get("content")
-        if response.is_success:
+        if not response.is_error:
             self.succeeded.add(name)
         if not described:
             assert not response.content
@@ -97,6 +98,23 @@ def test_real_answers_fit_their_schemas(start_server, model):
     for name in ["audit", "saveTest"]:
         api(name, id=turn["id"])
     api("conversationStats", id="c")
+    api("editState", {"scope": "user", "values": {"plan": "gold"}, "user_id": "u"}, id="c")
+    api("readState", id="c", user_id="u")
+    api("readPrompt", version=api("turn", id=turn["id"])["prompt"])
+    api("saveTests", id=turn["id"])
+    note = api("addScore", {"name": "note", "comment": "Slow.", "span_id": tool["span"]}, id=turn["id"])
+    api("removeScore", expect=204, id=turn["id"], score=note["id"])
+    for name, value in [("helpful", 1), ("tone", "warm")]:
+        api("addScore", {"name": name, "value": value, "author": "u"}, id=turn["id"])
+
+    model.respond(lambda request: "Done." if request.body.get("tools") else '{"reason": "It is.", "pass": true}')
+    trial = {"turn_ids": [turn["id"]], "judge": ["It is polite."], "judge_model": "openai:gpt-4o-mini"}
+    for label, baseline in [("first", None), ("second", "first")]:
+        api("tryPrompt", {**trial, "label": label, "baseline": baseline, "instructions": f"Be {label}."})
+        wait_until(lambda label=label: api("readRun", label=label)["cases"][0]["passed"], "the run to end")
+    api("readRun", label="first", baseline="second")
+    api("listRuns")
+    api("deleteRun", label="second")
 
     image = {"mime_type": "image/png", "data": "iVBORw0KGgo="}
     api("sendSpans", {"spans": [native("t", "root", "tool", images=[image])], "heartbeats": ["t"]})
@@ -111,10 +129,13 @@ def test_real_answers_fit_their_schemas(start_server, model):
     for listed in api("listTurns", limit=1000)["turns"]:
         api("turn", id=listed["id"])
     api("listTurns", q="refund", limit=1)
-    for format in ["jsonl", "csv", "otlp"]:
+    for format in ["jsonl", "csv", "otlp", "html", "markdown"]:
         api("export", format=format)
     for name in ["health", "metrics", "describe", "counts", "insights", "importProgress"]:
         api(name)
+    api("insights", group_by="prompt")
+    for name in ["signInForm", "signOut"]:
+        api(name, expect=303)
     api("setBreakpoint", expect=204, tool="refund")
     assert api("roster")["breakpoints"] == ["refund"]
     api("listBreakpoints")

@@ -8,7 +8,7 @@ def test_a_restart_keeps_turns_history_and_state(serve, model, database):
     scopes = ("bot", "user", "conversation")
     model.script(Reply(calls=[Call("set_state", {"scope": scope, "key": "k", "value": scope}) for scope in scopes]))
     model.script("Saved.", "Still here.")
-    server = serve("state = true")
+    server = serve('state = true\nwritable_scopes = ["bot", "user", "conversation"]')
     turn = server.send("Remember", user_id="u1")
 
     assert server.restart(kill=True).turn(turn["id"]) == turn

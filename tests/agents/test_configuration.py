@@ -5,7 +5,7 @@ import json
 import pytest
 
 from support import Hold, call, say, wait_until
-from support.agents import only, steps
+from support.agents import only, refusal, steps
 
 AGENT = '[agents.a]\nmodel = "demo"\n'
 TOOL = '[tools.lookup]\ncommand = ["cat"]\n'
@@ -40,6 +40,22 @@ BROKEN = {
     "mcp state": ('[tools.t]\nmcp_command = ["cat"]\nstate = true\n', 1, "no `state`"),
     "no object": (TOOL + 'parameters = { type = "string" }\n', 3, "must describe an object"),
     "demo tool": ('[tools.t]\ndemo = "lookup_order"\n', 2, "unknown field `demo`"),
+    "no instructions file": (AGENT + 'instructions_file = "gone.md"\n', 3, "gone.md"),
+    "two instructions": (AGENT + 'instructions = "x"\ninstructions_file = "x.md"\n', 4, "not both"),
+    "scope": (AGENT + 'state = true\nwritable_scopes = ["users"]\n', 4, "did you mean `user`"),
+    "scope with no state": (AGENT + 'writable_scopes = ["user"]\n', 3, "needs `state = true`"),
+    "tool's agent": (AGENT + '[tools.t]\nagent = "b"\n', 4, "did you mean `a`"),
+    "program as tool": ('[agents.a]\ncommand = ["cat"]\n[tools.t]\nagent = "a"\n', 4, "cannot be a tool"),
+    "agent's timeout": (AGENT + '[tools.t]\nagent = "a"\ntimeout_seconds = 5\n', 3, "its own limits apply"),
+    "agents in a circle": (
+        '[tools.t]\nagent = "a"\n[tools.u]\nagent = "b"\n'
+        + f'{AGENT}tools = ["u"]\n[agents.b]\nmodel = "demo"\ntools = ["t"]\n',
+        1,
+        "has `t` among its tools, or among theirs",
+    ),
+    "idle trigger": (AGENT + '[triggers.t]\nagent = "a"\n', 3, "needs an `event`, a `schedule`, or both"),
+    "schedule": (AGENT + '[triggers.t]\nagent = "a"\nschedule = "every day"\n', 5, "0 9 * * MON-FRI"),
+    "no such day": (AGENT + '[triggers.t]\nagent = "a"\nschedule = "0 0 30 2 *"\n', 5, "never comes"),
     "remote limit": (
         '[agents.far]\nagno = "http://127.0.0.1:7777/agents/a"\nmax_seconds = 5',
         2,
@@ -152,3 +168,15 @@ def test_a_file_that_goes_missing_keeps_serving(server):
 def test_a_switch_set_to_an_unknown_word_is_refused(cli):
     result = cli("test", "saved", env={"AGENT_STEPS_REAL_TOOLS": "disabled"})
     assert result.returncode == 2 and "true or false" in result.stderr
+
+
+def test_no_agent_takes_over_unasked_from_one_that_was_renamed(start_server, model):
+    config = '[agents.first]\nmodel = "openai:first"\n[agents.billing]\nmodel = "openai:second"\n'
+    model.respond(lambda request: request.body["model"])
+    server = start_server(config)
+    server.send("Hi", agent="billing")
+    server.config_path.write_text(config.replace("billing", "billings"))
+    error = refusal(server.http.post("/api/v1/conversations/c1/messages", json={"text": "And now?"}), 409)
+    assert "`billing`" in error and "`billings`" in error
+    assert server.send("And now?", agent="billings")["final_text"] == server.send("Bye")["final_text"] == "second"
+    assert model.requests[-1].messages[0]["content"] == "Hi"

@@ -15,6 +15,9 @@ PROMPTS = {
     "track": "Track the parcel for order #123",
     "think": "Think it through: should I cancel order #456?",
     "refund": "Refund order #789",
+    "part": "Refund $10 of order #789",
+    "half": "Refund half of order #789",
+    "switch": "Help me with order #123",
     "name": "Call me Captain",
     "chart": "Draw a chart of my orders",
     "other": "Write me a sonnet",
@@ -30,9 +33,9 @@ def demo(tmp_path_factory):
             server.send(prompt, name, user_id=name, wait=False)
         for agent, prompt in {**MEMBER_PROMPTS, "leads": "Identify and qualify EdTech leads"}.items():
             server.send(prompt, agent, agent=agent, wait=False)
-        server.post(
-            "/api/v1/triggers", {"type": "order.shipped", "payload": {"orderId": "123"}, "conversation_id": "event"}
-        )
+        for conversation, order in [("event", "123"), ("unshipped", "456")]:
+            event = {"type": "order.shipped", "payload": {"orderId": order}, "conversation_id": conversation}
+            server.post("/api/v1/triggers", event)
         yield server
 
 
@@ -88,6 +91,26 @@ def test_thinking_shows_a_self_correction(demo):
 def test_a_refund_waits_for_approval(demo):
     turn = decide(demo, only(demo, result(demo, "refund", "paused"), "tool"))
     assert "$39.90" in turn["final_text"]
+
+
+def test_a_refund_of_a_part_pays_that_part_or_nothing(demo):
+    turn = decide(demo, only(demo, result(demo, "part", "paused"), "tool"))
+    assert only(demo, turn, "tool")["input"] == {"orderId": "789", "amount": 10}
+    assert "$10" in turn["final_text"]
+    assert (steps(result(demo, "half"), "tool"), result(demo, "half")["final_text"][:8]) == ([], "I cannot")
+
+
+def test_a_short_order_number_is_not_taken_for_the_last_order(demo):
+    result(demo, "switch")
+    turn = demo.send("Where is order #12?", "switch")
+    assert only(demo, turn, "tool")["input"] == {"orderId": "12"}
+    assert "could not look up" in turn["final_text"]
+
+
+def test_an_order_that_has_not_shipped_is_not_announced(demo):
+    turn = result(demo, "unshipped")
+    assert column(steps(turn, "tool"), "name") == ["lookupOrder"]
+    assert "I cannot" in turn["final_text"] and "processing" in turn["final_text"]
 
 
 def test_a_name_is_remembered_in_other_conversations(demo):

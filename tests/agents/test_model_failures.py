@@ -122,6 +122,8 @@ def test_an_overloaded_event_before_any_text_is_retried(serve, model):
     assert serve(on="anthropic:claude-sonnet-4-5").send("Go")["final_text"] == "Hi."
 
 
-def test_a_web_page_in_place_of_a_model_is_an_error(serve, model):
-    model.script(Reply(chunks=[b"<html>Welcome</html>"], headers={"Content-Type": "text/html"}))
-    assert serve().send("Go")["status"] == "error"
+def test_a_web_page_in_place_of_a_model_is_named_and_not_retried(serve, model):
+    model.script(Reply(chunks=[b"<html>Welcome</html>"], headers={"Content-Type": "text/html; charset=utf-8"}))
+    turn = serve().send("Go")
+    assert (turn["status"], len(model.requests)) == ("error", 1)
+    assert all(words in turn["error"] for words in (model.url, "web page", "OPENAI_BASE_URL"))

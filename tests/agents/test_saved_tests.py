@@ -152,7 +152,7 @@ def test_expectations_can_be_written_by_hand(run, tmp_path):
 
 def test_junit_lists_each_file_and_a_broken_one_fails_alone(run, tmp_path):
     (tmp_path / "saved/<&>.toml").write_text('agent = "helper"\nmessage = "Go"\n[expect]\nstatsu = "ok"\n')
-    assert "1 passed, 1 failed" in report(run(*TURN, flags=["--junit", "junit.xml"]))
+    assert "1 passed, 1 failed (1 with an error, and no verdict)" in report(run(*TURN, flags=["--junit", "junit.xml"]))
     suite = ElementTree.parse(tmp_path / "junit.xml").find("testsuite")
     broken, passed = suite
     assert (suite.get("tests"), suite.get("errors")) == ("2", "1")

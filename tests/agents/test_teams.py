@@ -48,7 +48,7 @@ def test_the_plan_updates_live_and_a_members_steps_nest_under_it(serve_team, tea
     hold.wait()
     assert server.turn(turn["id"])["plan"] == [
         {"task": "Find", "worker": "finder", "expected_outcome": "A list", "status": "running", "attempts": 1},
-        {"task": "Score", "worker": "scorer", "expected_outcome": "Ranks", "status": "pending"},
+        {"task": "Score", "worker": "scorer", "expected_outcome": "Ranks", "status": "pending", "depends_on": [1]},
     ]
 
     hold.release()

@@ -80,9 +80,9 @@ def wait_until_found(server: Server, words: str) -> list[str]:
     return wait_until(lambda: turn_ids(server, q=words), f"a search for {words!r} to find something")
 
 
-def metrics(server: Server) -> dict[str, int]:
+def metrics(server: Server) -> dict[str, float]:
     samples = (line.split() for line in server.http.get("/metrics").text.splitlines() if not line.startswith("#"))
-    return {name.removeprefix("agent_steps_"): int(value) for name, value in samples}
+    return {name.removeprefix("agent_steps_"): float(value) for name, value in samples}
 
 
 def disk_use(server: Server) -> int:

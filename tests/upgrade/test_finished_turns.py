@@ -5,20 +5,31 @@ import json
 import pytest
 
 from support.agents import column, fork, only, steps
-from support.releases import extra_content, releases, text_of
+from support.releases import RELEASES, extra_content, releases, text_of
 from support.traces import pick
 
 
-def run_saved_tests(cli, release, folder, peers):
-    result = cli("test", "--config", release / "agent-steps.toml", folder, env=peers.env)
+def run_saved_tests(cli, release, folder, peers, tmp_path):
+    """With the one edit that an upgrade from 0.1.0 takes: a model writes the `bot` scope only where that is chosen."""
+    keeper = "[agents.keeper]\n"
+    scopes = 'writable_scopes = ["bot", "user", "conversation"]\n'
+    config = tmp_path / "upgraded.toml"
+    config.write_text((release / "agent-steps.toml").read_text().replace(keeper, keeper + scopes))
+    result = cli("test", "--config", config, folder, env=peers.env)
     assert result.returncode == 0, result.stdout + result.stderr
     assert result.stdout.count("✓") == len(list(folder.glob("*.toml")))
     assert peers.shop.runs == []
 
 
 @pytest.mark.parametrize("release", releases(), ids=lambda folder: folder.name)
-def test_the_tests_that_a_release_saved_pass(cli, release, peers):
-    run_saved_tests(cli, release, release / "saved", peers)
+def test_the_tests_that_a_release_saved_pass(cli, release, peers, tmp_path):
+    run_saved_tests(cli, release, release / "saved", peers, tmp_path)
+
+
+def test_a_saved_test_whose_model_writes_the_bot_scope_names_the_setting_that_it_now_needs(cli, peers):
+    release = RELEASES / "0.1.0"
+    result = cli("test", "--config", release / "agent-steps.toml", release / "saved/state.toml", env=peers.env)
+    assert (result.returncode, "writable_scopes" in result.stdout) == (1, True), result.stdout
 
 
 @pytest.mark.parametrize("release", releases(), ids=lambda folder: folder.name)
@@ -41,7 +52,7 @@ def test_each_finished_turn_saves_as_a_test_that_passes(server, recording, ids, 
     folder.mkdir()
     for old in (recording.folder / "saved").glob("*.toml"):
         (folder / old.name).write_text(server.http.get(f"/api/v1/turns/{ids[old.stem]}/test").raise_for_status().text)
-    run_saved_tests(cli, recording.folder, folder, peers)
+    run_saved_tests(cli, recording.folder, folder, peers, tmp_path)
 
 
 def test_a_fork_from_a_tool_reuses_what_came_before(server, ids, peers):

@@ -94,7 +94,7 @@ def test_search_finds_each_turn(server, ids):
 
 
 def test_filters_and_insights_count_the_old_turns(server, served, ids):
-    assert list(losses(served["insights"], server.get("/api/v1/insights")["total"], "total")) == []
+    assert list(losses(served["insights"], server.get("/api/v1/insights", forks=True)["total"], "total")) == []
     assert set(turn_ids(server, status="paused")) == {ids[name] for name in ids if name.startswith("paused-")}
     assert set(turn_ids(server, model="claude-sonnet-4-5")) == {ids["thinking"], ids["paused-anthropic"]}
     assert set(turn_ids(server, agent="finder")) == {ids["team"], ids["paused-team"]}
