@@ -48,7 +48,7 @@ fn delegate<'a>(run: &'a Run, call: &'a StepId, name: &'a str, task: String) -> 
         let Ok(Runner::Agent(agent)) = run.config.entry(Some(name)).map(|entry| &entry.runner) else {
             return Ok(Outcome::failed(format!("`{name}` is no longer an agent in the configuration.")));
         };
-        let step = call.child("agent");
+        let step = call.agent();
         let opening = run.opening(&step, call, Kind::Agent, name, name);
         run.show(vec![SpanUpdate { input: Some(task.as_str().into()), role: Some(TeamRole::Member), ..opening }])
             .await?;

@@ -35,12 +35,16 @@ impl TurnNews {
     pub async fn next(&mut self) -> Vec<Arc<Turn>> {
         self.follow_configuration();
         let items = match &mut self.subscription {
-            Some(subscription) => tokio::time::timeout(LOOK_AGAIN, subscription.next()).await.ok().flatten(),
-            None => {
-                tokio::time::sleep(LOOK_AGAIN).await;
-                None
+            Some(subscription) => {
+                tokio::time::timeout(LOOK_AGAIN, subscription.next()).await.unwrap_or(Some(Default::default()))
             }
+            None => None,
         };
+        // A subscription that has ended answers at once, and a caller's loop must not spin on it.
+        if items.is_none() {
+            self.subscription = None;
+            tokio::time::sleep(LOOK_AGAIN).await;
+        }
         let turns = items
             .iter()
             .flatten()

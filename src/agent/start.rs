@@ -71,7 +71,8 @@ pub fn check_text(text: &str) -> Result<(), Refusal> {
     }
 }
 
-fn check_images(images: &[Image]) -> Result<(), Refusal> {
+/// A browser takes an image's type from its file's name, so the type is set from the bytes.
+fn check_images(images: &mut [Image]) -> Result<(), Refusal> {
     if images.len() > MOST_IMAGES
         || images.iter().map(|image| image.data.len() / 4 * 3).sum::<usize>() > MOST_IMAGE_BYTES
     {
@@ -88,9 +89,12 @@ fn check_images(images: &[Image]) -> Result<(), Refusal> {
                 IMAGE_TYPES.join(", ")
             )));
         }
-        if data.is_empty() || BASE64_STANDARD.decode(data).is_err() {
-            return Err(Refusal::invalid("an image's `data` must be base64, with no `data:` before it"));
-        }
+        let bytes = BASE64_STANDARD.decode(&data).ok().filter(|bytes| !bytes.is_empty());
+        let bytes =
+            bytes.ok_or_else(|| Refusal::invalid("an image's `data` must be base64, with no `data:` before it"))?;
+        let real_type = super::tools::image_type(&bytes).filter(|it| IMAGE_TYPES.contains(it));
+        *mime_type =
+            real_type.ok_or_else(|| Refusal::invalid("an image's `data` is no PNG, JPEG, GIF or WebP image"))?.into();
     }
     Ok(())
 }
@@ -169,8 +173,8 @@ impl Agents {
     }
 
     /// Returns the new turn's id.
-    pub async fn send(self: &Arc<Self>, conversation_id: &str, message: SendMessage) -> Result<String, Refusal> {
-        check_images(&message.images)?;
+    pub async fn send(self: &Arc<Self>, conversation_id: &str, mut message: SendMessage) -> Result<String, Refusal> {
+        check_images(&mut message.images)?;
         if message.images.is_empty() || !message.text.trim().is_empty() {
             check_text(&message.text)?;
         }

@@ -140,7 +140,7 @@ impl Step<'_> {
             return self.course_in_trace(offer, has_paused).await;
         }
         if !has_paused && let Err(misfit) = check_arguments(&offer.spec.parameters, &self.arguments) {
-            return Ok(Course::Settled(Outcome::failed(misfit)));
+            return Ok(Course::Settled(Outcome::failed(format!("{misfit}{}", offer.advice_on(&self.arguments)))));
         }
         let pause = self.pause(offer);
         match &self.run.rehearsal {

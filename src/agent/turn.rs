@@ -5,7 +5,7 @@ use std::{collections::HashSet, panic::AssertUnwindSafe, sync::Arc, time::Durati
 use futures::FutureExt;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
-use trace::{Kind, Origin, SpanUpdate, Status};
+use trace::{Kind, Origin, SpanUpdate, Status, message::Part};
 
 use super::{
     agent_loop,
@@ -203,7 +203,10 @@ impl Finish {
 
     /// Saves state and history and ends the turn, all in one commit.
     async fn commit(self, run: &Run) -> bool {
-        let after = run.state().after.clone();
+        let mut after = run.state().after.clone();
+        if self.status == Status::Error {
+            forget_sent_images(&mut after);
+        }
         let shared = SharedState::of(&run.host, &run.request.agent, run.request.user_id.as_deref());
         let changes = if after.isolated { Vec::new() } else { shared.changes(&run.before.state, &after.state) };
         let mut updates = state_cards(run, &after);
@@ -241,6 +244,16 @@ impl Finish {
             });
         }
         run.try_commit(control).await
+    }
+}
+
+/// A model that has refused an image would refuse it again with every later message.
+fn forget_sent_images(context: &mut Context) {
+    let opening = context.turn_starts.last().and_then(|start| context.history.get_mut(start.at));
+    for part in opening.into_iter().flat_map(|message| &mut message.parts) {
+        if matches!(part, Part::Image(_)) {
+            *part = Part::Text("[image]".into());
+        }
     }
 }
 

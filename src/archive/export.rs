@@ -57,6 +57,8 @@ pub async fn export(
     asked: TurnFilter,
 ) -> Result<impl Stream<Item = Result<Vec<u8>, Refusal>>, Refusal> {
     let is_everything = asked == TurnFilter::default();
+    let run_label = asked.run.clone();
+    let takes_runs = format == Format::Jsonl && (is_everything || run_label.is_some() || asked.tests == Some(true));
     let mut left = asked.limit.map_or(usize::MAX, |limit| limit as usize);
     let mut filter = TurnFilter { limit: Some(PAGE), ..asked };
     // An export of everything is how a store is moved, so nothing may stay behind.
@@ -92,7 +94,9 @@ pub async fn export(
         }
         if is_everything && format == Format::Jsonl {
             yield shared_line(&live, has_pseudonyms).await?;
-            for run in live.run_ids().await? {
+        }
+        if takes_runs {
+            for run in live.run_ids(run_label.as_deref()).await? {
                 yield live.stored_run(&run).await?.map(|run| line(&Record::of_run(run))).unwrap_or_default();
             }
         }

@@ -53,6 +53,10 @@ pub async fn show(common: &Common, turn_id: &str, json: bool, raw: bool) -> Resu
     if let Some(answer) = &detail.turn.final_text {
         writeln!(out, "\n{}\n", terminal::plain(answer))?;
     }
+    for score in &detail.turn.scores {
+        let parts = [Some(score.name.clone()), score.value_text(), score.comment.clone()];
+        writeln!(out, "Score {}", terminal::plain(&parts.into_iter().flatten().collect::<Vec<_>>().join(": ")))?;
+    }
     writeln!(out, "{}", terminal::total_line(&detail.turn))?;
     Ok(ExitCode::SUCCESS)
 }

@@ -54,11 +54,19 @@ pub async fn ask_again(agents: &Arc<Agents>, turn_id: &str, change: Fork) -> Res
 }
 
 /// Any turn from its first model call on, with tools that only answer from its trace.
-pub async fn retrial(host: &Host, turn_id: &str, change: Fork) -> Result<NewTurn, Refusal> {
+pub async fn retrial(host: &Host, turn_id: &str, mut change: Fork) -> Result<NewTurn, Refusal> {
     change::check(&change)?;
     let stored = host.live.stored_turn(turn_id).await?.ok_or_else(|| Refusal::no_turn(turn_id))?;
+    if (0..stored.state.span_count()).any(|at| stored.state.stored(at).0.kind == trace::Kind::Plan) {
+        return Err(Refusal::conflict("a team's turn has several prompts; fork it, or save it as a test"));
+    }
     let root_id = &stored.state.stored(stored.state.root().unwrap_or(0)).0.id;
-    let mut turn = TracePoint::load(host, turn_id, root_id).await?.new_turn(host, change)?;
+    let point = TracePoint::load(host, turn_id, root_id).await?;
+    // The server's own agents add their state to what their author wrote, and a new prompt keeps that too.
+    if let Some((new, written)) = change.instructions.as_mut().zip(host.live.prompt_text(turn_id).await?) {
+        new.push_str(point.options(host).instructions.strip_prefix(&written).unwrap_or_default());
+    }
+    let mut turn = point.new_turn(host, change)?;
     turn.request.conversation_id = new_id();
     Ok(turn)
 }

@@ -52,7 +52,11 @@ impl ForkPoint {
     /// The iteration whose calls are all reused, if the step is a tool call or the direct message of one.
     fn tools_iteration(&self) -> Option<StepId> {
         let is_call = |step: &StepId| self.journal.tool_call(step).is_some();
-        [Some(self.step.clone()), self.step.parent()].into_iter().flatten().find(is_call)?.parent()
+        [Some(self.step.clone()), self.step.parent().filter(|call| call.agent() != self.step)]
+            .into_iter()
+            .flatten()
+            .find(is_call)?
+            .parent()
     }
 
     /// From a tool call, everything up to it and the calls made along with it. From any other step, everything

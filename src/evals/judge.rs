@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use trace::{
     Kind, Score, SpanDetail, Turn, chat,
-    gist::system_prompt,
+    gist_rules::system_prompt,
     message::{Message, Request, Role},
     shorten, text_of,
 };

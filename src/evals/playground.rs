@@ -11,7 +11,7 @@ use trace::{
 
 use super::{
     run::{judge_model, run_turn},
-    verdict::Verdict,
+    verdict::{Verdict, outage},
 };
 use crate::{
     agent::{Agents, RealTools, Rehearsal, new_id},
@@ -109,8 +109,10 @@ async fn try_one(
     let turn_id = run_turn(agents, new).await?;
     let (turn, spans) = agents.live().whole(&turn_id, View::Shown).await?.ok_or_else(|| Refusal::no_turn(&turn_id))?;
     let failure = turn.error.clone().filter(|_| turn.status != Status::Ok);
+    let outage = outage(&turn, &spans);
     let mut verdict = Verdict::of_turn(turn);
     match (failure, judge) {
+        _ if outage.is_some() => verdict.errors.extend(outage),
         (Some(error), _) => verdict.failures.push(error),
         (None, Some(model)) => verdict.add_judgements(&agents.host, model, &asked.judge, &spans).await?,
         (None, None) => {}

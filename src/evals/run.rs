@@ -11,7 +11,7 @@ use super::{
     model_calls,
     results::changed_results,
     toml_json::Json,
-    verdict::Verdict,
+    verdict::{Verdict, outage},
 };
 use crate::{
     agent::{Agents, NewTurn, RealTools, Recording, Rehearsal, new_id, new_request},
@@ -177,10 +177,15 @@ pub async fn run(agents: &Arc<Agents>, test: &SavedTest, mode: &Mode) -> Result<
         }));
         notes.extend(test.note.clone());
     }
+    let is_failure_asked_for = test.expect.status == Some(Status::Error) || playback.miss().is_some();
+    let outage = outage(&turn, &spans).filter(|_| !is_failure_asked_for);
     let mut verdict = Verdict::of_turn(turn);
-    verdict.failures = failures;
     verdict.notes = notes;
-    if let Some(model) = &judge {
+    match outage {
+        Some(cause) => verdict.errors.push(cause),
+        None => verdict.failures = failures,
+    }
+    if let Some(model) = judge.as_ref().filter(|_| verdict.errors.is_empty()) {
         verdict.add_judgements(&agents.host, model, &test.expect.judge, &spans).await?;
     }
     verdict.keep_on_turn(&agents.host).await?;

@@ -76,11 +76,11 @@ pub async fn save(host: &Host, turn_id: &str) -> Result<Saved, Refusal> {
     Ok(Saved { toml: format!("{header}\n\n{toml}"), note: test.note })
 }
 
-/// A turn that somebody called unhelpful is kept to be mended, so its test must not ask for the same answer again.
+/// A turn that somebody called unhelpful is kept to be mended, so its test must not ask for the same steps and answer again.
 fn disown_answer(test: &mut SavedTest, turn: &Turn) {
     let is_thumbs_down = |score: &&Score| score.name == HELPFUL && score.value_text().as_deref() == Some("0");
     let Some(score) = turn.scores.iter().find(is_thumbs_down) else { return };
-    test.expect.answer_contains.clear();
+    test.expect = Expect { status: Some(Status::Ok), ..Expect::default() };
     let why = score.comment.as_ref().map(|comment| format!(" ({})", shorten(comment, 300))).unwrap_or_default();
     test.note = Some(format!(
         "The saved turn was marked as not helpful{why}. Say under [expect] what a good one does, such as with `judge` or `answer_contains`."

@@ -1,9 +1,11 @@
 //! What came of one try of one case.
 
 use trace::{
-    Score, SpanDetail, Turn,
+    Kind, Origin, Score, Span, SpanDetail, Status, Turn,
     evals::{Attempt, Outcome},
-    format, shorten,
+    format,
+    gist::Gave,
+    shorten,
     stats::plus,
 };
 
@@ -22,6 +24,22 @@ pub struct Verdict {
     pub notes: Vec<String>,
     pub turn: Option<Turn>,
     judge_cost_usd: Option<f64>,
+}
+
+/// Why the turn says nothing about its agent: its model, or the remote agent itself, gave no answer.
+pub(super) fn outage(turn: &Turn, spans: &[SpanDetail]) -> Option<String> {
+    let calls = spans.iter().map(|detail| &detail.span).filter(|span| span.kind == Kind::Llm);
+    // A reply that was cut off, refused or filtered is an answer.
+    let is_unanswered = |call: &Span| {
+        call.status == Status::Error
+            && call.usage.is_none()
+            && call.output_preview.is_none()
+            && call.gist.gave != Gave::CutReply
+    };
+    let has_model_failed = calls.max_by_key(|span| span.order()).is_some_and(is_unanswered);
+    let never_began = turn.origin == Origin::Remote && spans.len() <= 1;
+    let error = turn.error.as_ref().filter(|_| turn.status == Status::Error && (has_model_failed || never_began))?;
+    Some(format!("no verdict: {error}"))
 }
 
 impl Verdict {
@@ -94,8 +112,13 @@ impl Verdict {
             Outcome::Failed => "failed",
             Outcome::Error => "error",
         };
-        let unjudged: Vec<&str> =
-            self.failures.iter().map(String::as_str).filter(|failure| !failure.starts_with("judge (")).collect();
+        let unjudged: Vec<&str> = self
+            .failures
+            .iter()
+            .chain(&self.errors)
+            .map(String::as_str)
+            .filter(|failure| !failure.starts_with("judge ("))
+            .collect();
         let comment = Some(shorten(&unjudged.join("\n"), LONGEST_REPORT));
         host.live
             .score(

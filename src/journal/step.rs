@@ -47,6 +47,11 @@ impl StepId {
         self.child("llm")
     }
 
+    /// Of a call whose tool is an agent.
+    pub fn agent(&self) -> Self {
+        self.child("agent")
+    }
+
     pub fn tool_call(&self, index: usize) -> Self {
         self.child(&format!("t{index}"))
     }

@@ -281,7 +281,15 @@ impl Batch<'_> {
             };
             let positions: Vec<usize> =
                 (0..turn.state.span_count()).filter(|&at| has_gist(turn.state.stored(at).0)).collect();
-            turn.load_payloads(&mut self.writing, positions.iter().copied()).await?;
+            let own_root = turn
+                .state
+                .root()
+                .filter(|_| turn.state.head.origin == trace::Origin::BuiltIn && turn.state.head.prompt.is_none());
+            turn.load_payloads(&mut self.writing, positions.iter().copied().chain(own_root)).await?;
+            if let Some(root) = own_root {
+                let instructions = turn.payloads.get(&root).and_then(|it| it.attributes.get("instructions")?.as_str());
+                turn.state.head.prompt = instructions.filter(|text| !text.is_empty()).map(trace::prompt::version_of);
+            }
             for at in positions {
                 if turn.payloads.get(&at).is_some_and(|payload| turn.state.refresh(at, payload)) {
                     turn.changed.insert(at);

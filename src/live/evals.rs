@@ -1,7 +1,7 @@
 //! Stored test runs.
 
 use trace::{
-    Event,
+    Event, TurnFilter,
     evals::{Attempt, Run, RunRecord},
 };
 
@@ -25,8 +25,9 @@ impl Live {
         self.store.put_attempt(run_id, &attempt).await
     }
 
-    pub async fn run_ids(&self) -> Result<Vec<String>> {
-        self.store.run_ids(None, ALL).await
+    /// Of all runs, or of those with this label.
+    pub async fn run_ids(&self, label: Option<&str>) -> Result<Vec<String>> {
+        self.store.run_ids(label, ALL).await
     }
 
     pub async fn stored_run(&self, id: &str) -> Result<Option<(RunRecord, Vec<Attempt>)>> {
@@ -74,12 +75,28 @@ impl Live {
     pub async fn delete_runs(&self, name: &str) -> Result<Option<usize>> {
         let mut deleted = None;
         for id in self.store.run_ids(Some(name), ALL).await? {
-            let cases = self.run_by_id(&id).await?.map(|run| run.cases).unwrap_or_default();
-            *deleted.get_or_insert(0) +=
-                self.delete_test_turns(cases.into_iter().flat_map(|case| case.turn_ids).collect()).await?;
+            let Run { cases, label, .. } = self.run_by_id(&id).await?.unwrap_or_default();
+            let count = deleted.get_or_insert(0);
+            *count += self.delete_test_turns(cases.into_iter().flat_map(|case| case.turn_ids).collect()).await?;
             self.store.delete_run(&id).await?;
+            if let Some(label) = label {
+                *count += self.delete_strays(label).await?;
+            }
         }
         Ok(deleted)
+    }
+
+    /// A crash leaves turns that no attempt names. They go with the last run of their label.
+    async fn delete_strays(&self, label: String) -> Result<usize> {
+        if self.has_run(&label).await? {
+            return Ok(0);
+        }
+        let strays =
+            self.turns(&TurnFilter { run: Some(label), limit: Some(1_000), ..TurnFilter::default() }).await?.turns;
+        self.delete_test_turns(
+            strays.into_iter().filter(|turn| turn.status.is_finished()).map(|turn| turn.id).collect(),
+        )
+        .await
     }
 
     /// Those among them that belong to no test run stay.

@@ -4,7 +4,7 @@ use trace::{
     TurnFilter,
     condition::{Check, Condition},
     diff,
-    gist::system_prompt,
+    gist_rules::system_prompt,
     prompt::PromptVersion,
 };
 

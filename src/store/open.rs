@@ -57,7 +57,11 @@ impl Store {
                     sqlite::existing_file(directory)?;
                 }
                 let (readers, writer) = sqlite::connect(directory).await?;
-                migrator(SQLITE_MIGRATIONS).run(&writer).await?;
+                // SQLite has no lock for migrations, so each may be lost to another process that opens the same file.
+                let mut races_left = SQLITE_MIGRATIONS.len();
+                while let Err(error) = migrator(SQLITE_MIGRATIONS).run(&writer).await {
+                    races_left = races_left.checked_sub(1).ok_or(error)?;
+                }
                 (Db::Sqlite { readers, writer }, String::new())
             }
             Location::Postgres(url) => {

@@ -16,12 +16,12 @@ use super::{
     codec::Record,
     conditions::{Conditions, turns_with, whole_word},
     db::{Connection, Sql, sql},
-    search::{self, Phrase, Searched},
+    search::{self, Passage, Phrase, Searched},
 };
 
 const SKETCHES_AT_ONCE: i64 = 4_096;
-/// The other connections stay free for the indexer and the pages.
-static READING: Semaphore = Semaphore::const_new(2);
+/// Scans take turns, so that the other cores and connections stay free for ingest and the pages.
+static READING: Semaphore = Semaphore::const_new(1);
 
 /// Is told how far a scan has come.
 pub type Watcher<'a> = &'a (dyn Fn(ScanProgress) + Sync);
@@ -146,6 +146,7 @@ impl Scan {
             let payload: Payload = record.heavy::<Searched>(db).await?.into();
             let mut text = String::new();
             search::push_text(&span, &payload, &mut text);
+            let text = Passage::new(text);
             if self.absent_phrases.iter().any(|(phrase, _)| phrase.is_in(&text)) {
                 return Ok(false);
             }

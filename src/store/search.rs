@@ -1,6 +1,6 @@
 //! Text as searchable words. Both databases index these words as they are, so they find the same turns.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, sync::OnceLock};
 
 use formats::text::{composed, each_word, folded, is_unspaced};
 use serde_json::Value;
@@ -125,12 +125,24 @@ impl Phrase {
         Self(if words.trim().is_empty() { text.trim().into() } else { format!(" {} ", words.trim()) })
     }
 
-    /// `text` is from [`push_text`].
-    pub fn is_in(&self, text: &str) -> bool {
+    pub fn is_in(&self, passage: &Passage) -> bool {
         if !self.0.starts_with(' ') {
-            return text.contains(&self.0);
+            return passage.text.contains(&self.0);
         }
-        text.split(END_OF_VALUE).any(|value| spaced(value).contains(&self.0))
+        let values = passage.values.get_or_init(|| passage.text.split(END_OF_VALUE).map(spaced).collect());
+        values.iter().any(|value| value.contains(&self.0))
+    }
+}
+
+/// A span's text from [`push_text`], which is split into words once for all phrases.
+pub struct Passage {
+    text: String,
+    values: OnceLock<Vec<String>>,
+}
+
+impl Passage {
+    pub fn new(text: String) -> Self {
+        Self { text, values: OnceLock::new() }
     }
 }
 
@@ -144,7 +156,7 @@ pub fn passages_in(span: &Span, payload: &Payload, title: &str, typed: &[(String
     for (key, value) in typed {
         let words = asked_words(value);
         let is_there = if key == "phrase" || words.is_empty() || key == "without" && words.len() > 1 {
-            Phrase::new(value).is_in(&text)
+            Phrase::new(value).is_in(&Passage::new(text.clone()))
         } else {
             words.iter().all(has_word)
         };

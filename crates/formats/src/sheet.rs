@@ -24,8 +24,13 @@ pub fn readings(text: &str) -> Vec<Vec<Row>> {
 fn rows(text: &str, separator: u8) -> Vec<Row> {
     let mut reader =
         csv::ReaderBuilder::new().delimiter(separator).has_headers(false).flexible(true).from_reader(text.as_bytes());
+    // The reader's position lies before the blank lines that it skips.
+    let line = |position: &csv::Position| {
+        let blank = text.bytes().skip(position.byte() as usize).take_while(|byte| b"\r\n".contains(byte));
+        position.line() + blank.filter(|&byte| byte == b'\n').count() as u64
+    };
     let row = |record: csv::StringRecord| Row {
-        line: record.position().map_or(0, csv::Position::line),
+        line: record.position().map_or(0, line),
         cells: record.iter().map(|cell| cell.trim().to_owned()).collect(),
     };
     reader.records().flatten().map(row).filter(|row| row.filled() > 0).collect()
@@ -37,14 +42,24 @@ impl Row {
     }
 }
 
+/// The first row that fills about as many cells as most rows do. A title above the table fills fewer.
+fn header_of(rows: &[Row]) -> Option<usize> {
+    let mut widths: Vec<usize> = rows.iter().map(Row::filled).filter(|&width| width > 1).collect();
+    widths.sort_unstable();
+    let usual = *widths.get(widths.len() / 2)?;
+    // A table's corner may be empty.
+    let has_empty_corner = |row: &Row| row.filled() + 1 == usual && row.cells[0].is_empty();
+    rows.iter().position(|row| row.filled() >= usual || has_empty_corner(row))
+}
+
 /// Each row as a paragraph that names its columns, so that it can be understood when a search finds it alone.
 pub fn as_paragraphs(text: &str) -> String {
-    let header_of = |rows: &[Row]| rows.iter().position(|row| row.filled() > 1);
     let fit = |rows: &Vec<Row>| {
         let width = header_of(rows).map_or(0, |at| rows[at].cells.len());
         (rows.iter().filter(|row| row.cells.len() == width).count(), width)
     };
-    let rows = readings(text).into_iter().rev().max_by_key(fit).unwrap_or_default();
+    // On a tie the comma loses, as the first of the readings, since it also stands within numbers and sentences.
+    let rows = readings(text).into_iter().max_by_key(fit).unwrap_or_default();
     let Some(header) = header_of(&rows).filter(|&at| at + 1 < rows.len()) else { return text.into() };
     let paragraph = |row: &Row| {
         let cells = row.cells.iter().enumerate().filter(|(_, cell)| !cell.is_empty());
@@ -54,6 +69,6 @@ pub fn as_paragraphs(text: &str) -> String {
         });
         named.collect::<Vec<_>>().join("; ")
     };
-    let titles = rows[..header].iter().map(|row| format!("# {}", row.cells.concat()));
+    let titles = rows[..header].iter().map(|row| format!("# {}", row.cells.join(" ").trim()));
     titles.chain(rows[header + 1..].iter().map(paragraph)).collect::<Vec<_>>().join("\n\n")
 }

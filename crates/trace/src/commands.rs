@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de::Error};
 use serde_json::Value;
 
 use crate::{Image, Object, Time, Usage, Verdict, message::Settings, pause::given};
@@ -107,7 +107,17 @@ pub struct Replay {
     pub tools: Option<Vec<Value>>,
     /// In place of the original's.
     #[cfg_attr(feature = "openapi", schema(value_type = Option<Object>))]
+    #[serde(deserialize_with = "known_settings")]
     pub settings: Option<Settings>,
+}
+
+fn known_settings<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Settings>, D::Error> {
+    const KNOWN: [&str; 4] = ["temperature", "max_output_tokens", "reasoning_effort", "extra"];
+    let Some(given) = Option::<Object>::deserialize(deserializer)? else { return Ok(None) };
+    if let Some(key) = given.keys().find(|key| !KNOWN.contains(&key.as_str())) {
+        return Err(D::Error::unknown_field(key, &KNOWN));
+    }
+    Settings::deserialize(Value::from(given)).map(Some).map_err(D::Error::custom)
 }
 
 /// One prompt over many turns. Each goes on from its first model call, and its tools answer from its trace.
@@ -121,6 +131,7 @@ pub struct TryPrompt {
     pub instructions: Option<String>,
     pub model: Option<String>,
     #[cfg_attr(feature = "openapi", schema(value_type = Option<Object>))]
+    #[serde(deserialize_with = "known_settings")]
     pub settings: Option<Settings>,
     /// Statements that each new turn must bear out.
     pub judge: Vec<String>,

@@ -107,6 +107,11 @@ fn number(text: &str) -> Option<f64> {
     text.trim().parse().ok().filter(|number: &f64| number.is_finite())
 }
 
+/// A score that spells a number goes by that number, so that 1, 1.0 and "1" are one value.
+pub fn score_label(text: String) -> String {
+    number(&text).map_or(text, |number| number.to_string())
+}
+
 impl Test {
     fn read(text: &str) -> Result<Self, BadCondition> {
         for comparison in [Comparison::AtMost, Comparison::AtLeast, Comparison::Below, Comparison::Above] {
@@ -167,7 +172,7 @@ impl Condition {
             ("lacks", "") => Check::Lacks(value.into()),
             ("meta", name) if !name.is_empty() => label(key, Test::read(value)?),
             ("score", name) if !name.is_empty() => match Test::read(value)? {
-                Test::Is(text) => label(key, Test::Is(number(&text).map_or(text, |number| number.to_string()))),
+                Test::Is(text) => label(key, Test::Is(score_label(text))),
                 comparison => label(key, comparison),
             },
             ("input", path) => step(Side::Input, path)?,

@@ -91,7 +91,7 @@ impl TurnFilter {
         Self::of_pairs(serde_urlencoded::from_str(query)?)
     }
 
-    /// An empty value is no filter, as an untouched form field sends it.
+    /// An empty value is no filter, as an untouched form field sends it. Of a filter that takes one value, the last counts.
     pub fn of_pairs(pairs: Vec<(String, String)>) -> Result<Self, FilterError> {
         let mut rest = Self::default();
         let mut single = Vec::new();
@@ -103,7 +103,10 @@ impl TurnFilter {
                 Ok(None) if known.get(&key).is_none() && key != "id" => rest.ignored.push(shorten(&key, 80)),
                 _ if is_empty => {}
                 Ok(None) if key == "id" => rest.ids.push(value),
-                Ok(None) => single.push((key, value)),
+                Ok(None) => {
+                    single.retain(|(earlier, _)| *earlier != key);
+                    single.push((key, value));
+                }
                 read => rest.conditions.extend(read.map_err(bad)?),
             }
         }

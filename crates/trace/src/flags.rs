@@ -9,12 +9,26 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Kind, Span, Status,
     gist::{Gave, Sent},
+    gist_rules::with_sorted_keys,
 };
 
 /// The same tool with the same arguments this often in one turn is a loop.
 const LOOP_CALLS: u32 = 3;
 const MOST_FLAGGED_STEPS: usize = 20;
-const DOCUMENT_WORDS: [&str; 6] = ["doc", "kb", "knowledge", "article", "faq", "vector"];
+const DOCUMENT_WORDS: [&str; 12] = [
+    "doc",
+    "documentation",
+    "document",
+    "kb",
+    "knowledge",
+    "knowledgebase",
+    "article",
+    "faq",
+    "vector",
+    "passage",
+    "context",
+    "chunk",
+];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -75,10 +89,18 @@ fn is_shown(span: &Span) -> bool {
 
 /// Each tool that loops, with how often it made its most repeated call, and the last of those.
 pub fn loops<'a>(spans: impl Iterator<Item = &'a Span>) -> Vec<(&'a Span, u32)> {
+    let mut by_tool = BTreeMap::<&str, Vec<&Span>>::new();
+    spans.filter(|span| span.kind.is_tool_call()).for_each(|span| by_tool.entry(&span.name).or_default().push(span));
     let mut calls = BTreeMap::<_, (u32, &Span)>::new();
-    for span in spans.filter(|span| span.kind.is_tool_call()) {
+    for span in by_tool.into_values().filter(|calls| calls.len() >= LOOP_CALLS as usize).flatten() {
         if let Some(input) = &span.input_preview {
-            let (times, last) = calls.entry((&span.name, &input.text, &span.gist.arguments)).or_insert((0, span));
+            let arguments = span
+                .gist
+                .arguments
+                .clone()
+                .or_else(|| input.value().map(with_sorted_keys))
+                .unwrap_or_else(|| input.text.clone());
+            let (times, last) = calls.entry((&span.name, arguments)).or_insert((0, span));
             *times += 1;
             *last = std::cmp::max_by_key(*last, span, |span| span.order());
         }
@@ -91,9 +113,21 @@ pub fn loops<'a>(spans: impl Iterator<Item = &'a Span>) -> Vec<(&'a Span, u32)> 
 
 /// A search for orders may well find none. One for documents leaves the model with nothing to go on.
 fn is_retrieval(span: &Span) -> bool {
-    let name = span.name.to_lowercase();
-    let searches_documents = name.contains("search") && DOCUMENT_WORDS.iter().any(|word| name.contains(word));
-    span.kind == Kind::Knowledge || searches_documents || name.contains("retrieve") && !name.contains("order")
+    let words = words_of(&span.name);
+    let is_verb = |word: &String| word == "search" || word.starts_with("retriev");
+    let is_noun = |word: &String| DOCUMENT_WORDS.contains(&word.trim_end_matches('s'));
+    let is_retriever = words == ["retrieve"] || words.iter().any(|word| word == "retriever" || word == "retrieval");
+    span.kind == Kind::Knowledge || is_retriever || words.iter().any(is_verb) && words.iter().any(is_noun)
+}
+
+/// In lower case, from `search_docs` or `searchDocs`.
+fn words_of(name: &str) -> Vec<String> {
+    let mut spaced = String::new();
+    for (c, before) in name.chars().zip(" ".chars().chain(name.chars())) {
+        spaced.extend((c.is_uppercase() && before.is_lowercase()).then_some(' '));
+        spaced.extend(c.to_lowercase());
+    }
+    spaced.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).map(Into::into).collect()
 }
 
 fn own_flag(span: &Span) -> Option<Flag> {

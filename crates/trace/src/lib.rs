@@ -16,6 +16,7 @@ mod filter;
 pub mod flags;
 pub mod format;
 pub mod gist;
+pub mod gist_rules;
 pub mod hash;
 mod head;
 pub mod insights;

@@ -55,7 +55,8 @@ pub fn version_of(text: &str) -> String {
             lasting.push(word);
         }
     }
-    hash::short(lasting)
+    let signs: String = text.matches(['<', '>', '=']).collect();
+    hash::short(lasting.into_iter().chain([signs.as_str()]))
 }
 
 fn bare(word: &str) -> &str {
@@ -101,7 +102,10 @@ fn is_id(word: &str, before: &str) -> bool {
     }
     let is_long = digits >= SHORTEST_BARE_ID && !word.contains('.')
         || word.len() >= 8 && digits >= 2 && word.bytes().all(|b| b.is_ascii_alphanumeric());
-    let has_prefix = !starts_with_digit(word) && (word.contains(['_', '#']) || word.contains('-') && digits >= 2);
+    let is_versioned_name = word.trim_end_matches(|c: char| c.is_ascii_digit()).ends_with("_v");
+    let has_prefix = !starts_with_digit(word)
+        && !is_versioned_name
+        && (word.contains(['_', '#']) || word.contains('-') && digits >= 2);
     is_named_id || is_long || has_prefix || is_address || is_one_of(&ID_WORDS, before)
 }
 

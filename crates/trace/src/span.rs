@@ -244,8 +244,9 @@ pub struct Span {
     pub thought_preview: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub task_preview: Option<String>,
+    /// What the flags are worked out from. Its content may change.
     #[serde(skip_serializing_if = "is_default")]
-    #[cfg_attr(feature = "openapi", schema(ignore))]
+    #[cfg_attr(feature = "openapi", schema(value_type = Object))]
     pub gist: Gist,
     /// The turn's revision when this last changed. Of two copies, the higher is the newer.
     pub revision: u32,

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::{
     condition::{Side, StepTest, Test},
-    gist::json_in,
+    gist_rules::json_in,
     hash,
     paths::{self, each_leaf, number_in},
     text_of,
@@ -177,7 +177,17 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::TurnFilter;
+    use crate::condition::{Check, Condition};
+
+    fn step_filter(query: &str) -> StepFilter {
+        let (tool, pairs): (Vec<_>, Vec<_>) =
+            query.split('&').filter_map(|pair| pair.split_once('=')).partition(|(key, _)| *key == "tool");
+        let test = |(key, value)| match Condition::read(key, value).unwrap().unwrap().check {
+            Check::Step(test) => test,
+            other => panic!("{other:?} is not about a step"),
+        };
+        StepFilter::new(tool.first().map(|(_, name)| *name), pairs.into_iter().map(test).collect())
+    }
 
     #[test]
     fn the_sketch_never_contradicts_the_call() {
@@ -207,7 +217,7 @@ mod tests {
             ("output.n=100", false),
             ("output.amount=84.5", false),
         ] {
-            let filter = TurnFilter::parse(query).unwrap().step_filter().unwrap();
+            let filter = step_filter(query);
             assert_eq!(filter.matches(&calls), expected, "{query}");
             assert_ne!(filter.by_sketches(&sketches), if expected { Answer::No } else { Answer::Yes }, "{query}");
         }

@@ -392,7 +392,9 @@ impl TurnState {
             let spans: Vec<&Span> = self.ledger.spans().iter().map(AsRef::as_ref).collect();
             flagged =
                 flagged_steps(&spans, root.filter(|_| status == Status::Ok && message.is_some()), answer.is_some());
-            prompt = prompt.or_else(|| self.main_call()?.gist.prompt.clone());
+            // What the server's own agents are sent also holds their state, which is no part of a version.
+            prompt =
+                prompt.or_else(|| self.main_call().filter(|_| head.origin != Origin::BuiltIn)?.gist.prompt.clone());
         }
         let flags: BTreeSet<Flag> = flagged.iter().map(|step| step.flag).collect();
         let derives_iterations = totals.iterations == 0 && head.origin != Origin::BuiltIn;

@@ -95,7 +95,10 @@ fn refund(it: &Situation, id: &str) -> Move {
     let has_other_number = it.lowered.replace(id, "").contains(|c: char| c.is_ascii_digit());
     let arguments = match amount {
         Some(amount) => json!({"orderId": id, "amount": amount}),
-        None if has_other_number || it.mentions(&["half", "part", "some"]) => {
+        None if has_other_number
+            || it.mentions(&["half", "partial", "partly"])
+            || ["part of", "some of"].iter().any(|words| it.lowered.contains(words)) =>
+        {
             return Move::Say("I cannot work that refund out. Name one order, and the amount in dollars if it is a part: *Refund $10 of order #789*.".into());
         }
         None => json!({"orderId": id}),

@@ -26,3 +26,4 @@ static BACKENDS: &[&dyn Backend] = &[&command::Program, &http::Endpoint, &mcp::O
 pub fn kinds() -> Vec<ToolKind> {
     BACKENDS.iter().map(|backend| backend.kind()).collect()
 }
+pub use output::image_type;

@@ -45,6 +45,14 @@ pub struct Offer {
 pub(super) struct TimedOut(pub Duration);
 
 impl Offer {
+    /// To follow the refusal of these arguments, where the agent's author can lift it.
+    pub fn advice_on(&self, arguments: &serde_json::Value) -> &'static str {
+        let scopes = self.spec.parameters["properties"]["scope"]["enum"].as_array();
+        let is_closed_scope =
+            matches!(self.action, Action::SetState) && scopes.is_some_and(|open| !open.contains(&arguments["scope"]));
+        if is_closed_scope { " (the agent's `writable_scopes` says which scopes it may write)" } else { "" }
+    }
+
     pub fn kind(&self) -> Kind {
         match self.action {
             Action::Knowledge(_) => Kind::Knowledge,

@@ -33,13 +33,14 @@ struct Envelope {
     cost_usd: Option<f64>,
 }
 
-fn image_type(bytes: &[u8]) -> Option<&'static str> {
+pub fn image_type(bytes: &[u8]) -> Option<&'static str> {
     static SVG: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"\A\x{feff}?\s*(?:<[?!][^>]*>\s*)*<svg[\s>]").expect("the pattern is valid"));
     match bytes {
         [0x89, b'P', b'N', b'G', ..] => Some("image/png"),
         [0xff, 0xd8, 0xff, ..] => Some("image/jpeg"),
         [b'G', b'I', b'F', b'8', ..] => Some("image/gif"),
+        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => Some("image/webp"),
         _ if SVG.is_match(bytes) => Some("image/svg+xml"),
         _ => None,
     }

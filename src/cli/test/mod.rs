@@ -35,7 +35,7 @@ use crate::{
 };
 
 const JOBS_WHEN_REPEATING: u32 = 4;
-/// Nothing got worse, but some tries gave no verdict.
+/// Under a baseline, nothing was seen to get worse, but not everything could be compared.
 const INCONCLUSIVE: u8 = 2;
 
 pub async fn test(common: &Common, flags: Test) -> Result {
@@ -54,7 +54,13 @@ pub async fn test(common: &Common, flags: Test) -> Result {
     if let Some(path) = &flags.junit {
         junit.write(path)?;
     }
-    outcome
+    match outcome {
+        Err(error) if flags.baseline.is_some() => {
+            eprintln!("error: nothing was compared with the baseline: {}", plain(&error.to_string()));
+            Ok(INCONCLUSIVE.into())
+        }
+        outcome => outcome,
+    }
 }
 
 async fn run_all(common: &Common, flags: &Test, junit: &mut Junit) -> Result {
@@ -103,7 +109,7 @@ async fn run_all(common: &Common, flags: &Test, junit: &mut Junit) -> Result {
     }
     Ok(match baseline {
         Some(_) if run.has_worsened() => ExitCode::FAILURE,
-        Some(_) if run.errors > 0 => INCONCLUSIVE.into(),
+        Some(_) if run.errors > 0 || run.change.is_none() => INCONCLUSIVE.into(),
         None if run.cases.iter().any(|case| case.outcome() != Outcome::Passed) => ExitCode::FAILURE,
         _ => ExitCode::SUCCESS,
     })

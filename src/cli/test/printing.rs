@@ -85,9 +85,17 @@ pub fn changes(run: &Run, baseline: &Run) -> std::io::Result<()> {
             before.unwrap_or_default()
         )?;
     }
-    let whole =
-        run.change.filter(|&change| change != Change::Same).map_or("no difference beyond noise", Change::as_str);
-    let [now, then] = [run, baseline].map(|it| format::percent(it.passed.into(), (it.runs - it.errors).into()));
+    let whole = match run.change {
+        None => return writeln!(out, "  The two runs share no case that has a verdict, so nothing was compared."),
+        Some(Change::Same) => "no difference beyond noise",
+        Some(change) => change.as_str(),
+    };
+    let [now, then] = [run, baseline].map(|it| {
+        let shared =
+            it.cases.iter().filter(|case| run.case(&case.name).is_some_and(|ours| ours.change != Some(Change::New)));
+        let (passed, judged) = shared.fold((0, 0), |sum, case| (sum.0 + case.passed, sum.1 + case.runs - case.errors));
+        format::percent(passed.into(), judged.into())
+    });
     writeln!(out, "  All cases together: {whole} ({now} passed, from {then})")
 }
 

@@ -1,7 +1,7 @@
 //! What the whole conversation has cost, also in turns that are not loaded.
 
 use leptos::prelude::*;
-use trace::format;
+use trace::{Status, format};
 
 use super::{conversation::Scope, state::Chat};
 use crate::{calls, ui::query::href};
@@ -9,11 +9,12 @@ use crate::{calls, ui::query::href};
 #[component]
 pub fn ConversationTotal(chat: Chat) -> impl IntoView {
     let conversation = chat.conversation;
-    let ended_turns = Memo::new(move |_| {
-        conversation.turns.read().iter().filter(|live| live.turn.read().status.is_finished()).count()
+    let resting_turns = Memo::new(move |_| {
+        let turns = conversation.turns.read();
+        turns.iter().map(|live| live.turn.read().status).filter(|&status| status != Status::Running).collect::<Vec<_>>()
     });
     let loaded = LocalResource::new(move || {
-        let scope = conversation.scope.get().filter(|_| ended_turns.get() > 0);
+        let scope = conversation.scope.get().filter(|_| !resting_turns.read().is_empty());
         async move {
             let Scope::Conversation(id) = scope? else { return None };
             Some((id.clone(), calls::conversation_total(id).await.ok()?))

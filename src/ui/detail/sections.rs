@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use leptos::{context::Provider, prelude::*};
 use serde_json::Value;
-use trace::{Decision, Kind, Object, Payload, Span, Verdict, chat, gist::json_in, text_of};
+use trace::{Decision, Kind, Object, Payload, Span, Verdict, chat, gist_rules::json_in, text_of};
 
 use super::messages::{Reply, Sent};
 use crate::ui::{

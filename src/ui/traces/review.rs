@@ -37,7 +37,7 @@ pub fn ReviewBar(query: Query, rows: Rows, name: String) -> impl IntoView {
     };
     let has_begun = StoredValue::new(turn_id.read_untracked().is_some());
     Effect::new(move || {
-        if !rows.scan.is_running() && !rows.rows.read().is_empty() && !has_begun.get_value() {
+        if rows.is_up_to_date() && !rows.rows.read().is_empty() && !has_begun.get_value() {
             has_begun.set_value(true);
             open(0);
         }

@@ -36,6 +36,9 @@ pub struct Rows {
     /// The ids of the turns that the reader has ticked.
     pub ticked: RwSignal<BTreeSet<String>>,
     pub scan: Scan,
+    /// The filters that the rows were found under. They lag behind the URL.
+    found_under: RwSignal<Pairs>,
+    pairs: Memo<Pairs>,
     /// The reader works through the rows, so none comes or goes by itself.
     keeps_rows: Signal<bool>,
     /// By the browser's monotonic clock.
@@ -60,6 +63,8 @@ impl Rows {
             warnings: RwSignal::default(),
             ticked: RwSignal::default(),
             scan: Scan::default(),
+            found_under: RwSignal::default(),
+            pairs,
             keeps_rows,
             rests_until: StoredValue::default(),
             is_being_read: StoredValue::default(),
@@ -101,6 +106,7 @@ impl Rows {
         let page = page.unwrap_or_default();
         self.note_total(&page);
         self.rows.set(page.turns.into_iter().map(|turn| self.row(turn)).collect());
+        self.found_under.set(self.pairs.get_untracked());
         self.cursor.set(page.next_cursor);
         self.waiting.set(None);
     }
@@ -126,6 +132,10 @@ impl Rows {
     /// For what would act on every turn if a misspelt filter were ignored.
     pub fn strict_filter(self) -> api::Result<TurnFilter> {
         self.filter.get_untracked()?.strict().map_err(broken_link)
+    }
+
+    pub fn is_up_to_date(self) -> bool {
+        *self.found_under.read() == *self.pairs.read()
     }
 
     pub fn reload(self) {

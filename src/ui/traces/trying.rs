@@ -43,7 +43,8 @@ fn instructions_field(turn_ids: Memo<Vec<String>>) -> RwSignal<String> {
 pub fn TryingForm(query: Query, rows: Rows) -> impl IntoView {
     let turn_ids = Memo::new(move |_| {
         let ticked = rows.ticked.read();
-        let listed = rows.rows.get().into_iter().map(|row| row.read_untracked().id.clone());
+        let listed =
+            rows.rows.get().into_iter().filter(|_| rows.is_up_to_date()).map(|row| row.read_untracked().id.clone());
         if ticked.is_empty() { listed.collect() } else { ticked.iter().cloned().collect::<Vec<_>>() }
     });
     let instructions = instructions_field(turn_ids);

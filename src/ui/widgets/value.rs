@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use leptos::prelude::*;
 use serde_json::Value;
-use trace::gist::json_in;
+use trace::gist_rules::json_in;
 
 use super::{controls::CopyButton, json_tree::JsonTree, long_text::LongText, markdown::Markdown};
 

@@ -114,7 +114,7 @@ pub struct Run {
     pub latency_ms: Option<f64>,
     /// The id of the run that it is compared with.
     pub baseline: Option<String>,
-    /// Of all the cases together.
+    /// Of all the cases that it shares with its baseline. Null if there are none.
     pub change: Option<Change>,
     pub cases: Vec<Case>,
 }
@@ -211,7 +211,7 @@ impl Run {
         for (case, (has_fallen, has_risen)) in paired.into_iter().zip(changes) {
             case.change = Some(Change::of(has_fallen, has_risen));
         }
-        self.change = Some(Change::of(noise::whole_fell(&pairs), noise::whole_fell(&reversed)));
+        self.change = (!pairs.is_empty()).then(|| Change::of(noise::whole_fell(&pairs), noise::whole_fell(&reversed)));
         self.baseline = Some(baseline.id.clone());
     }
 

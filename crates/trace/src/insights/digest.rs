@@ -3,7 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Span, Status, Turn, flags, shorten,
+    Span, Status, Turn,
+    condition::score_label,
+    flags, shorten,
     stats::{Part, Stats, causes},
 };
 
@@ -58,7 +60,11 @@ impl Digest {
             repeated: looping.into_iter().map(|(span, times)| (span.name.clone(), times)).collect(),
             flags: turn.flag_labels(),
             labels: turn.labels(),
-            scores: turn.scores.iter().filter_map(|score| Some((score.name.clone(), score.value_text()?))).collect(),
+            scores: turn
+                .scores
+                .iter()
+                .filter_map(|score| Some((score.name.clone(), score_label(score.value_text()?))))
+                .collect(),
         }
     }
 

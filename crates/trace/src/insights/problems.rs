@@ -64,7 +64,7 @@ pub fn problems_of(digest: &Digest) -> Vec<Problem> {
     causes.dedup();
     let mut problems: Vec<Problem> =
         causes.into_iter().map(|cause| problem(ProblemKind::Failure, cause.clone(), "cause", cause)).collect();
-    if digest.stale {
+    if digest.stale && problems.is_empty() {
         problems.push(problem(ProblemKind::Failure, "The sender went silent".into(), "status", "stale"));
     }
     for label in &digest.flags {

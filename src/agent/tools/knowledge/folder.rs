@@ -90,7 +90,7 @@ fn read_text(path: &Path) -> std::io::Result<String> {
 /// Headings become markdown's, so that they name their passages.
 fn without_tags(html: &str) -> String {
     static MARKUP: LazyLock<Regex> = LazyLock::new(|| {
-        let pattern = r"(?is)<script.*?</script>|<style.*?</style>|<!--.*?-->|(?<heading><h[1-6][^>]*>\s*)|(?<block></?(?:p|div|li|tr|br|h[1-6]|title)\b[^>]*>)|(?<cell></t[dh]>)|<[^>]*>";
+        let pattern = r"(?is)<script.*?</script>|<style.*?</style>|<!--.*?-->|(?<heading><h[1-6][^>]*>\s*)|(?<block></?(?:p|div|li|tr|[bh]r|h[1-6]|title|d[tdl]|[uo]l|section|article|header|footer|nav|main|aside|blockquote|pre|table|(?:fig)?caption|summary|option)\b[^>]*>)|(?<cell></t[dh]>)|<[/!?a-z][^>]*>";
         Regex::new(pattern).expect("the pattern is valid")
     });
     let text = MARKUP.replace_all(html, |tag: &regex::Captures| {

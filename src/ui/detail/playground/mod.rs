@@ -63,7 +63,22 @@ fn Bench(span: Arc<Span>, turn: Arc<Turn>, original: Replay) -> impl IntoView {
             request_animation_frame(move || scroll_to(&element, web_sys::ScrollLogicalPosition::Nearest));
         }
     });
-    let carried_prompt = use_memory().prompt;
+    // What the server added to the author's prompt is this one turn's state, and must not go on to other turns.
+    let (carried_prompt, first_prompt, turn_id) =
+        (use_memory().prompt, untrack(|| draft.system_prompt()), turn.id.clone());
+    let written = LocalResource::new(move || calls::instructions_of(turn_id.clone()));
+    let carry_prompt = move |_| {
+        let written = written.get_untracked().and_then(Result::ok);
+        let added = first_prompt
+            .as_ref()
+            .zip(written)
+            .and_then(|(sent, written)| sent.strip_prefix(&written))
+            .unwrap_or_default();
+        let edited = untrack(|| draft.system_prompt());
+        carried_prompt.set(edited.map(|text| {
+            added.split("\n\n").fold(text, |text, paragraph| text.replacen(paragraph, "", 1)).trim().into()
+        }));
+    };
     let alike = turn
         .prompt
         .clone()
@@ -81,7 +96,7 @@ fn Bench(span: Arc<Span>, turn: Arc<Turn>, original: Replay) -> impl IntoView {
                     <Show when=move || replay.pending().get()><button type="button" on:click=cancel>"Cancel"</button></Show>
                     <span class="muted small">"This calls the model once. No tool runs, and nothing is stored."</span>
                     <span class="spacer"></span>
-                    <a class="onward" href=href("/traces", &[alike, ("trying", "true".into())]) on:click=move |_| carried_prompt.set(untrack(|| draft.system_prompt()))>"Try this prompt on many turns"</a>
+                    <a class="onward" href=href("/traces", &[alike, ("trying", "true".into())]) on:click=carry_prompt>"Try this prompt on many turns"</a>
                 </div>
                 <div class="replayed" node_ref=outcome>
                     <Problem error=error_of(replay) />

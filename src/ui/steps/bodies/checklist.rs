@@ -27,9 +27,10 @@ pub(super) fn Brief(task: PlanTask) -> impl IntoView {
             _ => format!("after tasks {}", earlier.join(", ")),
         },
         if task.attempts > 1 { format!("attempt {}", task.attempts) } else { String::new() },
-        shorten(&task.expected_outcome, CLAMP),
     ];
-    view! { <p class="muted"><span class="worker">{task.worker}</span> " " {format::known(about, " · ")}</p> }
+    let about = format::known(about, " · ");
+    let dot = if about.is_empty() || task.expected_outcome.is_empty() { "" } else { " · " };
+    view! { <p class="muted"><span class="worker">{task.worker}</span> " " {about} <span class="expected">{dot}{shorten(&task.expected_outcome, CLAMP)}</span></p> }
 }
 
 /// For a plan whose steps are not at hand.

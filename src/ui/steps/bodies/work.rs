@@ -5,11 +5,11 @@ use std::sync::Arc;
 use leptos::prelude::*;
 use serde::Deserialize;
 use serde_json::Value;
-use trace::{Kind, PlanTask, Span, outline::Item};
+use trace::{Kind, PlanTask, Span, outline::Item, shorten};
 
 use super::{checklist::Checklist, labelled::Labelled, team_map::TeamMap};
 use crate::ui::steps::{
-    output::{compact, json_output},
+    output::{CLAMP, compact, json_output},
     tree::Tree,
 };
 
@@ -32,6 +32,12 @@ fn in_words(output: &Value) -> Option<String> {
     }
 }
 
+/// Its first paragraph, since a table or a list makes no sense on one line.
+fn opening_of(markdown: &str) -> String {
+    let (first, rest) = markdown.trim().split_once("\n\n").unwrap_or((markdown, ""));
+    shorten(&format!("{}{}", first.replace("**", ""), if rest.is_empty() { "" } else { " …" }), CLAMP)
+}
+
 #[component]
 pub fn Work(tree: Tree, at: usize, span: Signal<Arc<Span>>, has_children: Memo<bool>) -> impl IntoView {
     let output = json_output(span);
@@ -47,7 +53,9 @@ pub fn Work(tree: Tree, at: usize, span: Signal<Arc<Span>>, has_children: Memo<b
         let is_text = span.output_preview.as_ref().is_some_and(|output| !output.json);
         let is_shown_below =
             has_children.get() && is_open.get() && span.kind == Kind::Agent && span.credits.is_none() && is_text;
-        let as_it_came = span.output_preview.as_ref().filter(|_| tasks.is_none() && !is_shown_below).map(compact);
+        let as_it_came = span.output_preview.as_ref().filter(|_| tasks.is_none() && !is_shown_below);
+        let as_it_came =
+            as_it_came.map(|output| if is_text && !is_open.get() { opening_of(&output.text) } else { compact(output) });
         let outcome = in_words(&output).or(as_it_came);
         // Closed, a card says one thing: what came of it, or else what it is about.
         let shows_brief = is_open.get() || outcome.is_none() && !is_map.get();

@@ -17,6 +17,8 @@ fn inline(text: &str) -> String {
 }
 
 fn section((label, text): &Section) -> String {
+    // The file is often printed, and a terminal would act on these.
+    let text = &text.replace("\r\n", "\n").replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), " ");
     format!("{}\n\n{1}text\n{text}\n{1}\n\n", inline(label), fence(text, 3))
 }
 
