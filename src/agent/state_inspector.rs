@@ -5,7 +5,7 @@ use formats::rules::unmask::{holds_mask, unmask};
 use serde_json::{Value, json};
 use trace::{
     Kind, MASK, Object, Origin, SpanUpdate, Status,
-    commands::{ConversationState, EditState},
+    commands::{ConversationState, EditState, STATE_EDITS},
     shorten,
 };
 
@@ -185,7 +185,7 @@ fn edit_spans(turn_id: &str, before: &Context, after: &Context, scope: usize, is
     };
     let verb = if is_reset { "reset" } else { "edited" };
     let root = SpanUpdate {
-        note: Some(format!("state.{verb}")),
+        note: Some(STATE_EDITS[usize::from(is_reset)].into()),
         input: Some(json!({"scope": name})),
         project: Some(OWN_PROJECT.into()),
         conversation_id: before.conversation_id.clone(),

@@ -270,7 +270,7 @@ pub struct Test {
     /// Run the tests against this agent, whichever they name
     #[arg(long, env = "AGENT_STEPS_TEST_AGENT")]
     pub agent: Option<String>,
-    /// Answer model calls from the recording too
+    /// Answer model calls from the recording too. A judge still asks its model
     #[arg(long, env = "AGENT_STEPS_OFFLINE", value_parser = switch)]
     pub offline: bool,
     /// Really run the tools, except those that need approval, instead of answering from the recording

@@ -73,7 +73,7 @@ impl Verdict {
             outcome: self.outcome(),
             turn_id: turn.map(|turn| turn.id.clone()),
             original_turn_id: turn.and_then(|turn| turn.forked_from.clone()),
-            error: self.errors.first().filter(|_| turn.is_none()).map(|error| shorten(error, 1_000)),
+            error: self.errors.first().map(|error| shorten(error, 1_000)),
             cost_usd: turn.and_then(|turn| turn.cost_usd),
             judge_cost_usd: self.judge_cost_usd,
             duration_ms: turn.and_then(|turn| turn.duration_ms),

@@ -108,7 +108,7 @@ impl<'a> Conditions<'a> {
     }
 
     /// Whether the filter has no more to it than one label, the kinds of turn and a range of time.
-    fn is_label_alone(&self) -> bool {
+    pub fn is_label_alone(&self) -> bool {
         let filter = self.filter;
         let rest = TurnFilter { conditions: filter.conditions.clone(), ..without_narrowing(filter) };
         self.leading_label().is_some() && filter.conditions.len() == 1 && *filter == rest

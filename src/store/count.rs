@@ -39,20 +39,30 @@ pub(super) async fn total(db: &mut Connection, conditions: &Conditions<'_>) -> R
             .and(sql!(start))
             .and(sql!(order))
     };
-    let newest = sql!("SELECT COUNT(*), MIN(key), MAX(key) FROM (")
-        .and(matches("DESC"))
-        .and(sql!("LIMIT ?) AS newest", COUNTED_EXACTLY as i64 + 1));
-    let Some(row) = db.rows(newest).await?.pop() else { return Ok(Total::Exact(0)) };
-    let found = row.get::<i64>(0)? as u64;
-    if found <= COUNTED_EXACTLY {
-        return Ok(Total::Exact(found));
-    }
+    let key_at = |order, place: u64| matches(order).and(sql!("LIMIT 1 OFFSET ?", place as i64));
+    let (lowest, highest) = if conditions.is_label_alone() {
+        // Skipping a label's rows costs far less than adding them up.
+        let Some(last) = db.number(key_at("DESC", COUNTED_EXACTLY)).await? else {
+            let count = db.number(sql!("SELECT COUNT(*)").and(conditions.counted_rows())).await?;
+            return Ok(Total::Exact(count.unwrap_or(0) as u64));
+        };
+        let first = db.number(key_at("DESC", 0)).await?.unwrap_or(last);
+        (first.min(last), first.max(last))
+    } else {
+        let newest = sql!("SELECT COUNT(*), MIN(key), MAX(key) FROM (")
+            .and(matches("DESC"))
+            .and(sql!("LIMIT ?) AS newest", COUNTED_EXACTLY as i64 + 1));
+        let Some(row) = db.rows(newest).await?.pop() else { return Ok(Total::Exact(0)) };
+        let found = row.get::<i64>(0)? as u64;
+        if found <= COUNTED_EXACTLY {
+            return Ok(Total::Exact(found));
+        }
+        (row.get(1)?, row.get(2)?)
+    };
     // Keys count up as turns arrive, so they tell how much of the way to the oldest match has been counted.
-    let lowest: i64 = row.get(1)?;
-    let highest: i64 = row.get(2)?;
-    let oldest = db.number(matches("LIMIT 1")).await?.unwrap_or(lowest);
+    let oldest = db.number(key_at("", 0)).await?.unwrap_or(lowest);
     let (counted, whole) = ((highest - lowest + 1) as f64, (highest.max(oldest) - lowest.min(oldest) + 1) as f64);
-    Ok(Total::from_sample(found, counted / whole))
+    Ok(Total::from_sample(COUNTED_EXACTLY + 1, counted.max(COUNTED_EXACTLY as f64) / whole))
 }
 
 async fn all_turns(db: &mut Connection, filter: &TurnFilter) -> Result<Total> {

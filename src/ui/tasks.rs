@@ -42,3 +42,19 @@ impl Tasks {
         self.spawn(work);
     }
 }
+
+/// The answer to the latest request, which is made again whenever what `request` reads changes. A `LocalResource`
+/// can miss a change of a memo, and waits for an answer that is out of date before it asks again.
+pub fn latest<T, Answer>(request: impl Fn() -> Answer + 'static) -> ReadSignal<Option<T>>
+where
+    T: Send + Sync + 'static,
+    Answer: Future<Output = T> + 'static,
+{
+    let (answer, set_answer) = signal(None);
+    let tasks = Tasks::new();
+    Effect::new(move || {
+        let pending = request();
+        tasks.replace(async move { set_answer.set(Some(pending.await)) });
+    });
+    answer
+}

@@ -171,6 +171,9 @@ pub struct EditState {
     pub user_id: Option<String>,
 }
 
+/// The `trigger` of a turn that records an edit of the state, and of one that records a reset.
+pub const STATE_EDITS: [&str; 2] = ["state.edited", "state.reset"];
+
 /// A call that waits for a person.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct WaitingCall {

@@ -56,7 +56,12 @@ pub fn number(value: Option<u64>) -> String {
 }
 
 pub fn tokens(input: Option<u64>, output: Option<u64>) -> String {
-    if input.or(output).is_none() { UNKNOWN.into() } else { format!("{} → {} tok", number(input), number(output)) }
+    match (input, output) {
+        (None, None) => UNKNOWN.into(),
+        (Some(_), None) => format!("{} tok in", number(input)),
+        (None, Some(_)) => format!("{} tok out", number(output)),
+        (Some(_), Some(_)) => format!("{} → {} tok", number(input), number(output)),
+    }
 }
 
 pub fn bytes(size: usize) -> String {

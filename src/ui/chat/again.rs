@@ -6,6 +6,7 @@ use leptos::{html, prelude::*};
 use trace::{MASK, Origin, Status, Turn, commands::Fork};
 
 use super::{
+    composer::focus_message_box,
     sender::{Opening, Sender},
     state::Chat,
 };
@@ -30,6 +31,7 @@ pub fn ask_again(chat: Chat, turn: Signal<Arc<Turn>>) -> AskAgain {
         calls::ask_again(turn.read_untracked().id.clone(), change)
     });
     on_success(action, move |fork| {
+        focus_message_box();
         chat.query.go(href("/", &[("conversation", fork.conversation_id.unwrap_or_default())]))
     });
     action

@@ -98,7 +98,12 @@ pub fn Attached(attacher: Attacher) -> impl IntoView {
     let images = attacher.images;
     let preview = move |(at, image): (usize, &Image)| {
         let name = format!("Remove image {}", at + 1);
-        let remove = move |_| images.update(|images| _ = (at < images.len()).then(|| images.remove(at)));
+        // The next image moves under the pointer.
+        let remove = move |event: web_sys::MouseEvent| {
+            if event.detail() <= 1 && at < images.read_untracked().len() {
+                images.write().remove(at);
+            }
+        };
         view! { <button type="button" aria-label=name.clone() title=name on:click=remove><img src=shown::data_url(image) alt="" /></button> }
     };
     view! {

@@ -15,7 +15,7 @@ use crate::{
     ui::{
         memory::use_memory,
         settings::use_settings,
-        widgets::{Checkbox, Menu, Problem, Select, dispatch_once, error_of, focus, on_success, options},
+        widgets::{Checkbox, Menu, Problem, Select, dispatch_once, error_of, focus, options},
     },
 };
 
@@ -48,17 +48,25 @@ pub fn Composer(chat: Chat) -> impl IntoView {
             sender.start.clear();
         }
     });
+    // A retry and a suggested prompt are sent the same way, and leave the draft alone.
+    let is_sending_draft = StoredValue::new(false);
     // Send and Stop replace each other, which would leave the focus nowhere.
     let send = move || {
         focus_message_box();
         attacher.forget_problem();
+        if !sender.start.pending().get_untracked() {
+            is_sending_draft.set_value(true);
+        }
         dispatch_once(
             sender.start,
             Opening::Message(memory.draft.get_untracked(), memory.draft_images.get_untracked()),
         );
     };
-    on_success(sender.start, move |started| {
-        if let Opening::Message(text, images) = started.opening {
+    Effect::new(move || {
+        let Some(outcome) = sender.start.value().get() else { return };
+        let was_draft = std::mem::take(&mut *is_sending_draft.write_value());
+        if let Some(Opening::Message(text, images)) = outcome.ok().filter(|_| was_draft).map(|started| started.opening)
+        {
             // Keeps what was added while the message was on its way.
             memory.draft.update(|draft| *draft = draft.strip_prefix(&text).unwrap_or(draft).to_owned());
             memory.draft_images.write().retain(|image| !images.contains(image));
@@ -96,7 +104,7 @@ pub fn Composer(chat: Chat) -> impl IntoView {
             </div>
             <div class="options">
                 <Show when=move || chat.can_pause()><Checkbox label="Step mode" is_checked=settings.step_mode /></Show>
-                <Select name="Debug level" options=options(&DEBUG_LEVELS) value=settings.debug_level choose=Callback::new(move |level| settings.debug_level.set(level)) />
+                <DebugLevel />
                 <UserMenu chat />
                 <Menu label="State"><Inspector chat /></Menu>
                 <Show when=move || chat.can_pause() fallback=|| "This agent runs elsewhere: no step mode or breakpoints."><Breakpoints chat /></Show>
@@ -110,10 +118,16 @@ pub fn Composer(chat: Chat) -> impl IntoView {
                         false => "This conversation comes from another program, so it is read-only here. Press New to talk to an agent.",
                     }}
                 </p>
-                <div class="options"><Breakpoints chat /></div>
+                <div class="options"><DebugLevel /><Breakpoints chat /></div>
             </div>
         </Show>
     }
+}
+
+#[component]
+fn DebugLevel() -> impl IntoView {
+    let level = use_settings().debug_level;
+    view! { <Select name="Debug level" options=options(&DEBUG_LEVELS) value=level choose=Callback::new(move |chosen| level.set(chosen)) /> }
 }
 
 /// Enter sends, unless it only confirms what an input method has composed.

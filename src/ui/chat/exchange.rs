@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use leptos::{html, prelude::*};
-use trace::{Kind, Origin, Span, Status, Turn, format, outline::Item, progress};
+use trace::{Kind, Origin, Span, Status, Time, Turn, commands::STATE_EDITS, format, outline::Item, progress};
 
 use super::{
     again::{MessageEditor, RetryButton, ask_again},
@@ -86,11 +86,8 @@ fn SpokenAnswer(cell: Cell) -> impl IntoView {
 #[component]
 fn Progress(live: LiveTurn) -> impl IntoView {
     let now = use_shared().now;
-    let second = Memo::new(move |_| now.get().micros() / 1_000_000);
-    let activity = Memo::new(move |_| {
-        second.track();
-        live.with_spans(|spans| progress::describe(spans, now.get_untracked()))
-    });
+    let second = Memo::new(move |_| Time::from_seconds((now.get().millis() / 1e3).floor()));
+    let activity = Memo::new(move |_| live.with_spans(|spans| progress::describe(spans, second.get())));
     view! { <span class="shimmer progress">{move || activity.get().unwrap_or_else(|| "thinking...".into())}</span> }
 }
 
@@ -128,7 +125,9 @@ pub fn Exchange(live: LiveTurn, chat: Chat) -> impl IntoView {
     let is_thinking =
         move || turn.read().status == Status::Running && !any_message(|span| span.status == Status::Running);
     let opening = Memo::new(move |_| turn.with(|turn| (turn.user_message.clone(), turn.trigger.clone())));
+    let is_state_edit = move || opening.read().1.as_deref().is_some_and(|event| STATE_EDITS.contains(&event));
     let asked = move || match opening.get() {
+        _ if is_state_edit() => Some(view! { <p class="event">{turn.read_untracked().name.clone()}</p> }.into_any()),
         (_, Some(event)) => Some(view! { <p class="event">"Event " <span class="code">{event}</span></p> }.into_any()),
         (text, None) => text.map(|text| view! { <Question text /> }.into_any()),
     };
@@ -176,7 +175,7 @@ pub fn Exchange(live: LiveTurn, chat: Chat) -> impl IntoView {
                 <Answer text=Signal::derive(move || turn.read().final_text.clone().unwrap_or_default()) />
             </Show>
             <Show when=is_thinking><Progress live=live.get_value() /></Show>
-            <Show when=move || turn.read().status.is_finished()>
+            <Show when=move || turn.read().status.is_finished() && !is_state_edit()>
                 {move || error().map(|error| view! { <p class="bubble" class:failed=!was_stopped() class:muted=was_stopped()>{error}</p> })}
                 <Thumbs turn>
                     <Show when=move || turn.read().final_text.is_some()>

@@ -16,6 +16,7 @@ use crate::{
     ui::{
         api,
         query::href,
+        tasks::latest,
         widgets::{Field, JsonTree, Notice, Problem, dispatch_once, error_of, focus_within, on_success},
     },
 };
@@ -42,8 +43,8 @@ fn changes(before: &Object, typed: &str) -> api::Result<Object> {
 pub fn Inspector(chat: Chat) -> impl IntoView {
     let agent = move || chat.agent.get().map(|agent| agent.name);
     let last_change = Memo::new(move |_| chat.last_turn.get().map(|turn| (turn.id.clone(), turn.status)));
-    let resource = LocalResource::new(move || {
-        last_change.track();
+    let resource = latest(move || {
+        last_change.get();
         let whose =
             [("agent", agent().unwrap_or_default()), ("user_id", untrack(|| chat.new_user()).unwrap_or_default())];
         let path = href(&format!("{}/state", links::conversation(&chat.conversation_id())), &whose);
@@ -127,7 +128,7 @@ fn Scope(chat: Chat, state: Memo<ConversationState>, name: &'static str, about: 
     view! {
         <div class="section" role="group" aria-label=format!("{name} state") node_ref=holder>
             <div class="section-head">
-                <h3>{name}</h3>
+                <h2>{name}</h2>
                 <button type="button" class="text" aria-label=format!("Edit the {name} state") hidden=is_busy on:click=move |_| switch(Mode::Editing)>"Edit"</button>
                 <button type="button" class="text" aria-label=format!("Reset the {name} state") hidden=move || is_busy() || values.read().is_empty() on:click=move |_| switch(Mode::Resetting)>"Reset"</button>
             </div>

@@ -39,8 +39,7 @@ pub fn ChatPage() -> impl IntoView {
     let conversation = chat.conversation;
     Sender::provide(chat);
     let (query, debug_level, shared) = (chat.query, use_settings().debug_level, use_shared());
-    let debug_level =
-        Signal::derive(move || if chat.is_outside.get() { 0 } else { debug_level.get().parse().unwrap_or(0) });
+    let debug_level = Signal::derive(move || debug_level.get().parse().unwrap_or(0));
     let forgets_turn = Signal::derive(move || query.get("conversation").is_some() || chat.follows_newest.get());
     let panel = Panel::provide(query, debug_level, forgets_turn);
     let hides_chat = RwSignal::new(false);

@@ -15,6 +15,7 @@ use crate::{
         query::Query,
         settings::{Settings, random_id, use_settings},
         shared::use_shared,
+        tasks::latest,
     },
 };
 
@@ -47,7 +48,7 @@ fn fork_origin(conversation: Conversation) -> Memo<Option<ForkOrigin>> {
         let first = conversation.turns.read().first()?.turn.get();
         first.forked_from.as_ref().map(|_| first.id.clone())
     });
-    let loaded = LocalResource::new(move || {
+    let loaded = latest(move || {
         let id = fork_id.get();
         async move { Some((id.clone(), calls::fork_origin(id?).await.ok()?)) }
     });

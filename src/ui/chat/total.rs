@@ -4,7 +4,10 @@ use leptos::prelude::*;
 use trace::{Status, format};
 
 use super::{conversation::Scope, state::Chat};
-use crate::{calls, ui::query::href};
+use crate::{
+    calls,
+    ui::{query::href, tasks::latest},
+};
 
 #[component]
 pub fn ConversationTotal(chat: Chat) -> impl IntoView {
@@ -13,7 +16,7 @@ pub fn ConversationTotal(chat: Chat) -> impl IntoView {
         let turns = conversation.turns.read();
         turns.iter().map(|live| live.turn.read().status).filter(|&status| status != Status::Running).collect::<Vec<_>>()
     });
-    let loaded = LocalResource::new(move || {
+    let loaded = latest(move || {
         let scope = conversation.scope.get().filter(|_| !resting_turns.read().is_empty());
         async move {
             let Scope::Conversation(id) = scope? else { return None };

@@ -25,7 +25,7 @@ use super::{
     live_turn::LiveTurn,
     settings::use_settings,
     steps::Panel,
-    widgets::{Highlighted, Notice, StatusMark, closest, focus, is_narrow, status_word},
+    widgets::{Highlighted, Notice, StatusMark, closest, focus, is_narrow, span_word},
 };
 
 /// A step whose previews stand for more than this loads only when asked for.
@@ -98,7 +98,7 @@ fn Details(panel: Panel, live: LiveTurn, at: usize) -> impl IntoView {
         }
     });
     on_cleanup(move || on_escape.remove());
-    let word = Memo::new(move |_| span.with(|span| status_word(span.status, span.stale)));
+    let word = Memo::new(move |_| span_word(&span.read()));
     let live = StoredValue::new(live);
     let playground =
         move || view! { <Playground span=span.get_untracked() turn=live.read_value().turn.get_untracked() /> };

@@ -22,11 +22,8 @@ fn outcome_word(outcome: Outcome) -> &'static str {
     }
 }
 
-pub fn change_pill(change: Option<Change>) -> impl IntoView + use<> {
-    let title = |change| (change == Change::Same).then_some("No difference beyond noise");
-    change.map(
-        |change| view! { <span class="pill" data-change=change.as_str() title=title(change)>{change.as_str()}</span> },
-    )
+fn change_pill(change: Option<Change>) -> impl IntoView + use<> {
+    change.map(|change| view! { <span class="pill" data-change=change.as_str()>{change.as_str()}</span> })
 }
 
 /// Tries that could not be run or judged are in no rate.
@@ -96,6 +93,18 @@ fn is_compared(board: &Board, run: &Run) -> bool {
     board.baseline.as_ref().is_some_and(|baseline| Some(&baseline.id) == run.baseline.as_ref())
 }
 
+fn changes_in_words(run: &Run) -> String {
+    let tell = |change: Change| match run.cases.iter().filter(|case| case.change == Some(change)).count() {
+        0 => String::new(),
+        count => format!("{} {}", format::count(count as u64, "case"), change.as_str()),
+    };
+    match (format::known([Change::Worse, Change::Better].map(tell), ", "), run.change) {
+        (_, None) => "No case to compare".into(),
+        (cases, Some(Change::Same)) if cases.is_empty() => "No difference beyond noise".into(),
+        (cases, _) => cases,
+    }
+}
+
 #[component]
 fn Heading(board: Memo<Board>, column: usize) -> impl IntoView {
     let now = use_shared().now;
@@ -112,8 +121,9 @@ fn Heading(board: Memo<Board>, column: usize) -> impl IntoView {
             <p>
                 <a class="name" href=href("/evals", &[("run", &run.id)])>{run.label.clone()}</a> " "
                 {is_baseline.then(|| view! { <span class="pill">"baseline"</span> })}
-                {change_pill(run.change.filter(|_| is_compared))}
+                {change_pill(run.change.filter(|&change| is_compared && change != Change::Same))}
             </p>
+            {is_compared.then(|| view! { <p>{changes_in_words(&run)}</p> })}
             <p class="rate">{pass_rate(&run)}</p>
             <p>{format::known([spend(&run), latency], " · ")}</p>
             <p>{clock::brief(run.started_at, now.get_untracked())}</p>

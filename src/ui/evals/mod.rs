@@ -6,7 +6,7 @@ mod grid;
 use std::time::Duration;
 
 use board::{Board, Loader, PACE};
-use grid::{Grid, change_pill, pass_rate, spend};
+use grid::{Grid, pass_rate, spend};
 use leptos::prelude::*;
 use trace::{evals::Run, format, links};
 
@@ -145,7 +145,7 @@ fn AllRuns(board: Memo<Board>) -> impl IntoView {
     let row = move |run: Run| {
         view! {
             <tr>
-                <td><a href=href("/evals", &[("run", &run.id)])>{run.label.clone()}</a> " " {change_pill(run.change)} {(!run.finished).then(|| view! { " " <span class="pill">"unfinished"</span> })}</td>
+                <td><a class="name" href=href("/evals", &[("run", &run.id)])>{run.label.clone()}</a> {(!run.finished).then(|| view! { " " <span class="pill">"unfinished"</span> })}</td>
                 <td>{clock::brief(run.started_at, now.get_untracked())}</td>
                 <td>{pass_rate(&run)}</td>
                 <td>{spend(&run)}</td>

@@ -19,6 +19,7 @@ pub fn in_words(key: &str, value: &str) -> String {
         ("from" | "to", Ok(time)) => {
             format!("{key} {} {} {}", clock::day(time), clock::of_day(time), clock::zone(time))
         }
+        _ if key.contains('.') && value.starts_with('=') => format!("{key} is \"{}\"", shorten(&value[1..], 48)),
         _ => format!("{key}: {}", shorten(value, 48)),
     }
 }

@@ -45,15 +45,19 @@ fn time_ticks(buckets: &[Period]) -> impl IntoView + use<> {
         ..TIME_OF_DAY_DAYS => format!("{} {:.5}", &clock::day(time)[5..], clock::of_day(time)),
         _ => clock::day(time),
     };
-    let every = buckets.len().div_ceil(TIME_TICKS).max(1);
+    // A date alone marks where its day begins.
+    let begins_day = |at: usize| at > 0 && clock::day(buckets[at - 1].from) != clock::day(buckets[at].from);
+    let places: Vec<_> =
+        buckets.iter().enumerate().filter(|&(at, _)| length_ms / DAY_MS < TIME_OF_DAY_DAYS || begins_day(at)).collect();
+    let every = places.len().div_ceil(TIME_TICKS).max(1);
     let tick = |(at, bucket): (usize, &Period)| {
         let left = format!("{:.1}%", 100.0 * (at as f64 + 0.5) / buckets.len() as f64);
         view! { <span style:left=left>{words(bucket.from)}</span> }
     };
-    buckets.iter().enumerate().skip(every / 2).step_by(every).map(tick).collect_view()
+    places.into_iter().skip(every / 2).step_by(every).map(tick).collect_view()
 }
 
-/// A later series is drawn in front of an earlier one, so the largest comes first. `links` leads to its turns.
+/// A later series is drawn in front of an earlier one, so the largest comes first. With no values, there is no chart.
 pub fn chart(title: String, buckets: &[Period], series: &[Series], unit: Unit, links: &Links) -> impl IntoView + use<> {
     let ticks = ticks(series, unit.least_step);
     let (bottom, top) = (ticks[0], ticks[ticks.len() - 1]);
@@ -85,10 +89,12 @@ pub fn chart(title: String, buckets: &[Period], series: &[Series], unit: Unit, l
             <div class="scale along">{time_ticks(buckets)}</div>
         </div>
     };
-    view! {
-        <figure class="chart">
-            <figcaption><strong>{title}</strong>{(series.len() > 1).then_some(legend)}</figcaption>
-            {if is_empty { view! { <p class="muted nothing">"None in this range"</p> }.into_any() } else { plot.into_any() }}
-        </figure>
-    }
+    (!is_empty).then(|| {
+        view! {
+            <figure class="chart">
+                <figcaption><strong>{title}</strong>{(series.len() > 1).then_some(legend)}</figcaption>
+                {plot}
+            </figure>
+        }
+    })
 }

@@ -1,13 +1,9 @@
 //! One span as a card: a heading that selects it, a body by kind, and the cards below it.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use leptos::{html, prelude::*};
-use trace::{
-    Kind, Origin, Span, Status, format,
-    outline::Item,
-    team::{Ruling, ruling_of},
-};
+use trace::{Kind, Origin, Span, Status, format, outline::Item};
 
 use super::{
     bodies::Body,
@@ -18,7 +14,7 @@ use super::{
     spend::spend_within,
     tree::Tree,
 };
-use crate::ui::widgets::{StatusMark, Timer, Timing, closest, has_selection, status_word};
+use crate::ui::widgets::{SENT_BACK, StatusMark, Timer, Timing, closest, has_selection, span_word};
 
 fn title(it: &Span, kind: Kind) -> String {
     match kind {
@@ -34,18 +30,14 @@ fn aside(it: &Span, kind: Kind) -> String {
     match kind {
         Kind::Tool | Kind::Knowledge => it.input_preview.as_ref().map(compact).unwrap_or_default(),
         Kind::Llm => it.usage.map_or_else(String::new, |usage| {
-            let part = |tokens, side, cost: Option<f64>| {
-                format!(
-                    "{} {side}{}",
-                    format::number(tokens),
-                    cost.map(|_| format!(" {}", format::usd(cost))).unwrap_or_default()
-                )
+            let part = |tokens: Option<u64>, side, cost| {
+                tokens.map(|_| format::known([format!("{} {side}", format::number(tokens)), format::usd(cost)], " "))
             };
-            format!(
-                "{} · {}",
+            let sides = [
                 part(usage.input_tokens, "in", it.input_cost_usd),
-                part(usage.output_tokens, "out", it.output_cost_usd)
-            )
+                part(usage.output_tokens, "out", it.output_cost_usd),
+            ];
+            format::known(sides.into_iter().flatten(), " · ")
         }),
         _ => String::new(),
     }
@@ -59,6 +51,7 @@ fn spend(tree: Tree, at: usize, span: &Span, kind: Kind) -> Option<String> {
     let has_own = span.cost_usd.or(span.credits).is_some() || span.usage.is_some();
     match kind {
         _ if span.reused || kind == Kind::Message || span.may_be_root() && kind != Kind::Llm => None,
+        _ if span.cost_usd.is_none() && span.credits == Some(0.0) => None,
         _ if has_own => Some(format::spend(span.cost_usd, false, span.credits)),
         Kind::Agent | Kind::Plan | Kind::Review => {
             spend_within(tree, &[at]).map(|figures| format::known(figures, " · "))
@@ -67,12 +60,21 @@ fn spend(tree: Tree, at: usize, span: &Span, kind: Kind) -> Option<String> {
     }
 }
 
-/// The task that a member has, or the task and the member that a review is of.
+/// The task that a member has and the tools that it used, or the task and the member that a review is of.
 fn part_in_team(tree: Tree, at: usize) -> Option<String> {
     let team = tree.team.read();
     let (task, attempt) = team.as_ref()?.try_of(at)?;
     let member = tree.live().cell(attempt.member).span.read_untracked().name.clone();
-    Some(if attempt.member == at { format!("task {task}") } else { format!("task {task}, by {member}") })
+    if attempt.member != at {
+        return Some(format!("task {task}, by {member}"));
+    }
+    let tools: BTreeSet<String> = tree
+        .spans_below(Item::Span(at))
+        .into_iter()
+        .filter(|it| it.kind.is_tool_call())
+        .map(|it| it.name.clone())
+        .collect();
+    Some(format::known([format!("task {task}"), format::known(tools, ", ")], " · "))
 }
 
 fn notes(span: &Span) -> Vec<String> {
@@ -122,11 +124,9 @@ pub fn Card(tree: Tree, item: Item, at: usize, kind: Kind, children: ChildrenFn)
     let fold_label =
         move || format!("{} {} {}", if is_open.get() { "Collapse" } else { "Expand" }, kind.label(), name.get());
     // A team's card says what came of it even while its steps are closed.
-    let is_summed_up = Memo::new(move |_| has_children.get() && tree.is_summed_up(item));
+    let is_summed_up = Memo::new(move |_| tree.is_summed_up(item));
     let part = Memo::new(move |_| matches!(kind, Kind::Agent | Kind::Review).then(|| part_in_team(tree, at)).flatten());
-    let is_sent_back = Memo::new(move |_| kind == Kind::Review && ruling_of(&span.read()) == Some(Ruling::SentBack));
-    let word =
-        move || if is_sent_back.get() { "sent back" } else { span.with(|span| status_word(span.status, span.stale)) };
+    let word = Memo::new(move |_| span_word(&span.read()));
     let timing = Signal::derive(move || Timing::of_span(&span.read()));
     let label = move || {
         if kind == Kind::Other && has_children.get() && !tree.panel.is_raw.get() { "Group" } else { kind.label() }
@@ -141,7 +141,7 @@ pub fn Card(tree: Tree, item: Item, at: usize, kind: Kind, children: ChildrenFn)
             class:root=is_root
             class:selected=is_selected
             class:reused=move || span.read().reused
-            class:sent-back=is_sent_back
+            class:sent-back=move || word.get() == SENT_BACK
             class:summed=move || is_summed_up.get() && !is_open.get()
             data-kind=kind.as_str()
             data-status=move || span.read().status.as_str()
@@ -162,7 +162,7 @@ pub fn Card(tree: Tree, item: Item, at: usize, kind: Kind, children: ChildrenFn)
                     <span class="meta">
                         <span class="spend" title=move || format::exact_usd(span.read().cost_usd)>{move || spend(tree, at, &span.read(), kind).map(|text| timing.get().after(text))}</span>
                         <Timer timing />
-                        <StatusMark word=Signal::derive(word) />
+                        <StatusMark word />
                     </span>
                 </div>
                 {(item == Item::Span(at)).then(|| view! { <StepSigns turn=tree.live().turn.into() span_id=span.read_untracked().id.clone() /> })}

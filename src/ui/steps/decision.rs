@@ -12,6 +12,7 @@ use crate::{
     ui::{
         api,
         live_turn::{Cell, Form},
+        tasks::latest,
         widgets::{Field, LongText, Problem, closest, dispatch_once, error_of, focus, focus_within},
     },
 };
@@ -67,7 +68,7 @@ pub fn Abandoned(turn_id: String) -> impl IntoView {
 /// The call's arguments in full. `None` while they load.
 fn whole_arguments(span: Signal<Arc<Span>>) -> Memo<Option<api::Result<String>>> {
     let preview = Memo::new(move |_| span.read().input_preview.clone());
-    let loaded = LocalResource::new(move || {
+    let loaded = latest(move || {
         let is_cut = preview.read().as_ref().is_some_and(|preview| preview.is_cut());
         let span = span.get_untracked();
         async move { if is_cut { Ok(api::span(&span.turn_id, &span.id).await?.payload.input) } else { Ok(None) } }

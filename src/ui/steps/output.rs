@@ -22,6 +22,11 @@ pub fn compact(preview: &Preview) -> String {
     shorten(&text, CLAMP)
 }
 
+/// Left out where it only repeats the error.
+pub fn own_output(span: &Span) -> Option<&Preview> {
+    span.output_preview.as_ref().filter(|output| span.error_preview.as_ref() != Some(&output.text))
+}
+
 /// The span's payload, loaded if a preview is cut and the whole has fewer bytes than `limit`.
 pub fn payload_if_cut(it: Signal<Arc<Span>>, limit: Signal<usize>) -> RwSignal<Option<Payload>> {
     let payload = RwSignal::new(None);

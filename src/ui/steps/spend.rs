@@ -10,10 +10,11 @@ const MOST_SUMMED: usize = 1_000;
 
 /// The tokens and the cost, each in words. `tops` are positions in the turn's list of spans.
 pub fn spend_within(tree: Tree, tops: &[usize]) -> Option<[String; 2]> {
-    let below = tops.iter().flat_map(|&at| tree.outline.read().rows(Item::Span(at)));
-    let below = below.filter_map(|(item, _)| if let Item::Span(at) = item { Some(at) } else { None });
-    let all = Some(tops.iter().copied().chain(below).collect::<Vec<_>>()).filter(|all| all.len() <= MOST_SUMMED)?;
-    let totals = tree.live().with_spans(|spans| *Ledger::new(all.iter().filter_map(|&at| spans.get(at))).totals());
+    let with_below =
+        |&at: &usize| [tree.live().cell(at).span.get()].into_iter().chain(tree.spans_below(Item::Span(at)));
+    let spans =
+        Some(tops.iter().flat_map(with_below).collect::<Vec<_>>()).filter(|spans| spans.len() <= MOST_SUMMED)?;
+    let totals = *Ledger::new(&spans).totals();
     Some([
         format::tokens(totals.input_tokens.count(), totals.output_tokens.count()),
         format::spend(totals.cost.money(), totals.unpriced > 0, totals.credits.money()),

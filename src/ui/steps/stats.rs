@@ -14,7 +14,7 @@ use crate::{
     ui::{
         api, clock,
         query::Query,
-        widgets::{Fact, JsonTree, Loaded, Table},
+        widgets::{CopyButton, Fact, JsonTree, Loaded, Table},
     },
 };
 
@@ -30,7 +30,7 @@ pub fn TurnStats(turn: Signal<Arc<Turn>>) -> impl IntoView {
     let query = expect_context::<Query>();
     let revision = paced_revision(turn);
     let resource = LocalResource::new(move || {
-        revision.track();
+        revision.get();
         calls::turn_stats(turn.read_untracked().id.clone())
     });
     view! { <Loaded resource waiting="Loading the stats…" escape=back_link children=move |(stats, plan)| view! { <Report query stats plan /> } /> }
@@ -61,10 +61,11 @@ pub fn ConversationStats(query: Query, id: String) -> impl IntoView {
 
 #[component]
 fn Report(query: Query, stats: Stats, plan: Option<Vec<PlanTask>>) -> impl IntoView {
+    let has_several_agents = stats.by_agent.len() > 1;
     let step = |step: &Standout, figure: String| {
         let (turn_id, span_id) = (step.turn_id.clone(), step.span_id.clone());
         let target = move || query.with(&[("turn", &turn_id), ("span", &span_id), ("view", "")]);
-        view! { <a href=target>{step.name.clone()}</a> {figure} }
+        view! { <a href=target>{format::known([step.agent.clone().filter(|agent| has_several_agents && *agent != step.name).unwrap_or_default(), step.name.clone()], " · ")}</a> {figure} }
     };
     let unpriced = if stats.cost_incomplete { " (leaves out calls with no known price)" } else { "" };
     let known = |figure: String| Some(figure).filter(|figure| !figure.starts_with(format::UNKNOWN));
@@ -83,7 +84,7 @@ fn Report(query: Query, stats: Stats, plan: Option<Vec<PlanTask>>) -> impl IntoV
                 <Fact name="Cost" value=known(cost) />
                 <Fact name="Slowest step" value=stats.slowest.as_ref().map(|it| step(it, format::duration(it.duration_ms))) />
                 <Fact name="Dearest step" value=stats.dearest.as_ref().map(|it| step(it, format::spend(it.cost_usd, false, it.credits))) />
-                <Fact name="Session" value=stats.session_id.map(|id| view! { <span class="code">{id}</span> }) />
+                <Fact name="Session" value=stats.session_id.map(|id| view! { <span class="code">{id.clone()}</span> <CopyButton what="session id" text=id /> }) />
                 <Fact name="Environment" value=stats.environment />
                 <Fact name="Finished" value=stats.finished_at.map(clock::full) />
                 <Fact name="Assets used" value=Some(assets.collect_view()) />

@@ -1,8 +1,10 @@
 //! What all the cards of one turn share.
 
+use std::sync::Arc;
+
 use leptos::{html, prelude::*};
 use trace::{
-    Status,
+    Span, Status,
     outline::{Item, Outline},
 };
 use web_sys::ScrollLogicalPosition;
@@ -82,9 +84,18 @@ impl Tree {
         matches!(item, Item::Span(at) if self.team.read().as_ref().is_some_and(|team| team.cards.contains(&at)))
     }
 
+    pub(super) fn spans_below(self, item: Item) -> Vec<Arc<Span>> {
+        let rows = self.outline.read().rows(item);
+        let positions =
+            rows.into_iter().filter_map(|(item, _)| if let Item::Span(at) = item { Some(at) } else { None });
+        self.live().with_spans(|spans| positions.filter_map(|at| spans.get(at).cloned()).collect())
+    }
+
     fn is_open_now(self, item: Item) -> bool {
         let live = self.live();
-        let needs_reader = |at| matches!(live.cell(at).span.read().status, Status::Paused | Status::Error);
+        let is_stuck = |span: &Span| matches!(span.status, Status::Paused | Status::Error);
+        let needs_reader =
+            |at| is_stuck(&live.cell(at).span.read()) || self.spans_below(item).iter().any(|span| is_stuck(span));
         let by_default = || !self.is_summed_up(item) || item.position().is_some_and(needs_reader);
         self.panel.is_open(&live.id, item).unwrap_or_else(by_default)
     }

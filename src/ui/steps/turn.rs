@@ -104,6 +104,12 @@ fn Total(live: LiveTurn, offers_stats: bool) -> impl IntoView {
     let total =
         move || Some(format::totals(&turn.read(), ", ")).filter(|it| !it.is_empty()).map(|it| format!("Total: {it}"));
     let shows_stats = RwSignal::new(false);
+    let stats = NodeRef::<html::Div>::new();
+    Effect::new(move || {
+        if let Some(stats) = stats.get() {
+            request_animation_frame(move || scroll_to(&stats, ScrollLogicalPosition::Nearest));
+        }
+    });
     let stats_button = move || {
         view! { <button type="button" aria-expanded=move || shows_stats.get().to_string() on:click=move |_| shows_stats.update(|shows| *shows = !*shows)>"Execution stats"</button> }
     };
@@ -119,6 +125,6 @@ fn Total(live: LiveTurn, offers_stats: bool) -> impl IntoView {
             {offers_stats.then(stats_button)}
             <AddScore turn_id=turn.read_untracked().id.clone() />
         </div>
-        <Show when=move || shows_stats.get()><TurnStats turn /></Show>
+        <Show when=move || shows_stats.get()><div class="turn-stats" node_ref=stats><TurnStats turn /></div></Show>
     }
 }

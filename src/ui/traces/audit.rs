@@ -36,7 +36,7 @@ pub fn AuditLog(turn: Signal<Arc<Turn>>) -> impl IntoView {
     let path = move || format!("{}/audit", links::turn(&turn.read_untracked().id));
     let revision = paced_revision(turn);
     let resource = LocalResource::new(move || {
-        revision.track();
+        revision.get();
         let path = path();
         async move { api::get::<Log>(&path).await }
     });

@@ -6,7 +6,7 @@ use leptos::{html, prelude::*};
 
 use crate::{
     calls,
-    ui::{steps::Tree, widgets::is_narrow},
+    ui::{steps::Tree, tasks::latest, widgets::is_narrow},
 };
 
 const TYPING_PAUSE: Duration = Duration::from_millis(200);
@@ -29,7 +29,7 @@ pub fn go_to(tree: Tree, span_id: &str) {
 pub fn Finder(tree: Tree) -> impl IntoView {
     let (query, hits) = (tree.panel.query, tree.panel.hits);
     let wanted = query.memo("find");
-    let found = LocalResource::new(move || {
+    let found = latest(move || {
         let (turn_id, text) = (tree.live().id.to_string(), wanted.get().filter(|text| !text.trim().is_empty()));
         async move { Some(calls::find_in_turn(turn_id, text?).await) }
     });

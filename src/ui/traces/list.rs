@@ -16,6 +16,7 @@ use crate::{
         clock,
         query::{Pairs, Query},
         steps::move_by_keys,
+        tasks::latest,
         widgets::{NoTurnsYet, Notice},
     },
 };
@@ -61,7 +62,7 @@ pub fn TurnList(query: Query, rows: Rows, pairs: Memo<Pairs>) -> impl IntoView {
         Some(_) => grouped(rows.rows.get()),
         None => rows.rows.get().into_iter().map(Line::Turn).collect(),
     };
-    let sizes = LocalResource::new(move || {
+    let sizes = latest(move || {
         let listed = is_grouped.get().map(|_| rows.rows.get()).unwrap_or_default();
         let ids: Vec<String> = listed.iter().filter_map(|row| row.read_untracked().conversation_id.clone()).collect();
         async move { if ids.is_empty() { HashMap::new() } else { calls::conversation_sizes(ids).await.unwrap_or_default() } }

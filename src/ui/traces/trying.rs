@@ -102,6 +102,7 @@ pub fn TryingForm(query: Query, rows: Rows) -> impl IntoView {
                         <p class="muted">"Each turn is asked again from its first model call. No tool runs: each answers from the turn's trace."</p>
                         <Field label="System prompt, or empty for each turn's own" value=instructions rows=8 />
                         <Field label="What a judge should find true of each new turn, one statement on a line" value=statements rows=2 />
+                        <p class="muted small">"With no statement, a try passes if it ends without an error."</p>
                         <div class="settings">
                             <Field label="Label of the run" value=label rows=1 />
                             <Field label="Tries of each turn" value=repeat rows=1 />

@@ -8,7 +8,7 @@ use trace::{Kind, Span, Status, Time, format, outline::Item};
 use crate::ui::{
     shared::use_shared,
     steps::Tree,
-    widgets::{StatusMark, Timer, Timing, Windowed, WindowedList, status_word},
+    widgets::{StatusMark, Timer, Timing, Windowed, WindowedList, span_word},
 };
 
 /// As in the stylesheet.
@@ -32,7 +32,7 @@ fn Lane(tree: Tree, at: usize, depth: Signal<usize>, scale: Memo<(Time, f64)>) -
         <div class="lane" node_ref=element class:selected=is_selected data-kind=move || it.read().kind.as_str() data-status=move || it.read().status.as_str()>
             <button type="button" class="stop" on:click=move |_| tree.select(at)>
                 <span class="who" style=("--depth", move || depth.get().to_string())>
-                    <StatusMark word=Signal::derive(move || it.with(|it| status_word(it.status, it.stale))) />
+                    <StatusMark word=Signal::derive(move || span_word(&it.read())) />
                     <span class="kind">{move || it.with(|it| Some(it.kind.label()).filter(|_| it.kind != Kind::Iteration))}</span>
                     <span class="name">{name}</span>
                 </span>

@@ -25,7 +25,7 @@ pub use markdown::Markdown;
 pub use requests::{Loaded, Problem, dispatch_once, error_of, on_success};
 pub use scroll::{FollowBottom, scroll_to};
 pub use sorted_table::{Entry, SortedTable};
-pub use status::{StatusMark, Timer, Timing, status_word};
+pub use status::{SENT_BACK, StatusMark, Timer, Timing, span_word, status_word};
 pub use url_controls::{Choice, Switch, options};
 pub use value::{RichView, Section, ValueSection};
 pub use windowed::{Windowed, WindowedList};

@@ -1,12 +1,23 @@
 //! How a step stands: its mark and its timer.
 
 use leptos::prelude::*;
-use trace::{Span, Status, Time, Turn, format};
+use trace::{
+    Kind, Span, Status, Time, Turn, format,
+    team::{Ruling, ruling_of},
+};
 
 use crate::ui::shared::use_shared;
 
+pub const SENT_BACK: &str = "sent back";
+
 pub fn status_word(status: Status, is_stale: bool) -> &'static str {
     if is_stale { "stale" } else { status.as_str() }
+}
+
+/// A review that went well may still have sent its work back.
+pub fn span_word(span: &Span) -> &'static str {
+    let is_sent_back = span.kind == Kind::Review && ruling_of(span) == Some(Ruling::SentBack);
+    if is_sent_back { SENT_BACK } else { status_word(span.status, span.stale) }
 }
 
 /// A shape for each status, with its name for those who cannot see it.

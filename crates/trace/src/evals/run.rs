@@ -45,7 +45,7 @@ pub struct Attempt {
     pub turn_id: Option<String>,
     /// The turn that a playground run went on from.
     pub original_turn_id: Option<String>,
-    /// Why there is no turn. Otherwise its scores say what went wrong.
+    /// Why there is no verdict. Of a failure, the turn's scores say what went wrong.
     pub error: Option<String>,
     pub cost_usd: Option<f64>,
     pub judge_cost_usd: Option<f64>,

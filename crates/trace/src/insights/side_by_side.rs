@@ -56,6 +56,7 @@ pub fn side_by_side(sides: [&Insights; 2]) -> Vec<Contrast> {
         }));
     }
 
+    rows.retain(|row| row.sides.iter().any(|side| side != format::UNKNOWN));
     let mut problems: Vec<Contrast> = Vec::new();
     for problem in sides.iter().flat_map(|side| &side.problems).filter(|it| it.kind != ProblemKind::Jump) {
         if problems.iter().all(|known| known.filters.as_ref() != Some(&problem.filters)) {

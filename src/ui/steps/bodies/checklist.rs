@@ -26,7 +26,7 @@ pub(super) fn Brief(task: PlanTask) -> impl IntoView {
             1 => format!("after task {}", earlier[0]),
             _ => format!("after tasks {}", earlier.join(", ")),
         },
-        if task.attempts > 1 { format!("attempt {}", task.attempts) } else { String::new() },
+        if task.attempts > 1 { format!("{} tries", task.attempts) } else { String::new() },
     ];
     let about = format::known(about, " · ");
     let dot = if about.is_empty() || task.expected_outcome.is_empty() { "" } else { " · " };

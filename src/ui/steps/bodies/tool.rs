@@ -6,7 +6,10 @@ use leptos::prelude::*;
 use trace::{Preview, Span, format};
 
 use super::labelled::Labelled;
-use crate::ui::{steps::output::compact, widgets::Images};
+use crate::ui::{
+    steps::output::{compact, own_output},
+    widgets::Images,
+};
 
 /// A result says its size from this many bytes.
 const LARGE: usize = 10_000;
@@ -24,7 +27,7 @@ pub fn ToolResult(span: Signal<Arc<Span>>) -> impl IntoView {
         let span = span.get();
         view! {
             <Labelled label="Thought" text=span.thought_preview.clone() />
-            {span.output_preview.as_ref().map(result)}
+            {own_output(&span).map(result)}
             <Images span />
         }
     }

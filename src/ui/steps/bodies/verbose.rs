@@ -6,7 +6,7 @@ use leptos::prelude::*;
 use serde_json::Value;
 use trace::{Kind, Payload, Span, chat, text_of};
 
-use crate::ui::{api, widgets::LongText};
+use crate::ui::{api, tasks::latest, widgets::LongText};
 
 /// In bytes, at level 1 and at level 2.
 const SHOWN_AT_FIRST: [usize; 2] = [600, 8_000];
@@ -46,8 +46,8 @@ fn lines(kind: Kind, payload: &Payload, level: u8) -> Vec<(String, String)> {
 #[component]
 pub fn Verbose(span: Signal<Arc<Span>>, level: Signal<u8>) -> impl IntoView {
     let status = Memo::new(move |_| span.read().status);
-    let loaded = LocalResource::new(move || {
-        status.track();
+    let loaded = latest(move || {
+        status.get();
         let span = span.get_untracked();
         async move { api::span(&span.turn_id, &span.id).await.ok().map(|detail| Arc::new(detail.payload)) }
     });

@@ -9,7 +9,7 @@ use trace::{Kind, PlanTask, Span, outline::Item, shorten};
 
 use super::{checklist::Checklist, labelled::Labelled, team_map::TeamMap};
 use crate::ui::steps::{
-    output::{CLAMP, compact, json_output},
+    output::{CLAMP, compact, json_output, own_output},
     tree::Tree,
 };
 
@@ -53,14 +53,15 @@ pub fn Work(tree: Tree, at: usize, span: Signal<Arc<Span>>, has_children: Memo<b
         let is_text = span.output_preview.as_ref().is_some_and(|output| !output.json);
         let is_shown_below =
             has_children.get() && is_open.get() && span.kind == Kind::Agent && span.credits.is_none() && is_text;
-        let as_it_came = span.output_preview.as_ref().filter(|_| tasks.is_none() && !is_shown_below);
+        let as_it_came = own_output(&span).filter(|_| tasks.is_none() && !is_shown_below);
         let as_it_came =
             as_it_came.map(|output| if is_text && !is_open.get() { opening_of(&output.text) } else { compact(output) });
         let outcome = in_words(&output).or(as_it_came);
         // Closed, a card says one thing: what came of it, or else what it is about.
         let shows_brief = is_open.get() || outcome.is_none() && !is_map.get();
+        let is_check = output["approved"].is_boolean();
         view! {
-            <Labelled label="Task" text=span.task_preview.clone().filter(|_| shows_brief) />
+            <Labelled label=if is_check { "Check" } else { "Task" } text=span.task_preview.clone().filter(|_| shows_brief || is_check) />
             <Labelled label="Thought" text=span.thought_preview.clone().filter(|_| shows_brief) />
             <Labelled label="Output" text=outcome />
             {tasks.filter(|_| !is_map.get()).map(|tasks| view! { <Checklist tasks /> })}
