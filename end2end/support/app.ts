@@ -7,6 +7,9 @@ export class App {
   readonly steps: Locator;
   readonly details: Locator;
   readonly answers: Locator;
+  readonly questions: Locator;
+  /** The line in the chat that says what the turn is doing. */
+  readonly progress: Locator;
   readonly turns: Locator;
   /** Of the list on the Traces page. */
   readonly rows: Locator;
@@ -18,6 +21,8 @@ export class App {
     this.steps = this.region("Agent Steps");
     this.details = this.region("Step details");
     this.answers = this.chat.locator(".answer:visible");
+    this.questions = this.chat.locator(".question");
+    this.progress = this.chat.locator(".progress");
     this.turns = this.steps.locator(".turn");
     this.rows = this.region("Turns").locator("[data-turn]");
     this.connection = page.locator("[data-link]");
@@ -47,6 +52,10 @@ export class App {
 
   link(name: string, within: Locator | Page = this.page) {
     return within.getByRole("link", { name, exact: true });
+  }
+
+  select(name: string) {
+    return this.page.getByRole("combobox", { name, exact: true });
   }
 
   cards(kind: string) {

@@ -85,3 +85,10 @@ export const shop = [
   ),
   ...turn("refund", { input: "我想申请退款", output: "好的", conversation_id: "c2", project: "desk", ...during(30, 31) }),
 ];
+
+/** A PNG of one pixel, as a file input takes it. */
+export const pixel = {
+  name: "pixel.png",
+  mimeType: "image/png",
+  buffer: Buffer.from("iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg==", "base64"),
+};

@@ -33,14 +33,25 @@ interface Call {
   arguments: object;
 }
 
+/** An answer that is no reply of a model, such as a rate limit or a web page. */
+export class RawAnswer {
+  constructor(
+    readonly status: number,
+    readonly headers: Record<string, string>,
+    readonly body: string,
+  ) {}
+}
+
 /** A list is one reply with parallel calls. */
-type Reply = string | HeldReply | Call | Call[];
+type Reply = string | HeldReply | RawAnswer | Call | Call[];
 
 const usage = { prompt_tokens: 100, completion_tokens: 20, total_tokens: 120 };
 
 /** An OpenAI-compatible server that gives scripted replies in order. */
 export class Model {
   readonly requests: ChatRequest[] = [];
+  /** Answers ahead of the script, where it gives a reply. */
+  rule: (request: ChatRequest) => Reply | undefined = () => undefined;
   private readonly replies: Reply[] = [];
   private readonly server = createServer((request, response) => void this.answer(request, response));
 
@@ -70,8 +81,9 @@ export class Model {
   private async answer(request: IncomingMessage, response: ServerResponse) {
     const body = (await json(request)) as ChatRequest;
     const id = `call-${this.requests.push(body)}`;
-    const reply = this.replies.shift();
+    const reply = this.rule(body) ?? this.replies.shift();
     if (reply === undefined) return response.writeHead(400).end('{"error": {"message": "the script has ended"}}');
+    if (reply instanceof RawAnswer) return response.writeHead(reply.status, reply.headers).end(reply.body);
 
     const calls = typeof reply === "string" || reply instanceof HeldReply ? [] : [reply].flat();
     const tool_calls = calls.map((call, index) => ({

@@ -1,23 +1,10 @@
-import AxeBuilder from "@axe-core/playwright";
-import type { Page } from "@playwright/test";
-import { shop } from "../support/data";
+import { expectAccessible } from "../support/axe";
+import { pixel, shop } from "../support/data";
 import { expect, test } from "../support/fixtures";
+import { askCrew, crewTeam } from "../support/team";
 
 // Contrast cannot be judged while a card fades in.
 test.use({ reducedMotion: "reduce" });
-
-async function expectAccessible(page: Page, what: string) {
-  for (const colorScheme of ["light", "dark"] as const) {
-    await page.emulateMedia({ colorScheme });
-    // The themes differ only in colour, so the other rules need one run.
-    const axe = new AxeBuilder({ page }).setLegacyMode();
-    const { violations } = await (colorScheme === "dark" ? axe.withRules(["color-contrast", "link-in-text-block"]) : axe).analyze();
-    const found = violations.flatMap(({ id, nodes }) =>
-      nodes.slice(0, 5).map((node) => `${id}: ${node.target.join(" ")}: ${node.failureSummary}`),
-    );
-    expect.soft(found, `${what}, ${colorScheme}`).toEqual([]);
-  }
-}
 
 test("Chat passes axe in both themes", async ({ app, page, server }) => {
   await page.setViewportSize({ width: 1440, height: 2400 });
@@ -33,11 +20,30 @@ test("Chat passes axe in both themes", async ({ app, page, server }) => {
   await expectAccessible(page, "with steps");
 });
 
+test.describe(() => {
+  test.use({ serverOptions: crewTeam });
+
+  test("a team's map, its stats and the chat's forms pass axe in both themes", async ({ app, model, page }) => {
+    await page.setViewportSize({ width: 1440, height: 2400 });
+    await askCrew(app, model);
+    await app.select("Debug level").selectOption("1");
+    await app.button("2. Score").click();
+    await app.button("Execution stats").click();
+    await page.getByLabel("Attach an image").setInputFiles(pixel);
+    await app.button("Bad answer").click();
+    await app.button("Edit", app.chat).click();
+    await app.button("State", app.chat).click();
+    await app.button("Edit the user state").click();
+    for (const shown of [".verbose", ".sheet", ".attached img", ".one-line"]) await expect(page.locator(shown).first()).toBeVisible();
+    await expectAccessible(page, "a team");
+  });
+});
+
 test("an open menu passes axe in both themes", async ({ app, page, server }) => {
   await server.send(...shop);
   await app.open();
   await app.button("History").click();
-  await expect(page.getByRole("link", { name: /invoice/ })).toBeVisible();
+  await expect(page.getByRole("link", { name: /Where is my lamp/ })).toBeVisible();
   await expectAccessible(page, "History");
 });
 
@@ -57,7 +63,7 @@ for (const [name, url, text] of [
   ["the stats", "/traces?turn=lamp&view=stats", "Slowest step"],
   ["the event log", "/traces?turn=lamp&view=audit", "Download as JSON"],
   ["a comparison", "/traces?turn=lamp&compare=invoice", "First divergence"],
-  ["Insights", "/insights", "Errors by cause"],
+  ["Insights", "/insights", "Problems"],
   ["Connect", "/connect", "Received"],
 ]) {
   test(`axe passes ${name} in both themes`, async ({ app, page, server }) => {
@@ -79,7 +85,7 @@ test("every page fits a width of 400 px", async ({ app, page }) => {
   await app.button("Close details").click();
   for (const [name, text] of [
     ["Traces", "Compare orders"],
-    ["Insights", "Errors by cause"],
+    ["Insights", "Problems"],
     ["Connect", "Arrivals"],
   ]) {
     await app.link(name).click();

@@ -83,3 +83,24 @@ test("a step whose parent is missing shows the gap, and is adopted later", async
   await server.send({ ...child, id: "orphan", parent_id: "lost" });
   await expect(app.steps).toContainText("The parent of these steps never arrived.");
 });
+
+test("figures that are unknown are left out", async ({ app, page, server }) => {
+  const call = { kind: "llm", parent_id: "s0" };
+  await server.send(...turn("t1", { output: "Done" }, { kind: "iteration" }, call, { ...call, usage: { input_tokens: 7 } }));
+  await app.open("/?conversation=c1");
+  await app.inspect("llm");
+  await expect(app.turns).toContainText("Total: 1 iteration");
+  await expect(page.locator(".conversation-total")).toContainText("1 turn");
+  expect(await page.getByRole("main").innerText()).not.toContain("–");
+});
+
+test("Collapse All leaves no Jump to latest when nothing is left to scroll", async ({ app, page, server }) => {
+  const steps = Array<object>(12).fill({ output: "done" });
+  await server.send(...turn("t1", {}, ...steps), ...turn("t2", {}, ...steps));
+  await app.open("/?conversation=c1");
+  await app.cards("tool").nth(23).hover();
+  await page.mouse.wheel(0, -300);
+  await expect(app.button("Jump to latest", app.steps)).toBeVisible();
+  await app.button("Collapse All").click();
+  await expect(app.button("Jump to latest", app.steps)).toBeHidden();
+});

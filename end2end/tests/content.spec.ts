@@ -105,7 +105,7 @@ test.describe("in a zone where it is already tomorrow", () => {
     await expect(app.region("Turns")).toContainText("Started (UTC+05:30)");
     await expect(app.rows.locator("time")).toHaveText(["2025-03-02 00:05", "2025-03-01 23:55"]);
     await app.button("Filters").click();
-    await page.getByLabel("From (UTC+05:30)").fill("2025-03-02T00:00");
+    await page.getByLabel("From (UTC+05:30)").fill("2025-03-02");
     await expect(app.rows).toHaveText([/after/]);
 
     await app.open("/traces?turn=after&span=root&view=audit");

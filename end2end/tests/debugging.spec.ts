@@ -134,6 +134,7 @@ test.describe("any tool", () => {
     await expect(app.details.getByRole("group", { name: "New reply" })).toContainText(/refund.*7/s);
     expect(model.requests[1].messages.at(-1)?.content).toBe("Refund 7");
     expect(server.read("runs.jsonl")).toBe("");
+    await app.button("Close the playground").click();
     await expect(app.turns).toHaveCount(1);
   });
 });

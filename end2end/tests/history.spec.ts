@@ -77,3 +77,38 @@ test("a link that is opened before its turn begins shows the turn when it does",
   await server.send(...turn("later", {}, { name: "findParcel" }));
   await expect(app.cards("tool")).toContainText("findParcel");
 });
+
+test("the chat of a long conversation offers its earlier messages", async ({ app, server }) => {
+  await server.send(...turns(1, 35));
+  await app.open("/?conversation=c1");
+  await expect(app.questions).toHaveCount(30);
+  await app.button("Show earlier messages").click();
+  await expect(app.questions).toHaveCount(35);
+  await expect(app.chat.getByText("m6", { exact: true })).toBeInViewport();
+  await expect(app.button("Show earlier messages")).toBeHidden();
+  await expect(app.page.locator(".conversation-total")).toContainText("35 turns");
+});
+
+test("History goes past fifty conversations, and names each by its first message", async ({ app, server }) => {
+  const entries = app.chat.locator(".popover .entry .name");
+  await server.api("conversations/first/messages?wait=true", { text: "Hello" });
+  await server.api("conversations/first/messages?wait=true", { text: "Thanks" });
+  await Promise.all(Array.from({ length: 51 }, (_, at) => server.api(`conversations/c${at}/messages?wait=true`, { text: "Thanks" })));
+  await app.open();
+  await app.button("History").click();
+  await expect(entries).toHaveCount(50);
+  await app.button("Show older conversations").click();
+  await expect(entries).toHaveCount(52);
+  await expect(entries.last()).toHaveText("Hello");
+  await expect(entries.nth(49)).toBeInViewport();
+});
+
+test("a link to Chat opens its step, with the raw spans", async ({ app, page, server }) => {
+  await server.send(...turn("t1", during(0, 1), { name: "findParcel", output: "At the depot" }), ...turns(2, 20));
+  await app.open("/?turn=t1&span=s0&raw=true");
+  await expect(app.turns).toHaveCount(20);
+  await app.reload();
+  await expect(app.details).toContainText("At the depot");
+  await expect(app.steps.locator(".card.selected")).toBeInViewport();
+  await expect(page.getByLabel("Raw spans")).toBeChecked();
+});

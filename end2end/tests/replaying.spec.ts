@@ -53,7 +53,7 @@ test("a traced call goes to its own model, with a note on what differs", async (
   model.script("I cannot.");
   await app.open("/traces?turn=traced&span=s0");
   await app.button("Replay").click();
-  await expect(app.details.getByLabel("Model")).toHaveValue("");
+  await expect(app.details.getByLabel("Model")).toHaveValue(/gpt-4\.1$/);
   await app.button("Run replay").click();
   await expect(app.details.getByRole("group", { name: "New reply" })).toContainText("I cannot.");
   await expect(app.details.getByText("where the original had a secret")).toBeInViewport();

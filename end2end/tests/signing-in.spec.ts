@@ -1,6 +1,7 @@
 import { App } from "../support/app";
 import { clerkAgent, lookup, shop } from "../support/data";
 import { expect, test } from "../support/fixtures";
+import { Server } from "../support/server";
 
 const token = "a-token-for-the-browser-tests";
 test.use({ serverOptions: { env: { AGENT_STEPS_TOKEN: token } } });
@@ -24,6 +25,30 @@ test("the token signs in, and leads on to the page that was asked for", async ({
 
   await context.clearCookies();
   await expect(app.button("Sign in")).toBeVisible();
+});
+
+test("signing in to a second server on the host, and out of it, leaves the first alone", async ({ app, page, server }, testInfo) => {
+  const second = new Server(testInfo.outputPath("second"), { env: { AGENT_STEPS_TOKEN: `other-${token}` } });
+  await second.start();
+  try {
+    for (const [url, text] of [
+      [server.url, token],
+      [second.url, `other-${token}`],
+    ]) {
+      await page.goto(`${url}/signin`);
+      await page.getByLabel("Token", { exact: true }).fill(text);
+      await page.keyboard.press("Enter");
+      await app.ready();
+    }
+    await app.button("Sign out").click();
+    await expect(app.button("Sign in")).toBeVisible();
+    await page.goto(`${second.url}/traces`);
+    await expect(app.button("Sign in")).toBeVisible();
+    await app.open(`${server.url}/signin`);
+    await expect(app.message).toBeVisible();
+  } finally {
+    await second.kill();
+  }
 });
 
 test.describe("with an agent that keeps state", () => {
