@@ -15,6 +15,7 @@ use super::{outcome::ToolCallRecord, recipe::Recipe, state::State, step::StepId}
 // Tagged externally: with `arbitrary_precision`, serde cannot read a float inside `#[serde(tag = "…")]`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[expect(clippy::large_enum_variant, reason = "the large ones are the calls, which most entries are")]
 pub enum Entry {
     Request(Box<Request>),
     /// What the turn began with.

@@ -22,7 +22,7 @@ pub struct Conditions<'a> {
     pub filter: &'a TurnFilter,
     postgres: bool,
     /// One for each searched word, in the database's own query syntax.
-    terms: Vec<String>,
+    pub terms: Vec<String>,
     /// The same for the words of phrases, and for those that a turn must lack.
     phrase_terms: Vec<String>,
     absent_terms: Vec<String>,

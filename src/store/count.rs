@@ -3,8 +3,8 @@
 use trace::TurnFilter;
 
 use super::{
-    Result,
-    conditions::{Conditions, without_narrowing},
+    Key, Result,
+    conditions::{Conditions, turns_with, without_narrowing},
     db::{Connection, sql},
 };
 
@@ -28,6 +28,9 @@ pub(super) async fn total(db: &mut Connection, conditions: &Conditions<'_>) -> R
     let filter = conditions.filter;
     if *filter == (TurnFilter { from: None, to: None, ..without_narrowing(filter) }) {
         return all_turns(db, filter).await;
+    }
+    if let Some(estimate) = of_common_words(db, conditions).await? {
+        return Ok(estimate);
     }
     let [start, key] = conditions.order_columns();
     let matches = |order: &'static str| {
@@ -63,6 +66,27 @@ pub(super) async fn total(db: &mut Connection, conditions: &Conditions<'_>) -> R
     let oldest = db.number(key_at("", 0)).await?.unwrap_or(lowest);
     let (counted, whole) = ((highest - lowest + 1) as f64, (highest.max(oldest) - lowest.min(oldest) + 1) as f64);
     Ok(Total::from_sample(COUNTED_EXACTLY + 1, counted.max(COUNTED_EXACTLY as f64) / whole))
+}
+
+/// Words that are in more turns than are counted are looked for among the newest turns alone, since SQLite would
+/// otherwise read all of their entries.
+async fn of_common_words(db: &mut Connection, conditions: &Conditions<'_>) -> Result<Option<Total>> {
+    let Some(term) = conditions.terms.first().filter(|_| !db.is_postgres()) else { return Ok(None) };
+    let Some(oldest) = db.number(turns_with(false, term, Key(0)).and(sql!("LIMIT 1"))).await? else { return Ok(None) };
+    let newest = db.number(sql!("SELECT MAX(key) FROM turns")).await?.unwrap_or(oldest);
+    let whole = newest - oldest + 1;
+    let enough = (COUNTED_EXACTLY + COUNTED_EXACTLY / 5) as i64;
+    let mut window = enough;
+    while window < whole {
+        let first = Key(newest - window + 1);
+        let count = sql!("SELECT COUNT(*)").and(conditions.rows(first)).and(sql!("AND t.key >= ?", first.0));
+        let found = db.number(count).await?.unwrap_or(0);
+        if found as u64 > COUNTED_EXACTLY {
+            return Ok(Some(Total::from_sample(found as u64, window as f64 / whole as f64)));
+        }
+        window = window.saturating_mul(enough) / found.max(1);
+    }
+    Ok(None)
 }
 
 async fn all_turns(db: &mut Connection, filter: &TurnFilter) -> Result<Total> {

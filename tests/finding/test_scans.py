@@ -54,9 +54,9 @@ def test_a_phrase_ignores_case_and_signs_and_never_spans_two_values(store):
 
 
 def test_a_total_above_ten_thousand_is_an_estimate_that_says_so(server):
-    for part in range(0, 10_500, 3500):
-        plant(server, [root(f"t{n}", release="1", project="shop") for n in range(part, part + 3500)])
-    assert total(server, []) == 10_500
-    for pair in [("release", "1"), ("project", "shop")]:
+    for part in range(0, 14_000, 3500):
+        plant(server, [root(f"t{n}", release="1", project="shop", input="parcel") for n in range(part, part + 3500)])
+    assert total(server, []) == 14_000
+    for pair in [("release", "1"), ("project", "shop"), ("q", "parcel")]:
         listed = page(server, [pair, ("limit", 1)])
-        assert listed["total_is_estimate"] and listed["total"] == pytest.approx(10_500, rel=0.1), pair
+        assert listed["total_is_estimate"] and listed["total"] == pytest.approx(14_000, rel=0.1), pair

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Time, diff::Piece, hash};
 
-const MONTHS: [&str; 12] = [
+pub const MONTHS: [&str; 12] = [
     "january",
     "february",
     "march",
@@ -18,7 +18,7 @@ const MONTHS: [&str; 12] = [
     "november",
     "december",
 ];
-const WEEKDAYS: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
+pub const WEEKDAYS: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
 /// A number after one of these is an id, however short.
 const ID_WORDS: [&str; 9] =
     ["id", "user", "customer", "account", "session", "order", "ticket", "request", "conversation"];

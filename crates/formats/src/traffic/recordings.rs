@@ -5,6 +5,7 @@
 use serde_json::Value;
 use trace::{
     message::{Message, Part, Request, Role},
+    prompt::{MONTHS, WEEKDAYS},
     shorten,
 };
 
@@ -15,29 +16,6 @@ const MOST_CHANGED_WORDS: usize = 24;
 /// A shorter number in a message is more likely an amount or an order's than a time or a random id.
 const SHORTEST_ID: usize = 8;
 const SHOWN_CHARS: usize = 200;
-const CALENDAR: [&str; 21] = [
-    "january",
-    "february",
-    "march",
-    "april",
-    "may",
-    "june",
-    "july",
-    "august",
-    "september",
-    "october",
-    "november",
-    "december",
-    "monday",
-    "tuesday",
-    "wednesday",
-    "thursday",
-    "friday",
-    "saturday",
-    "sunday",
-    "am",
-    "pm",
-];
 
 pub fn system_prompt(request: &Request) -> String {
     let instructions = request.messages.iter().take_while(|message| message.role == Role::System);
@@ -142,7 +120,11 @@ fn words(text: &str) -> Vec<&str> {
 
 fn is_calendar_word(word: &str) -> bool {
     let word = word.trim_end_matches('.').to_lowercase();
-    CALENDAR.iter().any(|name| *name == word || word.len() == 3 && name.starts_with(&word))
+    MONTHS
+        .iter()
+        .chain(&WEEKDAYS)
+        .chain(&["am", "pm"])
+        .any(|name| *name == word || word.len() == 3 && name.starts_with(&word))
 }
 
 /// Whether the word at this position is a date, a time or an id. Instructions may have any number.
