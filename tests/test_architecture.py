@@ -26,7 +26,20 @@ MAY_USE = {
     "calls": {"live", "refusal", "pause", "agent", "debug", "evals"},
     "ui": {"calls"},
     "api": {"store", "live", "refusal", "pause", "proxy", "agent", "debug", "evals", "archive", "calls"},
-    "cli": {"config", "store", "live", "http", "journal", "pause", "proxy", "agent", "evals", "alerts", "archive", "api"},
+    "cli": {
+        "config",
+        "store",
+        "live",
+        "http",
+        "journal",
+        "pause",
+        "proxy",
+        "agent",
+        "evals",
+        "alerts",
+        "archive",
+        "api",
+    },
 }
 
 

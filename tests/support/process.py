@@ -1,6 +1,7 @@
 """Child processes that log to a file and see none of the developer's settings."""
 
 import os
+import secrets
 import signal
 import socket
 import subprocess
@@ -24,9 +25,11 @@ def clean_env(home: Path, extra: Mapping[str, str] | None = None) -> dict[str, s
 
 
 def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])
+    """Below the ports that the system hands out, since a connection could take one of those first."""
+    while True:
+        with socket.socket() as probe, suppress(OSError):
+            probe.bind(("127.0.0.1", 10_000 + secrets.randbelow(20_000)))
+            return int(probe.getsockname()[1])
 
 
 class Process:
