@@ -13,17 +13,12 @@ use trace::{
         Decide, EditState, FireEvent, Fork, ForkOptions, ForkOrigin, Hit, Replay, Replayed, Roster, SendMessage,
         TryPrompt, WaitingCall,
     },
+    keys::Caller,
     stats::Stats,
 };
 
 #[cfg(feature = "ssr")]
-use crate::{
-    agent::{Agents, OWN_PROJECT},
-    debug, evals,
-    live::now,
-    pause::breakpoints,
-    refusal::Refusal,
-};
+use crate::{agent::Agents, debug, evals, live::now, pause::breakpoints, refusal::Refusal};
 
 /// Why a request of the page's came to nothing. Its text is a sentence to show.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
@@ -174,10 +169,10 @@ pub async fn edit_state(conversation_id: String, edit: EditState) -> Result<(), 
 
 /// What every page shows, with the server's time.
 #[server(name = GetRoster, prefix = "/ui", endpoint = "roster", input = Json)]
-pub async fn roster() -> Result<(Time, Roster, Vec<WaitingCall>), CallError> {
+pub async fn roster() -> Result<(Time, Roster, Vec<WaitingCall>, Caller), CallError> {
     let roster = agents().host.roster().await?;
     let waiting = agents().live().waiting_calls().await?;
-    Ok((now(), roster, waiting))
+    Ok((now(), roster, waiting, Caller::clone(&agents().live().caller)))
 }
 
 /// With no conversation, for all of them. Returns the roster as it then stands.
@@ -210,7 +205,7 @@ pub async fn history(most: usize) -> Result<(Vec<ConversationEntry>, bool), Call
     let live = agents().live().clone();
     let most = most.min(100_000);
     // The server's own chats get places first, so that outside traffic cannot crowd them out.
-    let mut entries = live.recent_conversations(Some(OWN_PROJECT), most * 3 / 5).await?;
+    let mut entries = live.recent_conversations(Some(trace::keys::OWN_PROJECT), most * 3 / 5).await?;
     let mut others = live.recent_conversations(None, most + 1).await?;
     let has_more = others.len() > most;
     others.retain(|other| entries.iter().all(|own| own.id != other.id));
@@ -231,7 +226,7 @@ pub async fn labels() -> Result<Labels, CallError> {
 
 #[server(prefix = "/ui", endpoint = "arrivals", input = Json)]
 pub async fn arrivals() -> Result<Vec<Arrival>, CallError> {
-    Ok(agents().live().metrics.arrivals())
+    Ok(agents().live().arrivals())
 }
 
 /// The steps that hold what was typed, in start order.

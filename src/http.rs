@@ -3,6 +3,7 @@
 use std::{net::IpAddr, sync::OnceLock, time::Duration};
 
 use formats::{text, wire::ServerError};
+use http_body_util::BodyExt;
 use reqwest::{Client, RequestBuilder, Response, Url, redirect};
 
 use crate::config::Endpoint;
@@ -73,6 +74,16 @@ pub fn post(endpoint: &Endpoint) -> Result<RequestBuilder, NoClient> {
         request = request.header(name, value);
     }
     Ok(request)
+}
+
+/// Keeps `held` until the response's body has been sent.
+pub fn holding(response: axum::response::Response, held: impl Send + 'static) -> axum::response::Response {
+    // Unlike mapping its frames, this keeps the body's length known.
+    let keep = move |error: axum::Error| {
+        let _ = &held;
+        error
+    };
+    response.map(|body| axum::body::Body::new(body.map_err(keep)))
 }
 
 /// HTTP clients wrap the one useful sentence in several general ones.

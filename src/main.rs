@@ -13,6 +13,7 @@ mod evals;
 mod http;
 mod journal;
 mod live;
+mod memory;
 mod models;
 mod pause;
 mod playback;

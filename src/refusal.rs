@@ -3,7 +3,7 @@
 use trace::shorten;
 
 use crate::{
-    live::{DeleteError, LiveError, ScoreError},
+    live::{DeleteError, KeyError, LiveError, ScoreError},
     store::StoreError,
 };
 
@@ -13,6 +13,8 @@ pub enum Refusal {
     Invalid(String),
     #[error("{0}")]
     TooLarge(String),
+    #[error("{0}")]
+    Forbidden(String),
     #[error("{0}")]
     NotFound(String),
     #[error("{0}")]
@@ -39,6 +41,17 @@ impl From<DeleteError> for Refusal {
             DeleteError::NotFound(_) => Self::not_found(error),
             DeleteError::Running | DeleteError::Repeated => Self::conflict(error),
             DeleteError::Store(error) => error.into(),
+        }
+    }
+}
+
+impl From<KeyError> for Refusal {
+    fn from(error: KeyError) -> Self {
+        match error {
+            KeyError::Name | KeyError::Project => Self::invalid(error),
+            KeyError::Taken(_) => Self::conflict(error),
+            KeyError::Unknown(_) => Self::not_found(error),
+            KeyError::Store(error) => error.into(),
         }
     }
 }
@@ -80,10 +93,12 @@ impl Refusal {
     pub fn http_status(&self) -> u16 {
         match self {
             Self::Invalid(_) => 400,
+            Self::Forbidden(_) => 403,
             Self::NotFound(_) => 404,
             Self::Conflict(_) => 409,
             Self::TooLarge(_) => 413,
             Self::Upstream(_) => 502,
+            Self::Live(error) if error.is_damage() => 500,
             Self::Live(_) => 503,
         }
     }

@@ -3,7 +3,11 @@
 use std::sync::Arc;
 
 use formats::rules::{Prices, Redactor};
-use trace::{Usage, message::Request};
+use trace::{
+    Usage,
+    keys::{Caller, OWN_PROJECT},
+    message::Request,
+};
 
 use super::{demo, tools::Connections};
 use crate::{
@@ -11,27 +15,51 @@ use crate::{
     journal::ModelCall,
     live::{Live, Rules, now},
     models::{self, Answer, ModelError, Server},
+    refusal::Refusal,
 };
 
 #[derive(Clone, Copy, Default)]
 pub struct Options {
     /// The debug level of runs that do not ask for their own.
     pub debug: u8,
-    /// Several people may use the server, so messages without a user are not one user's.
-    pub is_shared: bool,
+    pub has_token: bool,
 }
 
 pub struct Host {
     pub live: Arc<Live>,
-    pub source: Source,
+    pub source: Arc<Source>,
     pub options: Options,
-    pub(super) connections: Connections,
+    pub(super) connections: Arc<Connections>,
 }
 
 impl Host {
     pub fn new(live: Arc<Live>, source: Source, options: Options) -> Self {
         live.set_rules(rules(&source.config()));
-        Self { live, source, options, connections: Connections::default() }
+        Self { live, source: source.into(), options, connections: Arc::default() }
+    }
+
+    pub(super) fn for_caller(&self, caller: Caller) -> Self {
+        Self {
+            live: self.live.for_caller(caller),
+            source: self.source.clone(),
+            options: self.options,
+            connections: self.connections.clone(),
+        }
+    }
+
+    /// Whether several people may use the server, so that messages without a user are not one user's.
+    pub(super) fn is_shared(&self) -> bool {
+        self.options.has_token || self.live.has_keys()
+    }
+
+    /// The configured agents, their state and their tools are all of one project.
+    pub(super) fn check_reaches_agents(&self) -> Result<(), Refusal> {
+        if self.live.caller.reaches_agents() {
+            return Ok(());
+        }
+        Err(Refusal::Forbidden(format!(
+            "this server's own agents belong to the project `{OWN_PROJECT}`, and this key does not"
+        )))
     }
 
     /// The configuration as its file now stands.

@@ -34,6 +34,6 @@ pub use demo::FOR_PROXY as DEMO;
 pub use host::{Host, Options};
 pub use news::TurnNews;
 pub use rehearsal::{RealTools, Recording, Rehearsal};
-pub use start::{NewTurn, OWN_PROJECT, check_text, new_id, new_request};
+pub use start::{NewTurn, check_text, new_id, new_request};
 pub use supervisor::{Agents, Charge};
 pub use tools::kinds as tool_kinds;

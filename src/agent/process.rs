@@ -61,6 +61,17 @@ pub async fn tail(mut pipe: impl AsyncRead + Unpin, kept: &mut Vec<u8>) {
 struct Running {
     child: Box<dyn ChildWrapper>,
     has_ended: bool,
+    _sentry: Option<tokio::process::Child>,
+}
+
+/// A shell that kills the program's process group when its input ends, as it does if this process is killed. Dropping
+/// it kills only the shell. On Windows the job object does this.
+fn sentry(program: &dyn ChildWrapper) -> Option<tokio::process::Child> {
+    let mut shell = tokio::process::Command::new(if cfg!(unix) { "/bin/sh" } else { return None });
+    shell.args(["-c", r#"read line; kill -9 "-$0""#, &program.id()?.to_string()]).env_clear();
+    #[cfg(unix)]
+    shell.process_group(0);
+    shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).kill_on_drop(true).spawn().ok()
 }
 
 impl Drop for Running {
@@ -88,7 +99,7 @@ pub async fn run(command: &Command, input: String) -> Result<Exited, CannotStart
     let mut stdin = child.stdin().take().expect("it was piped");
     let stdout = child.stdout().take().expect("it was piped");
     let stderr = child.stderr().take().expect("it was piped");
-    let mut running = Running { child, has_ended: false };
+    let mut running = Running { _sentry: sentry(&*child), child, has_ended: false };
 
     let mut output = Vec::new();
     let mut errors = Vec::new();

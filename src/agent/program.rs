@@ -45,7 +45,8 @@ pub async fn drive(run: &Run) -> Result<String, Stop> {
 
     let stop = run.live().closing.child_token();
     let _stops_reporting = stop.drop_guard_ref();
-    let host = LiveHost { live: run.host.live.clone(), own_turn: Some(run.turn_id.clone()) };
+    let host =
+        LiveHost { live: run.host.live.clone(), own_turn: Some(run.turn_id.clone()), project: run.project.clone() };
     let proxy = Proxy::start(Arc::new(host), settings(run), stop.clone());
     let outcome = watch(run, program, &proxy).await;
     proxy.end_program(ENDED_FIRST).await;

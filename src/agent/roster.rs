@@ -13,15 +13,22 @@ impl Host {
     pub async fn roster(&self) -> Result<Roster, Refusal> {
         let config = self.config();
         let breakpoints = breakpoints::load(&self.live).await?;
+        let roster = Roster {
+            breakpoints: breakpoints.everywhere,
+            conversation_breakpoints: breakpoints.by_conversation,
+            is_shared: self.is_shared(),
+            demo_rate: [demo::RATE.input, demo::RATE.output],
+            ..Roster::default()
+        };
+        if !self.live.caller.reaches_agents() {
+            return Ok(roster);
+        }
         Ok(Roster {
             agents: config.agents.iter().map(agent_card).collect(),
             triggers: config.triggers.iter().cloned().map(trigger_card).collect(),
-            breakpoints: breakpoints.everywhere,
-            conversation_breakpoints: breakpoints.by_conversation,
-            is_shared: self.options.is_shared,
             config_file: self.source.file().map(|path| path.display().to_string()),
             config_error: self.source.problem().map(|problem| self.live.rules().redactor.text(&problem.0).into_owned()),
-            demo_rate: [demo::RATE.input, demo::RATE.output],
+            ..roster
         })
     }
 }

@@ -8,7 +8,7 @@ use std::{
 
 use formats::rules::Identity;
 use parking_lot::{Mutex, MutexGuard};
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 use trace::{Delta, Kind, SpanUpdate, Status, Time};
 
 use super::{host::Host, rehearsal::Rehearsal};
@@ -17,9 +17,10 @@ use crate::{
     journal::{Context, Entry, Journal, Request, StepId, TurnStart},
     live::{Audience, Condition, Control, Live, Progress, now},
     playback::Playback,
-    store::Durability,
+    store::Place,
 };
 
+const TOOLS_AT_ONCE: usize = 32;
 pub const RETRY_STORE: Duration = Duration::from_millis(500);
 pub const CUT_OFF: &str = "The server stopped while this was running.";
 
@@ -71,10 +72,12 @@ pub struct RunState {
     earlier_spans: HashSet<String>,
     open_spans: BTreeSet<StepId>,
     last_start: Time,
+    changes: u64,
 }
 
 /// What a run is made from.
 pub struct Setup {
+    pub project: Option<String>,
     pub turn_id: String,
     pub journal: Journal,
     pub request: Request,
@@ -89,6 +92,7 @@ pub struct Setup {
 pub struct Run {
     pub host: Arc<Host>,
     pub config: Arc<Config>,
+    pub project: Option<String>,
     pub turn_id: String,
     pub request: Request,
     pub before: Context,
@@ -97,7 +101,10 @@ pub struct Run {
     /// Set for a saved test, and for a fork of a program.
     pub playback: Option<Arc<Playback>>,
     is_stopping: bool,
-    stored_conversation_id: Arc<str>,
+    place: Place,
+    pub tool_slots: Semaphore,
+    /// How many times the conversation had been changed when it was last stored.
+    remembered: tokio::sync::Mutex<u64>,
     /// The number of model calls and tools at work.
     working: watch::Sender<usize>,
     state: Mutex<RunState>,
@@ -113,7 +120,8 @@ impl Drop for Working<'_> {
 
 impl Run {
     pub fn new(host: Arc<Host>, setup: Setup) -> Self {
-        let Setup { turn_id, journal, request, before, earlier_spans, rehearsal, playback, is_stopping } = setup;
+        let Setup { project, turn_id, journal, request, before, earlier_spans, rehearsal, playback, is_stopping } =
+            setup;
         let mut after = Context {
             agent: request.agent.clone(),
             conversation_id: Some(request.conversation_id.clone()),
@@ -125,7 +133,13 @@ impl Run {
         after.history.extend(request.opening());
         Self {
             config: host.config(),
-            stored_conversation_id: host.live.stored_id(Identity::Conversation, &request.conversation_id).into(),
+            place: Place::new(
+                project.as_deref(),
+                Some(&host.live.stored_id(Identity::Conversation, &request.conversation_id)),
+            ),
+            project,
+            tool_slots: Semaphore::new(TOOLS_AT_ONCE),
+            remembered: tokio::sync::Mutex::default(),
             host,
             turn_id,
             request,
@@ -154,7 +168,7 @@ impl Run {
         loop {
             match self.live().control(control.clone()).await {
                 Ok(is_done) => return is_done,
-                Err(_) if self.live().closing.is_cancelled() => return false,
+                Err(error) if error.is_damage() || self.live().closing.is_cancelled() => return false,
                 Err(_) => tokio::time::sleep(RETRY_STORE).await,
             }
         }
@@ -192,13 +206,21 @@ impl Run {
     /// Call before doing what must never happen twice. The mark is on the disk before this returns.
     pub async fn mark_started(&self, step: &StepId, updates: Vec<SpanUpdate>) -> Result<(), Stop> {
         let control = self.recording(Entry::Started(step.clone()), updates);
-        self.commit(Control { only_if: vec![Condition::NotStopping], durability: Durability::Synced, ..control }).await
+        self.commit(Control { only_if: vec![Condition::NotStopping], ..control }).await
     }
 
-    /// Stores the conversation as it stands, in case the run never gets to finish.
+    /// Stores the conversation as it stands, in case the run never gets to finish. Those who ask meanwhile share the next write.
     pub async fn remember(&self) -> Result<(), Stop> {
-        let after = self.state().after.clone();
-        self.record(Entry::After(after), Vec::new()).await
+        self.state().changes += 1;
+        let wanted = self.state().changes;
+        let mut remembered = self.remembered.lock().await;
+        if *remembered < wanted {
+            let changes = self.state().changes;
+            let after = self.state().after.clone();
+            self.record(Entry::After(after), Vec::new()).await?;
+            *remembered = changes;
+        }
+        Ok(())
     }
 
     /// Whether this step, or some step within it, was taken over from the turn that this one is a fork of.
@@ -262,8 +284,7 @@ impl Run {
 
     /// Tells readers of the text that a span has so far.
     pub async fn stream(&self, text: Streamed<'_>, progress: Progress) {
-        let audience =
-            Audience { conversation_id: Some(self.stored_conversation_id.clone()), in_member: text.in_member };
+        let audience = Audience::of(self.place.clone(), text.in_member);
         let so_far = Delta {
             turn_id: self.turn_id.clone(),
             span_id: text.span_id.into(),

@@ -33,7 +33,7 @@ impl<'a> SharedState<'a> {
         let scope = |user_id| Scope::User { agent: agent.into(), user_id };
         let user_scopes = match user_id {
             Some(id) => host.live.stored_ids(Identity::User, id).into_iter().map(Some).map(scope).collect(),
-            None if host.options.is_shared => Vec::new(),
+            None if host.is_shared() => Vec::new(),
             None => vec![scope(None)],
         };
         Self { live: &host.live, agent, user_scopes }

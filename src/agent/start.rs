@@ -6,8 +6,9 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use formats::rules::Identity;
 use serde_json::json;
 use trace::{
-    Image, Kind, Origin, SpanUpdate, Status,
+    Image, Kind, Origin, SpanUpdate, Status, TurnFilter,
     commands::{FireEvent, IMAGE_TYPES, LONGEST_MESSAGE, MOST_IMAGE_BYTES, MOST_IMAGES, SendMessage},
+    keys::OWN_PROJECT,
     prompt, shorten,
 };
 
@@ -21,8 +22,6 @@ use crate::{
     store::RunChange,
 };
 
-/// The project that turns started here are filed under.
-pub const OWN_PROJECT: &str = "agent-steps";
 const LONGEST_ID: usize = 200;
 const MOST_RUNS: usize = 1_000;
 
@@ -141,7 +140,6 @@ fn root_span(request: &Request, turn_id: &str) -> SpanUpdate {
         test_run: request.test_run.clone(),
         attributes: json!({"params": params, "instructions": request.recipe.instructions()}).as_object().cloned(),
         proxied: Some(true).filter(|_| request.recipe.origin() == Origin::Program),
-        project: Some(OWN_PROJECT.into()),
         conversation_id: Some(request.conversation_id.clone()),
         user_id: request.user_id.clone(),
         forked_from: request.fork.as_ref().map(|fork| fork.turn_id.clone()),
@@ -174,6 +172,7 @@ impl Agents {
 
     /// Returns the new turn's id.
     pub async fn send(self: &Arc<Self>, conversation_id: &str, mut message: SendMessage) -> Result<String, Refusal> {
+        self.host.check_reaches_agents()?;
         check_images(&mut message.images)?;
         if message.images.is_empty() || !message.text.trim().is_empty() {
             check_text(&message.text)?;
@@ -222,6 +221,7 @@ impl Agents {
 
     /// Returns the id of each trigger's turn. In a busy conversation they wait their turn.
     pub async fn fire(self: &Arc<Self>, event: FireEvent) -> Result<Vec<String>, Refusal> {
+        self.host.check_reaches_agents()?;
         let config = self.host.config();
         check_text(&event.payload.to_string())?;
         let mut turn_ids = Vec::new();
@@ -245,6 +245,9 @@ impl Agents {
         NewTurn { request, mut journal, rehearsal, playback, warnings }: NewTurn,
     ) -> Result<String, Refusal> {
         let live = self.live();
+        if !matches!(request.recipe, Recipe::Trace(_)) {
+            self.host.check_reaches_agents()?;
+        }
         check_id("conversation", &request.conversation_id)?;
         request.user_id.iter().try_for_each(|id| check_id("user", id))?;
         let waits = request.trigger.is_some() && request.fork.is_none() && rehearsal.is_none();
@@ -254,7 +257,7 @@ impl Agents {
         }
         let conversation_id = self.lease_name(&request.conversation_id).await?;
         let turn_id = new_id();
-        let root = SpanUpdate { warnings, ..root_span(&request, &turn_id) };
+        let root = SpanUpdate { warnings, project: self.project_of(&request).await?, ..root_span(&request, &turn_id) };
         let origin = request.recipe.origin();
         journal.add(Entry::Request(Box::new(request)));
         let run = if waits {
@@ -283,6 +286,29 @@ impl Agents {
             Ok(turn_id)
         };
         self.tasks.spawn(start).await.map_err(|_| LiveError::Overloaded)?
+    }
+
+    /// A fork repeats the words of its original, and so does the rest of its conversation, so they stay in that project.
+    async fn project_of(&self, request: &Request) -> Result<Option<String>, Refusal> {
+        if let Some(fork) = &request.fork {
+            return Ok(self
+                .live()
+                .listed_turn(&fork.turn_id)
+                .await?
+                .ok_or_else(|| Refusal::no_turn(&fork.turn_id))?
+                .project);
+        }
+        self.project_of_conversation(&request.conversation_id).await
+    }
+
+    pub(super) async fn project_of_conversation(&self, id: &str) -> Result<Option<String>, Refusal> {
+        let latest = TurnFilter { conversation: Some(id.into()), limit: Some(5), ..TurnFilter::default() };
+        let own = self.live().as_owner().turns(&latest).await?.turns.into_iter().find(|turn| turn.origin.is_own());
+        let project = own.map_or(Some(OWN_PROJECT.into()), |turn| turn.project);
+        if !self.live().caller.reaches(project.as_deref()) {
+            return Err(Refusal::Forbidden("this conversation is not in this key's project; use another id".into()));
+        }
+        Ok(project)
     }
 
     /// A run may hold the conversation under an id from before it had today's pseudonym.

@@ -11,7 +11,7 @@ use trace::{
 
 use super::{
     shared_state::SharedState,
-    start::{OWN_PROJECT, busy, check_id, entry_for, new_id},
+    start::{busy, check_id, entry_for, new_id},
     supervisor::Agents,
 };
 use crate::{
@@ -19,7 +19,7 @@ use crate::{
     journal::{Context, Entry, Journal, StepId},
     live::{Control, flatten_deep, now},
     refusal::Refusal,
-    store::{Durability, RunChange},
+    store::RunChange,
 };
 
 const LARGEST_SCOPE: usize = 1 << 20;
@@ -32,6 +32,7 @@ impl Agents {
         agent: Option<&str>,
         user_id: Option<&str>,
     ) -> Result<(Context, Runner), Refusal> {
+        self.host.check_reaches_agents()?;
         check_id("conversation", conversation_id)?;
         let config = self.host.config();
         let (conversation_id, mut context) = self.conversation(conversation_id).await?;
@@ -127,7 +128,8 @@ impl Agents {
         let shared = SharedState::of(&self.host, &before.agent, before.user_id.as_deref());
         let changes = if before.isolated { Vec::new() } else { shared.changes(&before.state, &after.state) };
         let conversation_id = self.lease_name(before.conversation_id.as_deref().unwrap_or_default()).await?;
-        let [root, card] = edit_spans(&turn_id, before, &after, scope, is_reset);
+        let [mut root, card] = edit_spans(&turn_id, before, &after, scope, is_reset);
+        root.project = self.project_of_conversation(&conversation_id).await?;
         let start = Control {
             create: Some(Origin::BuiltIn),
             updates: vec![root],
@@ -139,7 +141,7 @@ impl Agents {
             updates: vec![card],
             journal: vec![Journal::default().put(Entry::After(after), live)],
             end_unfinished: Some((Status::Ok, None)),
-            durability: Durability::Synced,
+
             run: Some(RunChange::End { shared: shared.rows(&changes, &turn_id) }),
             ..Control::of(&turn_id)
         };
@@ -187,7 +189,7 @@ fn edit_spans(turn_id: &str, before: &Context, after: &Context, scope: usize, is
     let root = SpanUpdate {
         note: Some(STATE_EDITS[usize::from(is_reset)].into()),
         input: Some(json!({"scope": name})),
-        project: Some(OWN_PROJECT.into()),
+
         conversation_id: before.conversation_id.clone(),
         user_id: before.user_id.clone(),
         ..span(StepId::root().as_str(), Kind::Trigger, &format!("A person {verb} the {name} state"))

@@ -8,7 +8,7 @@ use std::{
 
 use parking_lot::Mutex;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
-use trace::{Event, Origin, Status, Time, commands::Decide};
+use trace::{Event, Origin, Status, Time, commands::Decide, keys::Caller};
 
 use super::{
     host::Host,
@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     journal::{Journal, JournalError, StepId},
-    live::{Live, now},
+    live::{Live, Process, now},
     pause,
     refusal::Refusal,
     store::{Lease, LeaseState},
@@ -39,13 +39,21 @@ pub enum Charge {
 pub struct Agents {
     pub host: Arc<Host>,
     /// The runs in progress here, by turn id.
-    active: Mutex<HashMap<String, CancellationToken>>,
+    active: Arc<Mutex<HashMap<String, CancellationToken>>>,
     pub(super) tasks: TaskTracker,
 }
 
 impl Agents {
     pub fn new(host: Host) -> Arc<Self> {
-        Arc::new(Self { host: Arc::new(host), active: Mutex::default(), tasks: TaskTracker::new() })
+        Arc::new(Self { host: Arc::new(host), active: Arc::default(), tasks: TaskTracker::new() })
+    }
+
+    pub fn for_caller(&self, caller: Caller) -> Arc<Self> {
+        Arc::new(Self {
+            host: self.host.for_caller(caller).into(),
+            active: self.active.clone(),
+            tasks: self.tasks.clone(),
+        })
     }
 
     pub fn live(&self) -> &Arc<Live> {
@@ -64,7 +72,8 @@ impl Agents {
 
     /// Runs a turn that this replica holds.
     pub(super) fn launch(self: &Arc<Self>, turn_id: &str, mut fresh: Option<Fresh>) {
-        let agents = self.clone();
+        // A run is the same whoever starts or resumes it.
+        let agents = self.for_caller(Caller::OWNER);
         let turn_id = turn_id.to_owned();
         let mut stop = self.activate(&turn_id);
         self.tasks.spawn(async move {
@@ -115,11 +124,14 @@ impl Agents {
     pub async fn cancel(self: &Arc<Self>, turn_id: &str) -> Result<(), Refusal> {
         let live = self.live();
         let turn = live.listed_turn(turn_id).await?.ok_or_else(|| Refusal::no_turn(turn_id))?;
+        let asked_at = now();
         if !turn.origin.is_own() {
-            return pause::stop_outside_turn(live, turn_id).await;
+            pause::stop_outside_turn(live, turn_id).await?;
+            return Ok(live.note_stop(turn_id, asked_at).await?);
         }
         let has_ended = || Refusal::conflict(format!("this turn has already ended as {}", turn.status.as_str()));
         self.stop(&live.ask_to_stop(turn_id).await?.ok_or_else(has_ended)?).await?;
+        live.note_stop(turn_id, asked_at).await?;
         live.announce_run_news().await;
         tokio::time::timeout(DRAIN, self.wait(turn_id, Status::is_finished)).await.unwrap_or(Ok(()))
     }
@@ -159,6 +171,7 @@ impl Agents {
     async fn has_unused_decision(&self, turn_id: &str) -> Result<bool, Refusal> {
         match Journal::load(self.live(), turn_id).await {
             Ok(journal) => Ok(journal.has_unused_decision()),
+            Err(JournalError::Store(error)) if error.is_damage() => Ok(false),
             Err(JournalError::Store(error)) => Err(error.into()),
             // Running it is what ends it with that error.
             Err(_) => Ok(true),
@@ -168,7 +181,11 @@ impl Agents {
     /// A run that waits for a decision, or has yet to act on one, goes on; any other ends here.
     async fn cut_off(&self, lease: &Lease) -> Result<(), Refusal> {
         let live = self.live();
-        let origin = live.listed_turn(&lease.turn_id).await?.map(|turn| turn.origin).unwrap_or_default();
+        let origin = match live.listed_turn(&lease.turn_id).await {
+            // Trying to end it is what frees its conversation.
+            Err(error) if error.is_damage() => Origin::Program,
+            turn => turn?.map(|turn| turn.origin).unwrap_or_default(),
+        };
         let end =
             turn::end(live, &lease.turn_id, Status::Incomplete, Some(CUT_OFF.into()), turn::unless_it_can_wait(origin));
         if origin != Origin::Program && self.has_unused_decision(&lease.turn_id).await? || !end.await? {
@@ -177,10 +194,21 @@ impl Agents {
         Ok(())
     }
 
-    /// For the one server of a SQLite store, which knows at its start that no run is alive.
-    pub async fn cut_off_all(&self) -> Result<(), Refusal> {
-        for lease in self.live().leases().await?.iter().filter(|lease| lease.state == LeaseState::Active) {
-            self.cut_off(lease).await?;
+    /// For a process that starts. The one server of a SQLite store knows that the server before it is gone.
+    pub async fn cut_off_abandoned(&self) -> Result<(), Refusal> {
+        let live = self.live();
+        for lease in live.leases().await?.iter().filter(|lease| lease.state == LeaseState::Active) {
+            let is_overdue = now().ms_since(lease.beat_at) > LEASE_MS;
+            let is_abandoned = match (Process::of_replica(&lease.owner), Process::of_replica(&live.replica)) {
+                (Process::Command, _) => is_overdue,
+                // The database may have been away, and a replica's lease is for the others to judge.
+                (Process::Server, _) if live.is_shared() => false,
+                (Process::Server, Process::Server) => true,
+                (Process::Server, Process::Command) => is_overdue,
+            };
+            if is_abandoned && let Err(error) = self.cut_off(lease).await {
+                tracing::warn!(%error, turn = lease.turn_id, "an abandoned run could not be ended");
+            }
         }
         Ok(())
     }
@@ -215,12 +243,12 @@ impl Agents {
             self.live().beat(&mine, now()).await?;
         }
         // Another replica or an import may have changed them.
-        pause::breakpoints::load(self.live()).await?;
+        pause::breakpoints::load_all(self.live()).await?;
         let mut queues_tried = HashSet::new();
         for lease in self.live().leases().await? {
             let is_overdue = now().ms_since(lease.beat_at.max(hearing_since)) > LEASE_MS;
             match lease.state {
-                LeaseState::Active if is_overdue && charge == Charge::AllRuns => self.cut_off(&lease).await?,
+                LeaseState::Active if is_overdue => self.cut_off(&lease).await?,
                 _ if lease.stop_asked => self.stop(&lease).await?,
                 _ if charge == Charge::OwnRuns => {}
                 LeaseState::Queued if queues_tried.insert(lease.conversation_id.clone()) => {

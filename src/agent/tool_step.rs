@@ -125,6 +125,7 @@ impl Step<'_> {
     async fn run_once(&self, offer: &Offer, arguments: &Value) -> Result<Outcome, Stop> {
         let run = self.run;
         let _working = run.begin_work()?;
+        let _slot = run.tool_slots.acquire().await;
         run.mark_started(&self.asked.step, vec![SpanUpdate { input: Some(arguments.clone()), ..self.opening.clone() }])
             .await?;
         let started = Instant::now();
@@ -236,8 +237,8 @@ impl Step<'_> {
         }
         // Until the breakpoints can be read, nobody knows that the call may run.
         let breakpoints = loop {
-            match breakpoints::load(run.live()).await {
-                Ok(breakpoints) => break breakpoints,
+            match breakpoints::load_all(run.live()).await {
+                Ok(all) => break all.in_project(run.project.as_deref()),
                 Err(_) => tokio::time::sleep(RETRY_STORE).await,
             }
         };

@@ -150,6 +150,7 @@ async fn load(host: &Host, turn_id: &str, fresh: Option<Journal>) -> Result<Setu
         }
     };
     Ok(Setup {
+        project: live.listed_turn(turn_id).await?.and_then(|turn| turn.project),
         turn_id: turn_id.into(),
         journal,
         request,

@@ -5,9 +5,16 @@ use std::net::IpAddr;
 
 use axum::http::{HeaderMap, StatusCode, header, uri::Authority};
 use base64::{Engine, prelude::BASE64_STANDARD};
-use trace::shorten;
+use trace::{
+    keys::{Caller, Role},
+    shorten,
+};
 
 use super::error::ApiError;
+use crate::{
+    live::{Credential, Live},
+    store::StoreError,
+};
 
 const COOKIE: &str = "agent_steps_session";
 const FORWARDING_HEADERS: [&str; 3] = ["x-forwarded-for", "forwarded", "x-real-ip"];
@@ -18,12 +25,25 @@ pub struct Access {
     pub ingest_token: Option<String>,
     /// Names that the server is reached by, besides loopback's.
     pub hosts: Vec<String>,
+    /// For a command that has opened the store by itself, and so needs no key.
+    pub local_role: Option<Role>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Grant {
-    Everything,
-    Ingest,
+pub struct Identity {
+    pub caller: Caller,
+    /// Of a named key.
+    pub credential: Option<Credential>,
+}
+
+impl Identity {
+    fn unnamed(role: Role) -> Self {
+        Self { caller: Caller { role, ..Caller::OWNER }, credential: None }
+    }
+
+    async fn of(credential: Option<Credential>, live: &Live) -> Result<Option<Self>, StoreError> {
+        let Some(credential) = credential else { return Ok(None) };
+        Ok(live.caller_with(&credential).await?.map(|caller| Self { caller, credential: Some(credential) }))
+    }
 }
 
 pub fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
@@ -31,7 +51,7 @@ pub fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
 }
 
 /// Hashes compare in constant time.
-pub fn same(given: &str, expected: &str) -> bool {
+fn same(given: &str, expected: &str) -> bool {
     blake3::hash(given.as_bytes()) == blake3::hash(expected.as_bytes())
 }
 
@@ -100,26 +120,55 @@ impl Access {
         ))
     }
 
-    /// Whether a sender that gives this key may send traces.
-    pub fn takes_key(&self, key: &str) -> bool {
-        self.token.is_none() || [&self.token, &self.ingest_token].into_iter().flatten().any(|token| same(key, token))
+    /// Whose token or key this is.
+    pub async fn holder_of(&self, secret: &str, live: &Live) -> Result<Option<Identity>, StoreError> {
+        for (token, role) in [(&self.token, Role::Full), (&self.ingest_token, Role::Send)] {
+            if token.as_ref().is_some_and(|token| same(secret, token)) {
+                return Ok(Some(Identity::unnamed(role)));
+            }
+        }
+        Identity::of(Credential::of_key(secret), live).await
     }
 
-    pub fn grant(&self, headers: &HeaderMap) -> Option<Grant> {
-        let Some(token) = &self.token else { return Some(Grant::Everything) };
+    /// A server that has no token and has never had a key takes anyone.
+    pub async fn anyone(&self, live: &Live) -> Option<Identity> {
+        (self.token.is_none() && !live.look_for_keys().await).then(|| Identity::unnamed(Role::Full))
+    }
+
+    async fn signed_in(&self, headers: &HeaderMap, live: &Live) -> Result<Option<Identity>, StoreError> {
+        let cookies =
+            headers.get_all(header::COOKIE).iter().flat_map(|value| value.to_str().unwrap_or_default().split(';'));
+        let name = cookie_name(headers);
+        let sessions: Vec<&str> =
+            cookies.filter_map(|cookie| cookie.trim().strip_prefix(&name)?.strip_prefix('=')).collect();
+        if self.token.as_ref().is_some_and(|token| sessions.iter().any(|given| same(given, &session(token)))) {
+            return Ok(Some(Identity::unnamed(Role::Full)));
+        }
+        Identity::of(sessions.into_iter().find_map(Credential::of_session), live).await
+    }
+
+    pub async fn identify(&self, headers: &HeaderMap, live: &Live) -> Result<Option<Identity>, StoreError> {
+        if let Some(role) = self.local_role {
+            return Ok(Some(Identity::unnamed(role)));
+        }
         let credentials = text(headers, "authorization").and_then(|value| value.split_once(' '));
         let bearer = credentials
             .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
             .map_or("", |(_, token)| token.trim());
-        let cookies =
-            headers.get_all(header::COOKIE).iter().flat_map(|value| value.to_str().unwrap_or_default().split(';'));
-        let name = cookie_name(headers);
-        let mut sessions = cookies.filter_map(|cookie| cookie.trim().strip_prefix(&name)?.strip_prefix('='));
-        if same(bearer, token) || sessions.any(|given| same(given, &session(token))) {
-            return Some(Grant::Everything);
+        if let Some(identity) = self.holder_of(bearer, live).await? {
+            return Ok(Some(identity));
         }
-        let is_senders = self.ingest_token.as_ref().is_some_and(|token| same(bearer, token));
-        let is_secret_key = credentials.and_then(basic_password).is_some_and(|password| self.takes_key(&password));
-        (is_senders || is_secret_key).then_some(Grant::Ingest)
+        if let Some(identity) = self.signed_in(headers, live).await? {
+            return Ok(Some(identity));
+        }
+        let password = credentials.and_then(basic_password).unwrap_or_default();
+        if let Some(mut identity) = self.holder_of(&password, live).await? {
+            // Only senders use it, and a browser would add it to another site's requests.
+            if identity.caller.role == Role::Full {
+                identity.caller.role = Role::Send;
+            }
+            return Ok(Some(identity));
+        }
+        Ok(self.anyone(live).await)
     }
 }

@@ -1,42 +1,69 @@
 //! Reading request bodies within limits of size, time and total memory.
 
-use std::{io::Read, sync::Arc, time::Duration};
+use std::{
+    io::Read,
+    time::{Duration, Instant},
+};
 
 use axum::{
-    body::Body,
-    extract::{FromRef, FromRequest, Request},
+    body::{Body, BodyDataStream, Bytes},
+    extract::{FromRequest, Request},
     http::{HeaderMap, StatusCode, header},
     response::{IntoResponse, Response},
 };
 use flate2::read::{MultiGzDecoder, ZlibDecoder};
+use formats::{
+    sources::TOO_HEAVY,
+    weight::{HEAVIEST, weight_of},
+};
 use futures::StreamExt;
 use serde::de::DeserializeOwned;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::error::{ApiError, Result};
-use crate::live::LiveError;
+use crate::memory::Share;
 
 pub const LARGEST_BODY: usize = 64 << 20;
 pub const LARGEST_FILE: usize = 256 << 20;
-/// Bytes of all the bodies being handled at once.
-const BUDGET: usize = 2 * LARGEST_FILE;
+/// A body must bring this many bytes, or end, within each such wait.
 pub const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+const LEAST_BYTES: usize = 64 << 10;
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
-#[derive(Clone)]
-pub struct Budget(Arc<Semaphore>);
+/// A body's chunks, as long as they come at the least rate.
+pub struct Paced {
+    chunks: BodyDataStream,
+    waited: Duration,
+    bytes: usize,
+}
 
-impl Default for Budget {
-    fn default() -> Self {
-        Self(Arc::new(Semaphore::new(BUDGET)))
+impl Paced {
+    pub fn new(body: Body) -> Self {
+        Self { chunks: body.into_data_stream(), waited: Duration::ZERO, bytes: 0 }
+    }
+
+    pub async fn next(&mut self) -> Result<Option<Bytes>> {
+        let stalled = |_| {
+            ApiError::new(StatusCode::REQUEST_TIMEOUT, "the body stopped arriving, or came at less than 64 KiB in 30 s")
+        };
+        let started = Instant::now();
+        let chunk = tokio::time::timeout(LONGEST_PAUSE.saturating_sub(self.waited), self.chunks.next())
+            .await
+            .map_err(stalled)?;
+        let chunk = chunk.transpose().map_err(|error| ApiError::invalid(format!("the body was cut off: {error}")))?;
+        self.waited += started.elapsed();
+        self.bytes += chunk.as_ref().map_or(0, Bytes::len);
+        if self.bytes >= LEAST_BYTES {
+            (self.waited, self.bytes) = (Duration::ZERO, 0);
+        }
+        Ok(chunk)
     }
 }
 
-/// A body, which counts against the budget for as long as it is held.
+/// Bytes that count against the memory of all requests for as long as they are held.
 #[derive(Default)]
 pub struct Received {
-    pub bytes: Vec<u8>,
-    permits: Vec<OwnedSemaphorePermit>,
+    bytes: Vec<u8>,
+    memory: Share,
 }
 
 pub fn too_large(limit: usize) -> ApiError {
@@ -49,20 +76,22 @@ pub fn too_large(limit: usize) -> ApiError {
     )
 }
 
-impl Budget {
-    fn extend(&self, received: &mut Received, bytes: &[u8], limit: usize) -> Result<()> {
-        if received.bytes.len() + bytes.len() > limit {
+impl Received {
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    pub fn extend(&mut self, bytes: &[u8], limit: usize) -> Result<()> {
+        if self.bytes.len() + bytes.len() > limit {
             return Err(too_large(limit));
         }
-        received
-            .permits
-            .push(self.0.clone().try_acquire_many_owned(bytes.len() as u32).map_err(|_| LiveError::Overloaded)?);
-        received.bytes.extend(bytes);
+        self.memory.add(bytes.len())?;
+        self.bytes.extend(bytes);
         Ok(())
     }
 
     /// Unpacks what is compressed, whether a header says so or it is a `.gz` file.
-    pub async fn read(&self, headers: &HeaderMap, body: Body, limit: usize) -> Result<Received> {
+    pub async fn read(headers: &HeaderMap, body: Body, limit: usize) -> Result<Self> {
         let header = |name| headers.get(name).and_then(|value| value.to_str().ok());
         let encoding = header(header::CONTENT_ENCODING).unwrap_or("identity").to_lowercase();
         if !["gzip", "deflate", "identity"].contains(&encoding.as_str()) {
@@ -77,39 +106,44 @@ impl Budget {
         {
             return Err(too_large(limit));
         }
-        let mut received = Received::default();
-        let mut chunks = body.into_data_stream();
-        let stalled = |_| ApiError::new(StatusCode::REQUEST_TIMEOUT, "the body stopped arriving");
-        while let Some(chunk) = tokio::time::timeout(LONGEST_PAUSE, chunks.next()).await.map_err(stalled)? {
-            self.extend(
-                &mut received,
-                &chunk.map_err(|error| ApiError::invalid(format!("the body was cut off: {error}")))?,
-                limit,
-            )?;
+        let mut received = Self::default();
+        let mut chunks = Paced::new(body);
+        while let Some(chunk) = chunks.next().await? {
+            received.extend(&chunk, limit)?;
         }
         if encoding == "identity" && !received.bytes.starts_with(&GZIP_MAGIC) {
             return Ok(received);
         }
-        let budget = self.clone();
         let unpack = move || match encoding.as_str() {
-            "deflate" => budget.unpack(ZlibDecoder::new(received.bytes.as_slice()), "deflate", limit),
-            _ => budget.unpack(MultiGzDecoder::new(received.bytes.as_slice()), "gzip", limit),
+            "deflate" => Self::unpack(ZlibDecoder::new(received.bytes()), "deflate", limit),
+            _ => Self::unpack(MultiGzDecoder::new(received.bytes()), "gzip", limit),
         };
         blocking(unpack).await?
     }
 
-    fn unpack(&self, mut decoder: impl Read, encoding: &str, limit: usize) -> Result<Received> {
+    fn unpack(mut decoder: impl Read, encoding: &str, limit: usize) -> Result<Self> {
         let mut buffer = vec![0; 1 << 16];
-        let mut received = Received::default();
+        let mut received = Self::default();
         loop {
             match decoder
                 .read(&mut buffer)
                 .map_err(|error| ApiError::invalid(format!("the body is not valid {encoding}: {error}")))?
             {
                 0 => return Ok(received),
-                count => self.extend(&mut received, &buffer[..count], limit)?,
+                count => received.extend(&buffer[..count], limit)?,
             }
         }
+    }
+
+    /// For a body that is parsed whole. The room for that is held until the request ends.
+    pub async fn read_json(headers: &HeaderMap, body: Body) -> Result<Vec<u8>> {
+        let received = Self::read(headers, body, LARGEST_BODY).await?;
+        let weight = weight_of(&received.bytes);
+        if weight > HEAVIEST {
+            return Err(ApiError::unreadable(TOO_HEAVY));
+        }
+        Share::current().add(weight)?;
+        Ok(received.bytes)
     }
 }
 
@@ -123,16 +157,13 @@ pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'stat
 /// JSON whatever the Content-Type, since the Origin check and not that header keeps other sites out.
 pub struct JsonBody<T>(pub T);
 
-impl<T: DeserializeOwned, S: Sync> FromRequest<S> for JsonBody<T>
-where
-    Budget: FromRef<S>,
-{
+impl<T: DeserializeOwned, S: Sync> FromRequest<S> for JsonBody<T> {
     type Rejection = ApiError;
 
-    async fn from_request(request: Request, state: &S) -> Result<Self> {
+    async fn from_request(request: Request, _: &S) -> Result<Self> {
         let (parts, body) = request.into_parts();
-        let received = Budget::from_ref(state).read(&parts.headers, body, LARGEST_BODY).await?;
-        let json = formats::text::decode(&received.bytes)
+        let bytes = Received::read_json(&parts.headers, body).await?;
+        let json = formats::text::decode(&bytes)
             .map_err(|error| ApiError::invalid(format!("the body cannot be read: {error}")))?;
         let parsed = serde_json::from_str(if json.is_empty() { "{}" } else { &json });
         parsed

@@ -2,7 +2,7 @@
 
 use axum::{
     Json,
-    extract::{Path, Query, State},
+    extract::{Path, Query},
 };
 use trace::commands::Deleted;
 
@@ -26,7 +26,7 @@ async fn delete(app: &App, doomed: Doomed<'_>, reach: Reach) -> Result<Json<Dele
     responses((status = 200, description = "Deleted", body = Deleted))
 )]
 pub async fn delete_conversation(
-    State(app): State<App>,
+    app: App,
     Path(id): Path<String>,
     Query(reach): Query<Reach>,
 ) -> Result<Json<Deleted>> {
@@ -41,11 +41,7 @@ pub async fn delete_conversation(
     params(("id" = String, Path), Reach),
     responses((status = 200, description = "Deleted", body = Deleted))
 )]
-pub async fn delete_turn(
-    State(app): State<App>,
-    Path(id): Path<String>,
-    Query(reach): Query<Reach>,
-) -> Result<Json<Deleted>> {
+pub async fn delete_turn(app: App, Path(id): Path<String>, Query(reach): Query<Reach>) -> Result<Json<Deleted>> {
     delete(&app, Doomed::Turn(&id), reach).await
 }
 
@@ -57,10 +53,6 @@ pub async fn delete_turn(
     params(("id" = String, Path), Reach),
     responses((status = 200, description = "Deleted", body = Deleted))
 )]
-pub async fn delete_user(
-    State(app): State<App>,
-    Path(id): Path<String>,
-    Query(reach): Query<Reach>,
-) -> Result<Json<Deleted>> {
+pub async fn delete_user(app: App, Path(id): Path<String>, Query(reach): Query<Reach>) -> Result<Json<Deleted>> {
     delete(&app, Doomed::User(&id), reach).await
 }

@@ -20,7 +20,7 @@ use crate::archive::Format;
     info(
         title = "agent-steps",
         version = "1",
-        description = "Times are RFC 3339 in UTC. A token is needed only if the server was started with one."
+        description = "Times are RFC 3339 in UTC. A token is needed only if the server was started with one, or has keys."
     ),
     servers((url = "/")),
     security(("token" = []), ()),
@@ -63,7 +63,10 @@ impl Description {
             SecurityScheme::Http(HttpBuilder::new().scheme(HttpAuthScheme::Bearer).description(Some(about)).build())
         };
         let components = whole.components.get_or_insert_default();
-        components.add_security_scheme("token", bearer("AGENT_STEPS_TOKEN allows everything."));
+        components.add_security_scheme(
+            "token",
+            bearer("AGENT_STEPS_TOKEN allows everything, and a named key what its role and project do."),
+        );
         components.add_security_scheme(
             "ingestToken",
             bearer("AGENT_STEPS_INGEST_TOKEN allows only sending traces and scores."),

@@ -5,7 +5,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 
-use crate::{live::LiveError, refusal::Refusal, store::StoreError};
+use crate::{live::LiveError, memory::NoRoom, refusal::Refusal, store::StoreError};
 
 #[derive(Clone, Debug)]
 pub struct ApiError {
@@ -22,6 +22,13 @@ impl ApiError {
 
     pub fn invalid(message: impl ToString) -> Self {
         Self::new(StatusCode::BAD_REQUEST, message)
+    }
+
+    /// For a body of which nothing could be read.
+    pub fn unreadable(cause: impl ToString) -> Self {
+        let cause = cause.to_string();
+        let is_too_heavy = cause.contains(formats::sources::TOO_HEAVY);
+        Self::new(if is_too_heavy { StatusCode::PAYLOAD_TOO_LARGE } else { StatusCode::BAD_REQUEST }, cause)
     }
 }
 
@@ -40,6 +47,12 @@ impl From<LiveError> for ApiError {
 impl From<StoreError> for ApiError {
     fn from(error: StoreError) -> Self {
         Refusal::from(error).into()
+    }
+}
+
+impl From<NoRoom> for ApiError {
+    fn from(error: NoRoom) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, error)
     }
 }
 

@@ -4,7 +4,7 @@ use std::io::{Cursor, Write};
 
 use axum::{
     Json, Router,
-    extract::{Path, Query, RawQuery, State},
+    extract::{Path, Query, RawQuery},
     http::{StatusCode, header},
     response::IntoResponse,
     routing::{get, post},
@@ -42,11 +42,7 @@ use crate::{
     responses((status = 200, description = "Stored", body = Score)),
     security(("token" = []), ("ingestToken" = []), ())
 )]
-pub async fn add_score(
-    State(app): State<App>,
-    Path(id): Path<String>,
-    JsonBody(score): JsonBody<NewScore>,
-) -> Result<Json<Score>> {
+pub async fn add_score(app: App, Path(id): Path<String>, JsonBody(score): JsonBody<NewScore>) -> Result<Json<Score>> {
     Ok(Json(app.live.score(&id, score.given_at(now())).await.map_err(Refusal::from)?))
 }
 
@@ -58,7 +54,7 @@ pub async fn add_score(
     params(("id" = String, Path), ("score" = String, Path, description = "The score's id.")),
     responses((status = 204, description = "Removed"))
 )]
-pub async fn remove_score(State(app): State<App>, Path((id, score)): Path<(String, String)>) -> Result<StatusCode> {
+pub async fn remove_score(app: App, Path((id, score)): Path<(String, String)>) -> Result<StatusCode> {
     if app.live.unscore(&id, &score).await? {
         Ok(StatusCode::NO_CONTENT)
     } else {
@@ -88,7 +84,7 @@ fn zipped(files: &[TestFile]) -> ZipResult<Vec<u8>> {
     params(TurnFilter, RepeatableFilters),
     responses((status = 200, description = "The files", content_type = "application/zip"))
 )]
-pub async fn save_tests(State(app): State<App>, RawQuery(query): RawQuery) -> Result<impl IntoResponse> {
+pub async fn save_tests(app: App, RawQuery(query): RawQuery) -> Result<impl IntoResponse> {
     let (mut files, left_out) =
         evals::save_all(&app.agents.host, &filter(query)?.strict().map_err(ApiError::invalid)?).await?;
     if !left_out.is_empty() {
@@ -106,7 +102,7 @@ pub async fn save_tests(State(app): State<App>, RawQuery(query): RawQuery) -> Re
 
 /// List the stored test runs
 #[utoipa::path(get, path = "/api/v1/evals", operation_id = "listRuns", responses((status = 200, description = "The newest 200", body = RunList)))]
-pub async fn list_runs(State(app): State<App>) -> Result<Json<RunList>> {
+pub async fn list_runs(app: App) -> Result<Json<RunList>> {
     Ok(Json(RunList { runs: app.live.runs().await? }))
 }
 
@@ -120,7 +116,7 @@ pub async fn list_runs(State(app): State<App>) -> Result<Json<RunList>> {
     request_body = TryPrompt,
     responses((status = 200, description = "The run as it begins", body = Run))
 )]
-pub async fn try_prompt(State(app): State<App>, JsonBody(asked): JsonBody<TryPrompt>) -> Result<Json<Run>> {
+pub async fn try_prompt(app: App, JsonBody(asked): JsonBody<TryPrompt>) -> Result<Json<Run>> {
     Ok(Json(evals::try_prompt(&app.agents, asked).await?))
 }
 
@@ -144,11 +140,7 @@ fn no_such_run() -> Refusal {
     params(("label" = String, Path, description = "A run's id, or the label of which it is the newest."), Against),
     responses((status = 200, description = "Case by case", body = Run))
 )]
-pub async fn read_run(
-    State(app): State<App>,
-    Path(label): Path<String>,
-    Query(against): Query<Against>,
-) -> Result<Json<Run>> {
+pub async fn read_run(app: App, Path(label): Path<String>, Query(against): Query<Against>) -> Result<Json<Run>> {
     let baseline = match against.baseline.filter(|name| !name.is_empty()) {
         Some(name) => Some(app.live.finished_run(&name).await?.ok_or_else(|| Refusal::no_run(&name))?),
         None => None,
@@ -164,25 +156,24 @@ pub async fn read_run(
     params(("label" = String, Path, description = "A run's id, or a label for all that have it.")),
     responses((status = 200, description = "Deleted", body = Deleted))
 )]
-pub async fn delete_run(State(app): State<App>, Path(label): Path<String>) -> Result<Json<Deleted>> {
+pub async fn delete_run(app: App, Path(label): Path<String>) -> Result<Json<Deleted>> {
     Ok(Json(Deleted { deleted_turns: app.live.delete_runs(&label).await?.ok_or_else(no_such_run)? }))
 }
 
 /// How `agent-steps test` finds its baseline and stores its run. These are no public interface.
-pub fn storing_routes() -> Router<App> {
-    let begin = async |State(app): State<App>, JsonBody(record): JsonBody<RunRecord>| -> Result<()> {
+pub fn storing_routes() -> Router {
+    let begin = async |app: App, JsonBody(record): JsonBody<RunRecord>| -> Result<()> {
         evals::check_label(record.label.as_deref().unwrap_or_default())?;
         Ok(app.live.put_run(record).await?)
     };
-    let add =
-        async |State(app): State<App>, Path(id): Path<String>, JsonBody(attempt): JsonBody<Attempt>| -> Result<()> {
-            if app.live.put_attempt(&id, attempt).await? {
-                Ok(())
-            } else {
-                Err(Refusal::not_found("the run was deleted while it ran").into())
-            }
-        };
-    let finished = async |State(app): State<App>, Path(label): Path<String>| -> Result<Json<Run>> {
+    let add = async |app: App, Path(id): Path<String>, JsonBody(attempt): JsonBody<Attempt>| -> Result<()> {
+        if app.live.put_attempt(&id, attempt).await? {
+            Ok(())
+        } else {
+            Err(Refusal::not_found("the run was deleted while it ran").into())
+        }
+    };
+    let finished = async |app: App, Path(label): Path<String>| -> Result<Json<Run>> {
         Ok(Json(app.live.finished_run(&label).await?.ok_or_else(|| Refusal::no_run(&label))?))
     };
     Router::new()

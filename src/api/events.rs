@@ -4,11 +4,12 @@ use std::{convert::Infallible, time::Duration};
 
 use axum::{
     body::Body,
-    extract::{Query, State},
+    extract::Query,
     http::{HeaderMap, StatusCode},
     response::{IntoResponse, Response},
 };
 use serde::Deserialize;
+use tokio::time::Instant;
 use trace::{Event, Kind, Status};
 
 use super::{
@@ -17,6 +18,8 @@ use super::{
 };
 use crate::live::Item;
 
+/// A quiet stream of a revoked key ends within this time. No event is sent before the key has been checked.
+const KEY_CHECK: Duration = Duration::from_secs(1);
 const HEARTBEAT: Duration = Duration::from_secs(10);
 
 #[derive(Deserialize, utoipa::IntoParams)]
@@ -67,7 +70,7 @@ impl Filter {
     params(Options, ("Last-Event-ID" = Option<String>, Header, description = "Go on after this event.")),
     responses((status = 200, description = "Server-sent events", content_type = "text/event-stream"))
 )]
-pub async fn events(State(app): State<App>, Query(options): Query<Options>, headers: HeaderMap) -> Result<Response> {
+pub async fn events(app: App, Query(options): Query<Options>, headers: HeaderMap) -> Result<Response> {
     let kind = |name: &str| {
         Kind::deserialize(serde_json::Value::from(name.trim()))
             .map_err(|error| ApiError::invalid(format!("`kinds`: {error}")))
@@ -85,7 +88,10 @@ pub async fn events(State(app): State<App>, Query(options): Query<Options>, head
     let subscription =
         app.live.subscribe(options.conversation.filter(|id| !id.is_empty()), last_id.filter(|id| !id.is_empty()));
     let crowded = || {
-        ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "2,000 event streams are open, which is the limit; close some")
+        ApiError::new(
+            StatusCode::SERVICE_UNAVAILABLE,
+            "as many event streams are open as the limit allows (2,000, or fewer with a low limit on open files); close some",
+        )
     };
     let mut subscription = subscription.ok_or_else(crowded)?;
 
@@ -93,19 +99,24 @@ pub async fn events(State(app): State<App>, Query(options): Query<Options>, head
         // A browser asks for what it missed only once it has seen an id.
         let first_id = subscription.start_id().map(|id| format!("id: {id}\n")).unwrap_or_default();
         yield Ok::<_, Infallible>(format!(": connected\n{first_id}\n"));
-        let mut beat_at = tokio::time::Instant::now() + HEARTBEAT;
+        let mut beat_at = Instant::now() + HEARTBEAT;
         loop {
             let mut text = String::new();
-            match tokio::time::timeout_at(beat_at, subscription.next()).await {
+            let wake_at = if app.has_named_key() { beat_at.min(Instant::now() + KEY_CHECK) } else { beat_at };
+            match tokio::time::timeout_at(wake_at, subscription.next()).await {
                 Ok(Some(items)) => items.iter().filter(|item| filter.admits(item)).for_each(|item| {
                     text.extend(subscription.id_of(item).map(|id| format!("id: {id}\n")));
                     text.extend(["event: ", item.name(), "\ndata: ", item.json(), "\n\n"]);
                 }),
                 Ok(None) => break,
-                Err(_) => text.push_str(": heartbeat\n\n"),
+                Err(_) if wake_at == beat_at => text.push_str(": heartbeat\n\n"),
+                Err(_) => {}
+            }
+            if !app.is_key_in_force().await {
+                break;
             }
             if !text.is_empty() {
-                beat_at = tokio::time::Instant::now() + HEARTBEAT;
+                beat_at = Instant::now() + HEARTBEAT;
                 yield Ok(text);
             }
         }

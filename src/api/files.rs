@@ -1,13 +1,13 @@
 //! Importing and exporting files.
 
 use axum::{
-    Extension, Json,
+    Json,
     body::Body,
-    extract::{Query, RawQuery, State},
-    http::{HeaderMap, StatusCode, header},
+    extract::{Query, RawQuery},
+    http::{HeaderMap, header},
     response::{IntoResponse, Response},
 };
-use formats::sources::{self, archive::Record};
+use formats::sources;
 use serde::Deserialize;
 use trace::{
     Origin, TurnFilter,
@@ -16,17 +16,20 @@ use trace::{
 use utoipa::IntoParams;
 
 use super::{
-    access::{Grant, text},
+    access::text,
     app::App,
-    body::{LARGEST_FILE, Received, blocking},
+    body::{LARGEST_FILE, Paced, Received},
     error::{ApiError, Result},
     finding::RepeatableFilters,
+    in_parts::{InParts, Step},
     large_export::Parts,
     turns::filter,
 };
 use crate::{
-    archive::{self, Format, Import},
-    live::now,
+    archive::{self, Format, Import, OnDamage},
+    live::{JobName, now},
+    memory::metered,
+    refusal::Refusal,
 };
 
 #[derive(Deserialize, IntoParams)]
@@ -44,7 +47,7 @@ pub struct ImportOptions {
 /// Forgets an import's progress when it ends, however it does.
 struct Job<'a> {
     app: &'a App,
-    name: Option<String>,
+    name: Option<JobName>,
 }
 
 impl Job<'_> {
@@ -71,8 +74,13 @@ impl Drop for Job<'_> {
     params(("job" = Option<String>, Query, description = "The name that the import was given.")),
     responses((status = 200, description = "Zeros if there is no such import", body = ImportProgress))
 )]
-pub async fn progress(State(app): State<App>, Query(options): Query<ImportOptions>) -> Json<ImportProgress> {
-    Json(options.job.and_then(|name| app.imports.lock().get(&name).copied()).unwrap_or_default())
+pub async fn progress(app: App, Query(options): Query<ImportOptions>) -> Json<ImportProgress> {
+    Json(
+        options
+            .job
+            .and_then(|name| app.imports.lock().get(&(app.live.caller.project.clone(), name)).copied())
+            .unwrap_or_default(),
+    )
 }
 
 /// Import a file
@@ -87,53 +95,42 @@ pub async fn progress(State(app): State<App>, Query(options): Query<ImportOption
     security(("token" = []), ("ingestToken" = []), ())
 )]
 pub async fn import(
-    State(app): State<App>,
-    Extension(grant): Extension<Grant>,
+    app: App,
+
     Query(options): Query<ImportOptions>,
     headers: HeaderMap,
     body: Body,
 ) -> Result<Json<Imported>> {
-    let job = Job { app: &app, name: options.job.clone() };
+    let job = Job { app: &app, name: options.job.map(|name| (app.live.caller.project.clone(), name)) };
+    let origin = if options.live { Origin::Live } else { Origin::File };
+    let mut import = Import::new(&app.live, "/api/v1/import", origin, options.project);
     let length = text(&headers, "content-length").and_then(|length| length.parse::<usize>().ok());
-    let Some(length) = length.filter(|&length| length > LARGEST_FILE) else {
-        let received = app.budget.read(&headers, body, LARGEST_FILE).await?;
-        return Ok(Json(import_file(&app, grant, &options, received, |progress| job.report(progress)).await?));
-    };
-    let mut parts = Parts::open(body.into_data_stream()).await?;
-    let mut summary = Imported::default();
-    let mut progress = ImportProgress { done: 0, total: length };
-    while let Some(part) = parts.next().await? {
-        progress.done += part.len();
-        let received = app.budget.read(&HeaderMap::new(), part.into(), LARGEST_FILE).await?;
-        let imported = import_file(&app, grant, &options, received, drop).await?;
-        summary.add(&imported);
-        summary.format = imported.format;
-        if summary.turn_ids.is_empty() {
-            summary.turn_ids = imported.turn_ids;
+    if let Some(length) = length.filter(|&length| length > LARGEST_FILE) {
+        let mut parts = Parts::open(Paced::new(body)).await?;
+        let mut progress = ImportProgress { done: 0, total: length };
+        while let Some(part) = parts.next().await? {
+            progress.done += part.bytes().len();
+            metered(import_file(&mut import, part, drop)).await?;
+            job.report(progress);
         }
-        job.report(progress);
+    } else {
+        import_file(&mut import, Received::read(&headers, body, LARGEST_FILE).await?, |progress| job.report(progress))
+            .await?;
     }
-    Ok(Json(summary))
+    match import.finish() {
+        Err(Refusal::Invalid(cause)) => Err(ApiError::unreadable(cause)),
+        summary => Ok(Json(summary?)),
+    }
 }
 
-async fn import_file(
-    app: &App,
-    grant: Grant,
-    options: &ImportOptions,
-    received: Received,
-    report: impl Fn(ImportProgress),
-) -> Result<Imported> {
-    let (reading, _received) = blocking(move || (sources::read_file(&received.bytes, now()), received)).await?;
-    let reading = reading.map_err(ApiError::invalid)?;
-    if grant != Grant::Everything && !reading.records.iter().all(Record::is_plain_trace) {
-        return Err(ApiError::new(
-            StatusCode::FORBIDDEN,
-            "an agent-steps export holds state and history; import it with AGENT_STEPS_TOKEN",
-        ));
+async fn import_file(import: &mut Import<'_>, received: Received, report: impl Fn(ImportProgress)) -> Result<()> {
+    let mut parts = InParts::read(received, |reading, bytes| sources::read_file_into(reading, bytes, now()));
+    loop {
+        match parts.next().await? {
+            Step::Part(part) => import.add(part, &report).await?,
+            Step::End(last) => return Ok(import.add(last.map_err(ApiError::unreadable)?, &report).await?),
+        }
     }
-    let origin = if options.live { Origin::Live } else { Origin::File };
-    let how = Import { route: "/api/v1/import", origin, project: options.project.clone() };
-    Ok(archive::import(&app.live, reading, how, report).await?)
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -151,12 +148,19 @@ pub struct ExportOptions {
     responses((status = 200, description = "The file", content(("application/x-ndjson"), ("text/csv"), ("text/html"), ("text/markdown"), ("application/json"))))
 )]
 pub async fn export(
-    State(app): State<App>,
+    app: App,
     Query(ExportOptions { format }): Query<ExportOptions>,
     RawQuery(query): RawQuery,
 ) -> Result<Response> {
-    let filter = filter(query)?.allowing(&["format"]).strict().map_err(ApiError::invalid)?;
-    let pieces = archive::export(app.live, format, filter).await?;
+    let filter = filter(query)?;
+    // Only the command line asks so.
+    let on_damage = if filter.ignored.iter().any(|name| name == "damage_trailer") {
+        OnDamage::AddTrailer
+    } else {
+        OnDamage::BreakOff
+    };
+    let filter = filter.allowing(&["format", "damage_trailer"]).strict().map_err(ApiError::invalid)?;
+    let pieces = archive::export(app.live, format, filter, on_damage).await?;
     let headers = [
         (header::CONTENT_TYPE, format.content_type().into()),
         (header::CONTENT_DISPOSITION, format!("attachment; filename=\"{}\"", format.file_name())),

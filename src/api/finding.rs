@@ -2,7 +2,7 @@
 
 use axum::{
     Json,
-    extract::{Path, Query, RawQuery, State},
+    extract::{Path, Query, RawQuery},
 };
 use serde::Deserialize;
 use trace::{TurnFilter, TurnPage, condition::is_label, insights::Insights, prompt::PromptVersion, shorten};
@@ -62,11 +62,7 @@ pub struct Job {
     params(TurnFilter, RepeatableFilters),
     responses((status = 200, description = "One page", body = TurnPage))
 )]
-pub async fn list(
-    State(app): State<App>,
-    Query(Job { job }): Query<Job>,
-    RawQuery(query): RawQuery,
-) -> Result<Json<TurnPage>> {
+pub async fn list(app: App, Query(Job { job }): Query<Job>, RawQuery(query): RawQuery) -> Result<Json<TurnPage>> {
     Ok(Json(app.live.counted_turns(&filter(query)?.allowing(&["job"]), job.as_deref()).await?))
 }
 
@@ -85,7 +81,7 @@ pub struct Grouping {
 /// `sort`, `limit` and `cursor` have no effect here.
 #[utoipa::path(get, path = "/api/v1/insights", params(TurnFilter, RepeatableFilters, Grouping), responses((status = 200, description = "The sums", body = Insights)))]
 pub async fn insights(
-    State(app): State<App>,
+    app: App,
     Query(grouping): Query<Grouping>,
     Query(Job { job }): Query<Job>,
     RawQuery(query): RawQuery,
@@ -115,7 +111,7 @@ pub async fn insights(
     params(("version" = String, Path)),
     responses((status = 200, description = "When it was first seen, and what changed", body = PromptVersion))
 )]
-pub async fn prompt(State(app): State<App>, Path(version): Path<String>) -> Result<Json<PromptVersion>> {
+pub async fn prompt(app: App, Path(version): Path<String>) -> Result<Json<PromptVersion>> {
     Ok(Json(
         app.live
             .prompt_version(&version)

@@ -1,5 +1,7 @@
 //! Holds every request to the access rules, and signs browsers in.
 
+use std::time::{Duration, Instant};
+
 use axum::{
     Form,
     extract::{Request, State},
@@ -10,15 +12,20 @@ use axum::{
 use serde::Deserialize;
 use tower::{Layer, ServiceExt};
 use tower_http::cors::{AllowHeaders, CorsLayer};
+use trace::keys::Role;
 
 use super::{
-    access::{Grant, cookie_name, same, session, text},
+    access::{cookie_name, session, text},
     app::App,
     error::ApiError,
     ingest::{takes_scores, takes_traces},
     pages::PAGES,
+    rights::{Act, objection},
 };
+use crate::memory::metered;
 
+/// After a longer wait, the key is checked again before the answer is given.
+const RECHECK_AFTER: Duration = Duration::from_millis(250);
 const COOKIE_SECONDS: u32 = 30 * 24 * 3600;
 
 /// A page on a host that `--allow-host` lists may send traces and scores. It can read none.
@@ -36,32 +43,52 @@ pub async fn allow_listed_senders(State(app): State<App>, request: Request, next
     response
 }
 
-pub async fn guard(State(app): State<App>, mut request: Request, next: Next) -> Result<Response, ApiError> {
-    let (method, path) = (request.method(), request.uri().path());
+fn unknown_caller() -> ApiError {
+    ApiError::new(StatusCode::UNAUTHORIZED, "the token is missing or wrong; send it as `Authorization: Bearer TOKEN`")
+}
+
+/// Runs the request as its caller, if that may make it.
+async fn run_as_caller(server: &App, mut request: Request, next: Next) -> Result<Response, ApiError> {
+    let (method, path) = (request.method().clone(), request.uri().path().to_owned());
+    let Some(identity) = server.access.identify(request.headers(), &server.live).await? else {
+        let is_page = method == Method::GET && PAGES.contains(&path.as_str());
+        return if is_page { Ok(sign_in_page(&request.uri().to_string(), "")) } else { Err(unknown_caller()) };
+    };
+    let act = Act::of(&method, &path);
+    if let Some(cause) = objection(&identity.caller, act, &path) {
+        return Err(ApiError::new(StatusCode::FORBIDDEN, cause));
+    }
+    let app = server.for_caller(identity);
+    request.extensions_mut().insert(app.clone());
+    let started = Instant::now();
+    let mut response = metered(next.run(request)).await;
+    if act == Act::Read && started.elapsed() > RECHECK_AFTER && !app.is_key_in_force().await {
+        return Err(unknown_caller());
+    }
+    if let Some(key) = &app.live.caller.key_name
+        && act == Act::Change
+        && response.status().is_success()
+    {
+        let path = trace::shorten(&app.live.rules().redactor.text(&path), 300);
+        tracing::info!(key, %method, path, "changed by a key");
+    }
+    // A refusal is noted as this caller's.
+    response.extensions_mut().insert(app.live);
+    Ok(response)
+}
+
+pub async fn guard(State(server): State<App>, mut request: Request, next: Next) -> Result<Response, ApiError> {
+    let path = request.uri().path();
     // A load balancer asks by address, and learns nothing from the answer.
     if path != "/healthz" {
-        app.access.check_site(request.headers())?;
+        server.access.check_site(request.headers())?;
     }
-    match app.access.grant(request.headers()) {
-        _ if ["/healthz", "/signin", "/signout"].contains(&path) => {}
-        Some(Grant::Ingest) if !takes_traces(method, path) && !takes_scores(method, path) => {
-            return Err(ApiError::new(
-                StatusCode::FORBIDDEN,
-                "the ingest token can only send traces and scores; use AGENT_STEPS_TOKEN for this, as a Bearer token",
-            ));
-        }
-        Some(grant) => drop(request.extensions_mut().insert(grant)),
-        None if method == Method::GET && PAGES.contains(&path) => {
-            return Ok(sign_in_page(&request.uri().to_string(), ""));
-        }
-        None => {
-            return Err(ApiError::new(
-                StatusCode::UNAUTHORIZED,
-                "the token is missing or wrong; send it as `Authorization: Bearer TOKEN`",
-            ));
-        }
-    }
-    let mut response = next.run(request).await;
+    let mut response = if ["/healthz", "/signin", "/signout"].contains(&path) {
+        request.extensions_mut().insert(server);
+        next.run(request).await
+    } else {
+        run_as_caller(&server, request, next).await?
+    };
     let headers = response.headers_mut();
     headers.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
     headers.insert(header::REFERRER_POLICY, HeaderValue::from_static("same-origin"));
@@ -101,12 +128,18 @@ pub struct SignIn {
     responses((status = 303, description = "Signed in"), (status = 401, description = "The form again", content_type = "text/html")),
     security(())
 )]
-pub async fn sign_in(State(app): State<App>, headers: HeaderMap, Form(form): Form<SignIn>) -> Response {
+pub async fn sign_in(app: App, headers: HeaderMap, Form(form): Form<SignIn>) -> Response {
     let is_own_page = PAGES.contains(&form.next.split('?').next().unwrap_or_default())
         && form.next.bytes().all(|byte| byte.is_ascii_graphic());
     let next = if is_own_page { &form.next } else { "/" };
-    let Some(token) = app.access.token.as_ref().filter(|token| same(form.token.trim(), token)) else {
-        return sign_in_page(next, "That is not this server's token.");
+    let token = form.token.trim();
+    let session = match app.access.holder_of(token, &app.live).await {
+        Ok(Some(holder)) if holder.caller.role != Role::Send => {
+            holder.credential.map_or_else(|| session(token), |it| it.session().into())
+        }
+        Ok(Some(holder)) if holder.credential.is_some() => return sign_in_page(next, "That key can only send traces."),
+        Ok(_) => return sign_in_page(next, "That is not this server's token."),
+        Err(error) => return ApiError::from(error).into_response(),
     };
     let is_https = text(&headers, "x-forwarded-proto") == Some("https")
         || text(&headers, "origin").is_some_and(|it| it.starts_with("https:"));
@@ -114,7 +147,7 @@ pub async fn sign_in(State(app): State<App>, headers: HeaderMap, Form(form): For
     let cookie = format!(
         "{}={}; Path=/; Max-Age={COOKIE_SECONDS}; HttpOnly; SameSite=Lax{secure}",
         cookie_name(&headers),
-        session(token)
+        session
     );
     ([(header::SET_COOKIE, cookie)], Redirect::to(next)).into_response()
 }
@@ -127,8 +160,8 @@ pub async fn sign_in(State(app): State<App>, headers: HeaderMap, Form(form): For
     responses((status = 200, description = "The form", content_type = "text/html"), (status = 303, description = "There is no need")),
     security(())
 )]
-pub async fn sign_in_form(State(app): State<App>, headers: HeaderMap) -> Response {
-    if app.access.grant(&headers) == Some(Grant::Everything) {
+pub async fn sign_in_form(app: App, headers: HeaderMap) -> Response {
+    if matches!(app.access.identify(&headers, &app.live).await, Ok(Some(known)) if known.caller.role != Role::Send) {
         return Redirect::to("/").into_response();
     }
     (StatusCode::OK, sign_in_page("/", "")).into_response()

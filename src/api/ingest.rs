@@ -3,12 +3,11 @@
 use axum::{
     Json,
     body::Body,
-    extract::State,
     http::{HeaderMap, Method, StatusCode, header},
     response::{IntoResponse, Response},
 };
 use formats::sources::{
-    native,
+    TOO_HEAVY, native,
     otlp::{self, Encoding, Signal},
 };
 use serde::Serialize;
@@ -17,9 +16,11 @@ use utoipa::ToSchema;
 
 use super::{
     app::App,
-    body::{LARGEST_BODY, blocking},
+    body::{LARGEST_BODY, Received},
     error::{ApiError, Result},
+    in_parts::{InParts, Step},
 };
+use crate::live::Receipt;
 
 /// Where Langfuse's SDKs send, given only a base URL.
 pub const LANGFUSE_ROUTE: &str = "/api/public/otel/v1/traces";
@@ -57,12 +58,31 @@ fn required_encoding(headers: &HeaderMap) -> Result<Encoding> {
     encoding(headers).ok_or_else(|| ApiError::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, cause))
 }
 
+/// Stores all but the last part, which is in what the reader returns.
+async fn store_parts<T: Send + 'static>(
+    app: &App,
+    route: &str,
+    origin: Origin,
+    mut parts: InParts<T>,
+) -> Result<(Receipt, T)> {
+    let mut receipt = Receipt::default();
+    loop {
+        match parts.next().await? {
+            Step::Part(part) => receipt.add(app.live.receive(route, origin, part, Vec::new()).await?),
+            Step::End(last) => return Ok((receipt, last)),
+        }
+    }
+}
+
 async fn receive(app: App, route: &str, signal: Signal, headers: HeaderMap, body: Body) -> Result<Response> {
     let encoding = required_encoding(&headers)?;
-    let received = app.budget.read(&headers, body, LARGEST_BODY).await?;
-    let (reading, _received) = blocking(move || (otlp::read(&received.bytes, encoding, signal), received)).await?;
-    let reading = reading.map_err(ApiError::invalid)?;
-    let receipt = app.live.receive(route, Origin::Batch, reading, Vec::new()).await?;
+    let received = Received::read(&headers, body, LARGEST_BODY).await?;
+    let parts = InParts::read(received, move |reading, bytes| otlp::read_into(reading, bytes, encoding, signal));
+    let (mut receipt, last) = store_parts(&app, route, Origin::Batch, parts).await?;
+    receipt.add(app.live.receive(route, Origin::Batch, last.map_err(ApiError::invalid)?, Vec::new()).await?);
+    if receipt.accepted == 0 && receipt.reasons.iter().any(|reason| reason == TOO_HEAVY) {
+        return Err(ApiError::unreadable(TOO_HEAVY));
+    }
     let problem = (receipt.rejected > 0).then(|| receipt.reasons.join("; "));
     Ok(otlp_body(encoding, otlp::response(encoding, signal, receipt.rejected, problem)).into_response())
 }
@@ -82,7 +102,7 @@ async fn receive(app: App, route: &str, signal: Signal, headers: HeaderMap, body
     ),
     security(("token" = []), ("ingestToken" = []), ())
 )]
-pub async fn traces(State(app): State<App>, headers: HeaderMap, body: Body) -> Result<Response> {
+pub async fn traces(app: App, headers: HeaderMap, body: Body) -> Result<Response> {
     receive(app, "/v1/traces", Signal::Traces, headers, body).await
 }
 
@@ -101,7 +121,7 @@ pub async fn traces(State(app): State<App>, headers: HeaderMap, body: Body) -> R
     ),
     security(("token" = []), ("ingestToken" = []), ())
 )]
-pub async fn logs(State(app): State<App>, headers: HeaderMap, body: Body) -> Result<Response> {
+pub async fn logs(app: App, headers: HeaderMap, body: Body) -> Result<Response> {
     receive(app, "/v1/logs", Signal::Logs, headers, body).await
 }
 
@@ -119,9 +139,9 @@ pub async fn logs(State(app): State<App>, headers: HeaderMap, body: Body) -> Res
     ),
     security(("token" = []), ("ingestToken" = []), ())
 )]
-pub async fn metrics(State(app): State<App>, headers: HeaderMap, body: Body) -> Result<Response> {
+pub async fn metrics(headers: HeaderMap, body: Body) -> Result<Response> {
     let encoding = required_encoding(&headers)?;
-    app.budget.read(&headers, body, LARGEST_BODY).await?;
+    Received::read(&headers, body, LARGEST_BODY).await?;
     Ok(otlp_body(encoding, otlp::response(encoding, Signal::Traces, 0, None)).into_response())
 }
 
@@ -151,14 +171,14 @@ pub struct SpansReceipt {
     responses((status = 200, description = "Stored", body = SpansReceipt)),
     security(("token" = []), ("ingestToken" = []), ())
 )]
-pub async fn spans(State(app): State<App>, headers: HeaderMap, body: Body) -> Result<Json<SpansReceipt>> {
-    let received = app.budget.read(&headers, body, LARGEST_BODY).await?;
-    let (read, _received) = blocking(move || (native::read(&received.bytes), received)).await?;
-    let (reading, signs) = read.map_err(ApiError::invalid)?;
-    let receipt = app.live.receive("/api/v1/spans", Origin::Live, reading, signs.heartbeats).await?;
+pub async fn spans(app: App, headers: HeaderMap, body: Body) -> Result<Json<SpansReceipt>> {
+    let parts = InParts::read(Received::read(&headers, body, LARGEST_BODY).await?, native::read_into);
+    let (mut receipt, last) = store_parts(&app, "/api/v1/spans", Origin::Live, parts).await?;
+    let (reading, signs) = last.map_err(ApiError::invalid)?;
+    receipt.add(app.live.receive("/api/v1/spans", Origin::Live, reading, signs.heartbeats).await?);
     app.live.stream_drafts(&signs.drafts, None).await;
     if receipt.accepted == 0 && receipt.rejected > 0 {
-        return Err(ApiError::invalid(receipt.reasons.join("; ")));
+        return Err(ApiError::unreadable(receipt.reasons.join("; ")));
     }
     Ok(Json(SpansReceipt { accepted: receipt.accepted, rejected: receipt.rejected, problems: receipt.reasons }))
 }

@@ -5,6 +5,7 @@
 mod access;
 mod app;
 mod body;
+mod connections;
 mod deletion;
 mod description;
 mod error;
@@ -14,11 +15,14 @@ mod files;
 mod finding;
 mod grpc;
 mod guard;
+mod in_parts;
 mod ingest;
+mod keys;
 mod large_export;
 mod pages;
 mod proxy;
 mod report;
+mod rights;
 mod runs;
 mod snapshot;
 mod state;
@@ -28,12 +32,13 @@ mod watch;
 pub use access::Access;
 pub use app::App;
 use axum::{Router, http::StatusCode, middleware, routing::post};
+pub use connections::serve;
 use error::ApiError;
 use tower_http::compression::{CompressionLayer, CompressionLevel};
 use utoipa_axum::{router::OpenApiRouter, routes};
 
 /// The routes of the public API. Its description is made from them.
-fn described_routes() -> OpenApiRouter<App> {
+fn described_routes() -> OpenApiRouter {
     OpenApiRouter::new()
         .routes(routes!(turns::health))
         .routes(routes!(turns::metrics))
@@ -75,6 +80,8 @@ fn described_routes() -> OpenApiRouter<App> {
         .routes(routes!(runs::decide, runs::await_decision))
         .routes(routes!(runs::fork))
         .routes(routes!(runs::replay))
+        .routes(routes!(keys::list, keys::create))
+        .routes(routes!(keys::revoke))
 }
 
 pub fn router(app: &App) -> Router {
@@ -95,7 +102,6 @@ pub fn router(app: &App) -> Router {
         .layer(middleware::from_fn_with_state(app.clone(), report::report))
         .layer(middleware::from_fn_with_state(app.clone(), guard::allow_listed_senders))
         .layer(CompressionLayer::new().quality(CompressionLevel::Fastest))
-        .merge(proxy::routes())
-        .with_state(app.clone());
+        .merge(proxy::routes().with_state(app.clone()));
     grpc::routes(&http).merge(http)
 }

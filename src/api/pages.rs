@@ -5,7 +5,7 @@ use std::io::Read;
 use axum::{
     Router,
     body::Body,
-    extract::{Path, Request, State},
+    extract::{Path, Request},
     http::{HeaderMap, StatusCode, Uri, header},
     response::{Html, IntoResponse, Response},
     routing::{get, post},
@@ -15,13 +15,13 @@ use trace::{Snapshot, TurnFilter};
 
 use super::{
     app::App,
-    body::LARGEST_BODY,
+    body::Received,
     error::{ApiError, Result},
     snapshot::snapshot,
     watch::{RELOAD_SCRIPT, WATCH},
 };
 
-pub const PAGES: [&str; 5] = ["/", "/traces", "/insights", "/evals", "/connect"];
+pub const PAGES: [&str; 6] = ["/", "/traces", "/insights", "/evals", "/connect", "/keys"];
 /// Holds a hash of all the assets, so an upgrade never meets a cached bundle.
 const ASSET_ROOT: &str = env!("ASSET_ROOT");
 const POLICY: &str = "default-src 'self'; script-src 'self' 'wasm-unsafe-eval'; style-src-attr 'unsafe-inline'; \
@@ -36,7 +36,7 @@ struct Asset {
 
 static ASSETS: &[Asset] = include!(concat!(env!("OUT_DIR"), "/assets.rs"));
 
-pub fn routes() -> Router<App> {
+pub fn routes() -> Router {
     any_spawner::Executor::init_tokio().ok();
     let pages = PAGES.into_iter().fold(Router::new(), |router, path| router.route(path, get(page)));
     pages
@@ -61,11 +61,11 @@ async fn page(uri: Uri) -> Response {
     ([(header::CONTENT_SECURITY_POLICY, policy)], Html(html)).into_response()
 }
 
-async fn server_function(State(app): State<App>, request: Request) -> Result<Response> {
+async fn server_function(app: App, request: Request) -> Result<Response> {
     let (parts, body) = request.into_parts();
-    let received = app.budget.read(&parts.headers, body, LARGEST_BODY).await?;
+    let bytes = Received::read_json(&parts.headers, body).await?;
     let provide = move || provide_context(app.agents.clone());
-    let request = Request::from_parts(parts, Body::from(received.bytes));
+    let request = Request::from_parts(parts, Body::from(bytes));
     Ok(leptos_axum::handle_server_fns_with_context(provide, request).await.into_response())
 }
 

@@ -1,5 +1,7 @@
 //! The one place where errors become responses.
 
+use std::sync::Arc;
+
 use axum::{
     Json,
     extract::{Request, State},
@@ -11,7 +13,10 @@ use formats::{sources::otlp, text::decode_lossy};
 use trace::{Arrival, shorten};
 
 use super::{app::App, description::ErrorBody, error::ApiError, ingest};
-use crate::{calls::CallError, live::now};
+use crate::{
+    calls::CallError,
+    live::{Live, now},
+};
 
 /// Counts and logs each refusal, and words it as its route requires.
 pub async fn report(State(app): State<App>, request: Request, next: Next) -> Response {
@@ -25,6 +30,7 @@ pub async fn report(State(app): State<App>, request: Request, next: Next) -> Res
         method == Method::POST && (sent_as == Some(otlp::Encoding::Protobuf) || sent_as.is_some() && is_like_otlp);
     let has_body = !axum::body::HttpBody::is_end_stream(request.body());
     let mut response = next.run(request).await;
+    let live: Arc<Live> = response.extensions_mut().remove().unwrap_or_else(|| app.live.clone());
     let status = response.status();
     if status.is_client_error() || status.is_server_error() {
         app.live.metrics.count_refusal(status.as_u16());
@@ -46,7 +52,7 @@ pub async fn report(State(app): State<App>, request: Request, next: Next) -> Res
     let message = shorten(&redactor.text(&message), 2_000);
     if is_misdirected || ingest::takes_traces(&method, &path) {
         let problem = Some(message.clone());
-        app.live.metrics.note_arrival(Arrival {
+        live.note_arrival(Arrival {
             at: now(),
             route: shorten(&redactor.text(&path), 200),
             project: None,

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use axum::{
     Json,
-    extract::{Path, Query, State},
+    extract::{Path, Query},
     http::{StatusCode, header},
     response::{IntoResponse, Response},
 };
@@ -61,7 +61,7 @@ async fn answer(app: &App, id: &str, wait: Wait) -> Result<Response> {
     responses((status = 200, description = "The turn", body = TurnDetail))
 )]
 pub async fn send(
-    State(app): State<App>,
+    app: App,
     Path(id): Path<String>,
     Query(wait): Query<Wait>,
     JsonBody(message): JsonBody<SendMessage>,
@@ -82,11 +82,7 @@ pub struct Fired {
     request_body = FireEvent,
     responses((status = 200, description = "A turn for each trigger", body = Fired))
 )]
-pub async fn fire(
-    State(app): State<App>,
-    Query(wait): Query<Wait>,
-    JsonBody(event): JsonBody<FireEvent>,
-) -> Result<Json<Fired>> {
+pub async fn fire(app: App, Query(wait): Query<Wait>, JsonBody(event): JsonBody<FireEvent>) -> Result<Json<Fired>> {
     let mut turns = Vec::new();
     for id in app.agents.fire(event).await? {
         turns.push(detail(&app, &id, wait).await?.turn);
@@ -101,7 +97,7 @@ pub async fn fire(
     params(("id" = String, Path)),
     responses((status = 200, description = "The turn", body = TurnDetail))
 )]
-pub async fn cancel(State(app): State<App>, Path(id): Path<String>) -> Result<Response> {
+pub async fn cancel(app: App, Path(id): Path<String>) -> Result<Response> {
     app.agents.cancel(&id).await?;
     answer(&app, &id, Wait::default()).await
 }
@@ -117,7 +113,7 @@ pub async fn cancel(State(app): State<App>, Path(id): Path<String>) -> Result<Re
     responses((status = 200, description = "The turn", body = TurnDetail))
 )]
 pub async fn decide(
-    State(app): State<App>,
+    app: App,
     Path(at): Path<SpanPath>,
     Query(wait): Query<Wait>,
     JsonBody(choice): JsonBody<Decide>,
@@ -134,7 +130,7 @@ pub async fn decide(
     params(SpanPath),
     responses((status = 200, description = "The decision", body = Decision), (status = 204, description = "None came in 20 s; ask again"))
 )]
-pub async fn await_decision(State(app): State<App>, Path(at): Path<SpanPath>) -> Result<Response> {
+pub async fn await_decision(app: App, Path(at): Path<SpanPath>) -> Result<Response> {
     Ok(match pause::await_decision(&app.live, &at.id, &at.span, LONG_POLL).await? {
         Some(decision) => Json(decision).into_response(),
         None => StatusCode::NO_CONTENT.into_response(),
@@ -150,7 +146,7 @@ pub async fn await_decision(State(app): State<App>, Path(at): Path<SpanPath>) ->
     responses((status = 200, description = "The new turn", body = TurnDetail))
 )]
 pub async fn fork(
-    State(app): State<App>,
+    app: App,
     Path(at): Path<SpanPath>,
     Query(wait): Query<Wait>,
     JsonBody(change): JsonBody<Fork>,
@@ -168,11 +164,7 @@ pub async fn fork(
     request_body = Replay,
     responses((status = 200, description = "Both replies", body = Replayed))
 )]
-pub async fn replay(
-    State(app): State<App>,
-    Path(at): Path<SpanPath>,
-    JsonBody(change): JsonBody<Replay>,
-) -> Result<Json<Replayed>> {
+pub async fn replay(app: App, Path(at): Path<SpanPath>, JsonBody(change): JsonBody<Replay>) -> Result<Json<Replayed>> {
     Ok(Json(debug::replay(&app.agents.host, &at.id, &at.span, change).await?))
 }
 
@@ -184,7 +176,7 @@ pub async fn replay(
     params(("id" = String, Path)),
     responses((status = 200, description = "The file", content_type = "application/toml"))
 )]
-pub async fn save_test(State(app): State<App>, Path(id): Path<String>) -> Result<impl IntoResponse> {
+pub async fn save_test(app: App, Path(id): Path<String>) -> Result<impl IntoResponse> {
     let saved = evals::save(&app.agents.host, &id).await?;
     let name: String = id.chars().filter(char::is_ascii_alphanumeric).take(8).collect();
     let disposition = format!("attachment; filename=\"turn-{name}.toml\"");
@@ -193,7 +185,7 @@ pub async fn save_test(State(app): State<App>, Path(id): Path<String>) -> Result
 
 /// List the agents, triggers and breakpoints
 #[utoipa::path(get, path = "/api/v1/agents", responses((status = 200, description = "What there is to talk to", body = Roster)))]
-pub async fn roster(State(app): State<App>) -> Result<Json<Roster>> {
+pub async fn roster(app: App) -> Result<Json<Roster>> {
     Ok(Json(app.agents.host.roster().await?))
 }
 
@@ -220,10 +212,7 @@ pub struct Known {
     params(Known),
     responses((status = 200, description = "The breakpoints", body = breakpoints::Versioned))
 )]
-pub async fn list_breakpoints(
-    State(app): State<App>,
-    Query(known): Query<Known>,
-) -> Result<Json<breakpoints::Versioned>> {
+pub async fn list_breakpoints(app: App, Query(known): Query<Known>) -> Result<Json<breakpoints::Versioned>> {
     Ok(Json(breakpoints::newer_than(&app.live, known.version.as_deref(), LONG_POLL).await?))
 }
 
@@ -235,11 +224,7 @@ pub async fn list_breakpoints(
     params(("tool" = String, Path), Within),
     responses((status = 204, description = "Set"))
 )]
-pub async fn set_breakpoint(
-    State(app): State<App>,
-    Path(tool): Path<String>,
-    Query(within): Query<Within>,
-) -> Result<StatusCode> {
+pub async fn set_breakpoint(app: App, Path(tool): Path<String>, Query(within): Query<Within>) -> Result<StatusCode> {
     breakpoints::change(&app.live, &tool, within.conversation.as_deref(), breakpoints::Change::Set).await?;
     Ok(StatusCode::NO_CONTENT)
 }
@@ -252,11 +237,7 @@ pub async fn set_breakpoint(
     params(("tool" = String, Path), Within),
     responses((status = 204, description = "Removed"))
 )]
-pub async fn remove_breakpoint(
-    State(app): State<App>,
-    Path(tool): Path<String>,
-    Query(within): Query<Within>,
-) -> Result<StatusCode> {
+pub async fn remove_breakpoint(app: App, Path(tool): Path<String>, Query(within): Query<Within>) -> Result<StatusCode> {
     breakpoints::change(&app.live, &tool, within.conversation.as_deref(), breakpoints::Change::Remove).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -1,7 +1,7 @@
 //! The turns that a page shows, with all their spans. Only the pages use this route.
 
 use axum::{
-    extract::{Query, RawQuery, State},
+    extract::{Query, RawQuery},
     http::{StatusCode, header},
     response::{IntoResponse, Response},
 };
@@ -19,7 +19,7 @@ pub struct Known {
 }
 
 pub async fn snapshot(
-    State(App { live, .. }): State<App>,
+    App { live, .. }: App,
     Query(Known { known }): Query<Known>,
     RawQuery(query): RawQuery,
 ) -> Result<Response> {

@@ -2,7 +2,7 @@
 
 use axum::{
     Json,
-    extract::{Path, Query, State},
+    extract::{Path, Query},
 };
 use serde::Deserialize;
 use trace::commands::{ConversationState, EditState};
@@ -26,11 +26,7 @@ pub struct Whose {
     params(("id" = String, Path), Whose),
     responses((status = 200, description = "Each scope", body = ConversationState))
 )]
-pub async fn read(
-    State(app): State<App>,
-    Path(id): Path<String>,
-    Query(whose): Query<Whose>,
-) -> Result<Json<ConversationState>> {
+pub async fn read(app: App, Path(id): Path<String>, Query(whose): Query<Whose>) -> Result<Json<ConversationState>> {
     Ok(Json(app.agents.state(&id, whose.agent.as_deref(), whose.user_id.as_deref()).await?))
 }
 
@@ -46,7 +42,7 @@ pub async fn read(
     responses((status = 200, description = "Each scope, as it now stands", body = ConversationState))
 )]
 pub async fn edit(
-    State(app): State<App>,
+    app: App,
     Path(id): Path<String>,
     JsonBody(edit): JsonBody<EditState>,
 ) -> Result<Json<ConversationState>> {

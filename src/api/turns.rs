@@ -2,7 +2,7 @@
 
 use axum::{
     Json,
-    extract::{Path, State},
+    extract::Path,
     http::{StatusCode, header},
     response::{IntoResponse, Response},
 };
@@ -35,16 +35,17 @@ pub fn filter(query: Option<String>) -> Result<TurnFilter> {
 
 /// Check that the server is ready
 #[utoipa::path(get, path = "/healthz", responses((status = 200, description = "Ready", content_type = "text/plain")), security(()))]
-pub async fn health(State(app): State<App>) -> Result<&'static str> {
-    match app.live.counts().await {
-        Ok(_) => Ok("agent-steps is ready\n"),
-        Err(_) => Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "the store is not available")),
+pub async fn health(app: App) -> Result<&'static str> {
+    if app.live.is_healthy().await {
+        Ok("agent-steps is ready\n")
+    } else {
+        Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "the store is not available"))
     }
 }
 
 /// Read Prometheus metrics
 #[utoipa::path(get, path = "/metrics", responses((status = 200, description = "The metrics", content_type = "text/plain")))]
-pub async fn metrics(State(app): State<App>) -> impl IntoResponse {
+pub async fn metrics(app: App) -> impl IntoResponse {
     ([(header::CONTENT_TYPE, "text/plain; version=0.0.4")], app.live.render_metrics())
 }
 
@@ -56,20 +57,20 @@ pub struct Counts {
 
 /// Count what is stored
 #[utoipa::path(get, path = "/api/v1/stats", responses((status = 200, description = "The counts", body = Counts)))]
-pub async fn counts(State(app): State<App>) -> Result<Json<Counts>> {
+pub async fn counts(app: App) -> Result<Json<Counts>> {
     let (turns, spans) = app.live.counts().await?;
     Ok(Json(Counts { turns, spans }))
 }
 
 /// Read a turn
 #[utoipa::path(get, path = "/api/v1/turns/{id}", params(("id" = String, Path)), responses((status = 200, description = "The turn", body = TurnDetail)))]
-pub async fn turn(State(app): State<App>, Path(id): Path<String>) -> Result<Response> {
+pub async fn turn(app: App, Path(id): Path<String>) -> Result<Response> {
     Ok(json_bytes(app.live.turn(&id).await?.ok_or_else(|| Refusal::no_turn(&id))?.to_json()?))
 }
 
 /// Read a span in full
 #[utoipa::path(get, path = "/api/v1/turns/{id}/spans/{span}", params(SpanPath), responses((status = 200, description = "The span", body = SpanDetail)))]
-pub async fn span(State(app): State<App>, Path(SpanPath { id, span }): Path<SpanPath>) -> Result<Response> {
+pub async fn span(app: App, Path(SpanPath { id, span }): Path<SpanPath>) -> Result<Response> {
     Ok(json_bytes(app.live.span(&id, &span).await?.ok_or_else(|| Refusal::no_span(&id, &span))?.to_json()?))
 }
 
@@ -82,10 +83,7 @@ pub async fn span(State(app): State<App>, Path(SpanPath { id, span }): Path<Span
     params(SpanPath, ("index" = usize, Path)),
     responses((status = 200, description = "The image", content_type = "image/*"))
 )]
-pub async fn image(
-    State(app): State<App>,
-    Path((turn_id, id, index)): Path<(String, String, usize)>,
-) -> Result<Response> {
+pub async fn image(app: App, Path((turn_id, id, index)): Path<(String, String, usize)>) -> Result<Response> {
     let (_, payload) = app.live.stored_span(&turn_id, &id).await?.ok_or_else(|| Refusal::no_span(&turn_id, &id))?;
     let image = payload.images.get(index).ok_or_else(|| Refusal::not_found("the span has no such image"))?;
     let bytes = BASE64_STANDARD.decode(image.data.replace(['\n', '\r'], ""));
@@ -106,11 +104,8 @@ pub struct AuditLog {
 
 /// Read a turn's event log
 #[utoipa::path(get, path = "/api/v1/turns/{id}/audit", params(("id" = String, Path)), responses((status = 200, description = "In order of time", body = AuditLog)))]
-pub async fn audit(State(app): State<App>, Path(id): Path<String>) -> Result<Json<AuditLog>> {
-    let (_, spans) = whole(&app, &id).await?;
-    let mut events: Vec<_> = spans.iter().flat_map(audit::entries).collect();
-    events.sort_by_key(|entry| entry.at);
-    Ok(Json(AuditLog { events }))
+pub async fn audit(app: App, Path(id): Path<String>) -> Result<Json<AuditLog>> {
+    Ok(Json(AuditLog { events: app.live.audit(&id).await?.ok_or_else(|| Refusal::no_turn(&id))? }))
 }
 
 /// Compare two turns
@@ -120,7 +115,7 @@ pub async fn audit(State(app): State<App>, Path(id): Path<String>) -> Result<Jso
     params(("id" = String, Path), ("other" = String, Path)),
     responses((status = 200, description = "Step against step", body = Comparison))
 )]
-pub async fn compare(State(app): State<App>, Path((id, other)): Path<(String, String)>) -> Result<Json<Comparison>> {
+pub async fn compare(app: App, Path((id, other)): Path<(String, String)>) -> Result<Json<Comparison>> {
     let (left, left_spans) = whole(&app, &id).await?;
     let (right, right_spans) = whole(&app, &other).await?;
     blocking(move || Json(trace::compare::compare([left, right], [&left_spans, &right_spans]))).await
@@ -134,7 +129,7 @@ pub async fn compare(State(app): State<App>, Path((id, other)): Path<(String, St
     params(("id" = String, Path)),
     responses((status = 200, description = "Of all its turns", body = Stats))
 )]
-pub async fn conversation_stats(State(app): State<App>, Path(id): Path<String>) -> Result<Json<Stats>> {
+pub async fn conversation_stats(app: App, Path(id): Path<String>) -> Result<Json<Stats>> {
     let stats = app.live.conversation_stats(&id).await?;
     Ok(Json(
         stats.ok_or_else(|| Refusal::not_found("there is no conversation with that id; it may have been deleted"))?,

@@ -4,15 +4,21 @@ use std::sync::Arc;
 
 use formats::{
     rules::Identity,
-    sources::{archive::Record, otlp, report, table},
+    sources::{
+        archive::{Record, Writer},
+        otlp, report, table,
+    },
 };
 use futures::Stream;
 use serde::Deserialize;
 use trace::{Turn, TurnFilter};
 
+use super::turn_records::records;
 use crate::{
     live::{Live, Scope, View},
+    memory::metered,
     refusal::Refusal,
+    store::StoreError,
 };
 
 const PAGE: u32 = 200;
@@ -50,11 +56,23 @@ impl Format {
     }
 }
 
+/// No text holds this byte.
+pub const DAMAGE_TRAILER: u8 = 0xff;
+
+/// How an export ends that has left damaged turns out.
+#[derive(Clone, Copy, PartialEq)]
+pub enum OnDamage {
+    BreakOff,
+    /// After the whole file come [`DAMAGE_TRAILER`] and the turns' names, one on each line.
+    AddTrailer,
+}
+
 /// An error in the stream must break the connection, so that a partial file cannot pass for a whole one.
 pub async fn export(
     live: Arc<Live>,
     format: Format,
     asked: TurnFilter,
+    on_damage: OnDamage,
 ) -> Result<impl Stream<Item = Result<Vec<u8>, Refusal>>, Refusal> {
     let is_everything = asked == TurnFilter::default();
     let run_label = asked.run.clone();
@@ -75,13 +93,22 @@ pub async fn export(
     };
     Ok(async_stream::try_stream! {
         yield opening;
+        let mut lines = Writer::default();
         let mut separator = "";
         let mut has_pseudonyms = false;
+        let mut damaged = Vec::new();
         loop {
+            damaged.append(&mut page.damaged);
             for turn in std::mem::take(&mut page.turns).into_iter().take(left) {
                 left -= 1;
                 has_pseudonyms |= goes_by_pseudonym(&turn);
-                if let Some(piece) = piece(&live, format, turn).await? {
+                if format == Format::Jsonl {
+                    for await record in records(&live, &turn.id) {
+                        if let Some(record) = unless_damaged(record, &turn, &mut damaged)? {
+                            yield lines.push(record);
+                        }
+                    }
+                } else if let Some(Some(piece)) = unless_damaged(metered(piece(&live, format, &turn)).await, &turn, &mut damaged)? {
                     yield [separator.as_bytes(), &piece].concat();
                     separator = between;
                 }
@@ -92,16 +119,42 @@ pub async fn export(
             }
             page = live.turns(&filter).await?;
         }
-        if is_everything && format == Format::Jsonl {
-            yield shared_line(&live, has_pseudonyms).await?;
+        let takes_shared = is_everything && format == Format::Jsonl && live.caller.project.is_none();
+        let shared = if takes_shared { shared_record(&live, has_pseudonyms).await? } else { None };
+        if let Some(record) = shared {
+            yield lines.push(record);
         }
         if takes_runs {
-            for run in live.run_ids(run_label.as_deref()).await? {
-                yield live.stored_run(&run).await?.map(|run| line(&Record::of_run(run))).unwrap_or_default();
+            for id in live.run_ids(run_label.as_deref()).await? {
+                if let Some(run) = live.stored_run(&id).await? {
+                    yield lines.push(Record::of_run(run));
+                }
             }
         }
-        yield closing.into();
+        yield [&lines.finish(), closing.as_bytes()].concat();
+        if !damaged.is_empty() {
+            let names = damaged.join("\n");
+            tracing::error!(turns = names, "an export left damaged turns out");
+            if on_damage == OnDamage::BreakOff {
+                // Or the error would overtake what was sent just before it.
+                tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+                Err(StoreError::Damaged(names.clone()))?;
+            }
+            yield [&[DAMAGE_TRAILER], names.as_bytes()].concat();
+        }
     })
+}
+
+fn unless_damaged<T>(
+    read: Result<T, StoreError>,
+    turn: &Turn,
+    damaged: &mut Vec<String>,
+) -> Result<Option<T>, StoreError> {
+    if read.as_ref().is_err_and(StoreError::is_damage) {
+        damaged.push(turn.id.clone());
+        return Ok(None);
+    }
+    read.map(Some)
 }
 
 fn goes_by_pseudonym(turn: &Turn) -> bool {
@@ -109,17 +162,11 @@ fn goes_by_pseudonym(turn: &Turn) -> bool {
         || turn.conversation_id.as_ref().is_some_and(|id| Identity::Conversation.is_pseudonym(id))
 }
 
-fn line(record: &Record) -> Vec<u8> {
-    let mut line = serde_json::to_vec(record).expect("a record is JSON");
-    line.push(b'\n');
-    line
-}
-
-/// `None` if the turn has been deleted meanwhile.
-async fn piece(live: &Live, format: Format, listed: Turn) -> Result<Option<Vec<u8>>, Refusal> {
+/// `None` if the turn has been deleted meanwhile. JSON lines are written by a [`Writer`].
+async fn piece(live: &Live, format: Format, listed: &Turn) -> Result<Option<Vec<u8>>, StoreError> {
     Ok(match format {
         Format::Csv if listed.shortened => live.turn(&listed.id).await?.map(|detail| table::row(&detail.turn)),
-        Format::Csv => Some(table::row(&listed)),
+        Format::Csv => Some(table::row(listed)),
         Format::Otlp => {
             let whole = live.whole(&listed.id, View::Shown).await?;
             whole.map(|(turn, spans)| otlp::resource_spans(&turn, spans).to_string().into())
@@ -130,26 +177,18 @@ async fn piece(live: &Live, format: Format, listed: Turn) -> Result<Option<Vec<u
         Format::Markdown => {
             live.whole(&listed.id, View::Shown).await?.map(|(turn, spans)| report::markdown(&turn, &spans).into())
         }
-        Format::Jsonl => {
-            let Some((turn, spans)) = live.whole(&listed.id, View::Stored).await? else { return Ok(None) };
-            let rows = if turn.origin.is_own() { live.journal(&turn.id, None).await? } else { Vec::new() };
-            let mut record = Record::of_turn(turn, spans, rows.into_iter().map(|row| (row.step, row.body)).collect());
-            if let Some(proxied) = record.spans.iter_mut().find(|span| span.proxied == Some(true)) {
-                proxied.same_turn_as = live.other_ids(&listed.id).await?;
-            }
-            Some(line(&record))
-        }
+        Format::Jsonl => None,
     })
 }
 
-/// Empty if conversations share nothing.
-async fn shared_line(live: &Live, turns_have_pseudonyms: bool) -> Result<Vec<u8>, Refusal> {
+/// `None` if conversations share nothing.
+async fn shared_record(live: &Live, turns_have_pseudonyms: bool) -> Result<Option<Record>, Refusal> {
     let shared = live.shared(None).await?;
     let mut users = shared.iter().filter_map(|value| Scope::user_in(&value.scope));
     let needs_keys = turns_have_pseudonyms || users.any(|id| Identity::User.is_pseudonym(&id));
     if shared.is_empty() && !needs_keys {
-        return Ok(Vec::new());
+        return Ok(None);
     }
     let keys = if needs_keys { live.pseudonym_keys().iter().map(hex::encode).collect() } else { Vec::new() };
-    Ok(line(&Record::of_shared(shared.into_iter().map(|it| (it.scope, it.name, it.value)).collect(), keys)))
+    Ok(Some(Record::of_shared(shared.into_iter().map(|it| (it.scope, it.name, it.value)).collect(), keys)))
 }

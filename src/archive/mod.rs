@@ -6,6 +6,7 @@ mod export;
 mod fitting;
 mod import;
 mod restore;
+mod turn_records;
 
-pub use export::{Format, export};
-pub use import::{Import, import};
+pub use export::{DAMAGE_TRAILER, Format, OnDamage, export};
+pub use import::Import;

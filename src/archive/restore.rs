@@ -10,6 +10,7 @@ use hex::FromHex;
 use serde_json::Value;
 use trace::{Origin, SpanUpdate, Status, Turn, commands::Imported, shorten};
 
+use super::turn_records::take_bulk;
 use crate::{
     journal::{Entry, Journal, StepId},
     live::{Control, Live},
@@ -56,6 +57,7 @@ pub async fn restore(live: &Live, record: Record) -> Result<Imported, Refusal> {
     let mut control = Control {
         create: Some(turn.origin),
         updates: record.spans,
+        key_name: turn.key_name.clone().filter(|_| live.caller.is_admin()),
         journal: journal.rows(live),
         ..Control::of(&turn.id)
     };
@@ -83,6 +85,9 @@ pub async fn restore(live: &Live, record: Record) -> Result<Imported, Refusal> {
     let mut imported = Imported::from(live.submit(control).await?);
     if imported.new_spans > 0 {
         live.amend(reread).await?;
+        if is_of_first_format && turn.origin.is_own() {
+            live.refresh(vec![turn.id.clone()]).await?;
+        }
     } else {
         // The turn was here already, and may have been scored at its source since.
         live.score_all(turn.scores.iter().map(|score| (turn.id.clone(), score.clone())).collect()).await?;
@@ -90,6 +95,20 @@ pub async fn restore(live: &Live, record: Record) -> Result<Imported, Refusal> {
     imported.spans = span_count - imported.skipped;
     imported.problems.extend(problems);
     Ok(imported)
+}
+
+/// Gives the spans of a heavy turn the payloads that its first line had no room for. A span that waits gets none.
+pub async fn fill_in(live: &Live, record: Record) -> Result<Imported, Refusal> {
+    let (id, spans) = (record.rest_of.unwrap_or_default(), record.spans);
+    let stored = live.stored_turn(&id).await?.filter(|turn| live.caller.is_admin() || !turn.state.head.origin.is_own());
+    let Some(state) = stored.map(|turn| turn.state) else {
+        let problem = format!("a line goes on with the turn {}, whose first line is missing", shorten(&id, 80));
+        return Ok(Imported { skipped: spans.len(), problems: vec![problem], ..Imported::default() });
+    };
+    let has_ended =
+        |span: &SpanUpdate| state.position(&span.id).is_some_and(|at| state.stored(at).0.status.is_finished());
+    let updates = spans.into_iter().filter(has_ended).map(|mut span| take_bulk(&mut span)).collect();
+    Ok(Imported { spans: 0, ..live.amend(updates).await?.into() })
 }
 
 /// Whether an export tells of the same turn as the stored copy, from after that copy was taken.

@@ -20,7 +20,9 @@ use super::{
 };
 use crate::{
     api::{self, Access, App},
+    config::Source,
     http::{client_for, root_cause},
+    live::Process,
     store::{IfMissing, Location},
 };
 
@@ -47,9 +49,7 @@ impl Client {
     pub async fn connect(common: &Common) -> Result<Self> {
         match Self::running_server(common).await? {
             Some(client) => Ok(client),
-            None => Ok(Self::in_process(
-                open_app(common, source(common).checked()?, IfMissing::Create, Access::default()).await?,
-            )),
+            None => Self::in_process(common, source(common).checked()?, IfMissing::Create).await,
         }
     }
 
@@ -57,7 +57,7 @@ impl Client {
     pub async fn for_reading(common: &Common) -> Result<Self> {
         match Self::running_server(common).await? {
             Some(client) => Ok(client),
-            None => Ok(Self::in_process(open_app(common, source(common), IfMissing::Refuse, Access::default()).await?)),
+            None => Self::in_process(common, source(common), IfMissing::Refuse).await,
         }
     }
 
@@ -70,8 +70,10 @@ impl Client {
         Ok(Self::Remote { http: client_for(url)?, url: url.trim_end_matches('/').into() })
     }
 
-    fn in_process(app: App) -> Self {
-        Self::InProcess { router: api::router(&app), app }
+    pub async fn in_process(common: &Common, source: Source, if_missing: IfMissing) -> Result<Self> {
+        let app = open_app(common, source, if_missing, Access::default(), Process::Command).await?;
+        app.agents.cut_off_abandoned().await?;
+        Ok(Self::InProcess { router: api::router(&app), app })
     }
 
     pub async fn running_server(common: &Common) -> Result<Option<Self>> {

@@ -3,7 +3,7 @@
 use std::{ffi::OsString, path::PathBuf};
 
 use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum, parser::ValueSource};
-use trace::{FilterError, TurnFilter};
+use trace::{FilterError, TurnFilter, keys::Role};
 
 use crate::{config::Model, store::Location};
 
@@ -98,6 +98,9 @@ pub enum Command {
     },
     /// Copy the SQLite store, even while it is in use, into a new data directory
     Backup { directory: PathBuf },
+    /// Create, list and revoke the keys of a shared server
+    #[command(subcommand)]
+    Keys(Keys),
     /// Run saved turn tests; exits 1 if one fails
     Test(Test),
     /// Save turns, or a CSV of questions, as a folder of tests
@@ -108,6 +111,32 @@ pub enum Command {
         #[arg(long, env = "AGENT_STEPS_ALLOW_SCORES", value_parser = switch)]
         allow_scores: bool,
     },
+}
+
+#[derive(Subcommand)]
+pub enum Keys {
+    /// Print a new key. From then on, the server asks every request for a key or a token
+    Create {
+        name: String,
+        /// send, read or full
+        #[arg(long, value_parser = role)]
+        role: Role,
+        /// Keep it to this project [default: all projects]
+        #[arg(long)]
+        project: Option<String>,
+    },
+    /// List the keys, without the keys themselves
+    List {
+        /// Print the API's JSON
+        #[arg(long, env = "AGENT_STEPS_JSON", value_parser = switch)]
+        json: bool,
+    },
+    /// Revoke a key, at once and on every replica
+    Revoke { name: String },
+}
+
+fn role(text: &str) -> Result<Role, &'static str> {
+    Role::named(text).ok_or("the roles are send, read and full")
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]

@@ -5,6 +5,7 @@ mod child;
 mod client;
 mod flags;
 mod init;
+mod keys;
 mod listen;
 mod mcp;
 mod open;
@@ -61,6 +62,7 @@ async fn run(Cli { common, command, serve }: Cli) -> Result {
         Command::Import { files, project, json } => transfer::import(&common, &files, project, json).await,
         Command::Export { filters, format, output } => transfer::export(&common, filters, &format, output).await,
         Command::Backup { directory } => transfer::backup(&common, &directory).await,
+        Command::Keys(command) => keys::keys(&common, command).await,
         Command::Test(flags) => test::test(&common, flags).await,
         Command::SaveTests(flags) => save_tests::save_tests(&common, flags).await,
         Command::Mcp { allow_scores } => mcp::serve(common, allow_scores).await,

@@ -1,5 +1,7 @@
 //! Opens the configuration and the store, as the flags name them.
 
+use trace::keys::Role;
+
 use super::{
     flags::{Common, token},
     outcome::Result,
@@ -8,7 +10,7 @@ use crate::{
     agent::{Agents, Host, Options, tool_kinds},
     api::{Access, App},
     config::Source,
-    live::Live,
+    live::{Live, Process},
     store::{IfMissing, KeySource, Store},
 };
 
@@ -31,8 +33,18 @@ fn key_source() -> Result<KeySource> {
     })
 }
 
-pub async fn open_app(common: &Common, source: Source, if_missing: IfMissing, access: Access) -> Result<App> {
+pub async fn open_app(
+    common: &Common,
+    source: Source,
+    if_missing: IfMissing,
+    mut access: Access,
+    process: Process,
+) -> Result<App> {
     let store = Store::open(&common.location()?, if_missing, key_source()?).await?;
-    let options = Options { debug: common.debug, is_shared: access.token.is_some() };
-    Ok(App::new(Agents::new(Host::new(Live::start(store).await?, source, options)), access))
+    let options = Options { debug: common.debug, has_token: access.token.is_some() };
+    if process == Process::Command {
+        access.local_role = Some(if store.is_copy() { Role::Read } else { Role::Full });
+    }
+    let agents = Agents::new(Host::new(Live::start(store, process).await?, source, options));
+    Ok(App::new(agents, access))
 }

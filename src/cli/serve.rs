@@ -8,8 +8,7 @@ use std::{
     time::Duration,
 };
 
-use axum::serve::ListenerExt;
-use futures::future::{JoinAll, join_all};
+use futures::future::join_all;
 use tokio::{net::TcpListener, task::JoinHandle};
 use tokio_util::sync::CancellationToken;
 
@@ -23,13 +22,16 @@ use super::{
 use crate::{
     agent::Charge,
     api::{self, Access, App},
-    live::Retention,
+    live::{Process, Retention},
     pause::breakpoints,
     store::{IfMissing, Location, OpenError, create_private_directory},
 };
 
 /// Locked while a server runs, and holds its address.
 const LOCK_FILE: &str = "server.lock";
+const MOST_FILES: u64 = 65_536;
+/// For the store, tools and calls to models.
+const OWN_FILES: u64 = 128;
 const LAST_REQUESTS: Duration = Duration::from_secs(5);
 
 /// The address of the server that is running on this data directory.
@@ -62,13 +64,21 @@ fn lock(directory: &Path) -> Result<File> {
     }
 }
 
+fn most_connections() -> usize {
+    #[cfg(unix)]
+    let files = rlimit::Resource::NOFILE.get_soft().unwrap_or(MOST_FILES).min(MOST_FILES);
+    #[cfg(not(unix))]
+    let files = MOST_FILES;
+    files.saturating_sub(OWN_FILES).max(files / 4) as usize
+}
+
 /// A server that is taking requests.
 pub struct Serving {
     pub url: String,
     stored_in: String,
     app: App,
     stopping: CancellationToken,
-    servers: JoinAll<JoinHandle<std::io::Result<()>>>,
+    server: JoinHandle<()>,
     _lock: Option<File>,
 }
 
@@ -77,6 +87,7 @@ pub fn access(flags: &Serve) -> Result<Access> {
         token: token("AGENT_STEPS_TOKEN"),
         ingest_token: token("AGENT_STEPS_INGEST_TOKEN"),
         hosts: flags.allow_host.clone(),
+        local_role: None,
     };
     if access.ingest_token.is_some() && (access.token.is_none() || access.token == access.ingest_token) {
         return Err(
@@ -98,13 +109,13 @@ impl Serving {
             }
             Location::Postgres(_) => (None, "PostgreSQL".into()),
         };
-        let app = open_app(common, source(common).checked()?, IfMissing::Create, access).await?;
+        let app = open_app(common, source(common).checked()?, IfMissing::Create, access, Process::Server).await?;
+        app.agents.cut_off_abandoned().await?;
         if let Some(lock) = &mut lock {
-            app.agents.cut_off_all().await?;
             // On a full disk the server is still worth starting; commands then need --url.
             lock.set_len(0).and_then(|()| write!(lock, "http://{address}")).ok();
         }
-        breakpoints::load(&app.live).await?;
+        breakpoints::load_all(&app.live).await?;
         app.live.start_background_jobs(Retention { days: flags.keep_days, megabytes: flags.keep_megabytes }).await?;
         app.agents.supervise(Charge::AllRuns);
         app.agents.keep_schedules();
@@ -112,29 +123,25 @@ impl Serving {
         crate::alerts::start(&app.agents.host, &format!("http://{address}"));
 
         let stopping = CancellationToken::new();
-        let router = api::router(&app);
-        let servers = join_all(listeners.into_iter().map(|listener| {
-            let listener = listener.tap_io(|connection| connection.set_nodelay(true).unwrap_or_default());
-            tokio::spawn(
-                axum::serve(listener, router.clone())
-                    .with_graceful_shutdown(stopping.clone().cancelled_owned())
-                    .into_future(),
-            )
-        }));
-        Ok(Self { url: format!("http://{address}"), stored_in, app, stopping, servers, _lock: lock })
+        // Streams never go idle, so they must leave connections to the senders.
+        app.live.limit_subscribers(most_connections() * 3 / 4);
+        let server = tokio::spawn(api::serve(listeners, api::router(&app), most_connections(), stopping.clone()));
+        Ok(Self { url: format!("http://{address}"), stored_in, app, stopping, server, _lock: lock })
     }
 
     /// Lets runs and requests finish.
     pub async fn stop(self) {
         self.stopping.cancel();
         self.app.agents.drain().await;
-        tokio::time::timeout(LAST_REQUESTS, self.servers).await.ok();
-        self.app.proxy.flush(LAST_REQUESTS).await;
+        tokio::time::timeout(LAST_REQUESTS, self.server).await.ok();
+        join_all(self.app.proxies().iter().map(|proxy| proxy.flush(LAST_REQUESTS))).await;
         tokio::time::timeout(LAST_REQUESTS, self.app.live.close_store()).await.ok();
     }
 }
 
 pub async fn serve(common: &Common, flags: Serve) -> Result {
+    // A program that `run` starts would inherit a raised limit, so only this command raises it.
+    rlimit::increase_nofile_limit(MOST_FILES).ok();
     let access = access(&flags)?;
     common.location()?;
     let listeners = listen(common, &access).await?;

@@ -9,6 +9,7 @@ use std::{
 };
 
 use axum::http::Method;
+use formats::sources::archive::FOLLOWING_LINE;
 use futures::TryStreamExt;
 use indicatif::{ProgressBar, ProgressStyle};
 use trace::commands::{ImportProgress, Imported};
@@ -20,7 +21,10 @@ use super::{
     private_file::PrivateFile,
     terminal::plain,
 };
-use crate::store::{self, Location};
+use crate::{
+    archive::DAMAGE_TRAILER,
+    store::{self, Location},
+};
 
 /// An export of any size is sent in parts of about this many bytes.
 const PART: u64 = 4 << 20;
@@ -63,10 +67,14 @@ async fn import_file(client: &Client, path: &Path, route: &str, bar: &ProgressBa
     let mut reader = BufReader::new(source);
     let part_size = if reader.fill_buf()?.starts_with(EXPORT_START) { PART } else { u64::MAX };
     let mut total: Option<Imported> = None;
+    let mut next_line = Vec::new();
     loop {
-        let mut part = Vec::new();
+        let mut part = std::mem::take(&mut next_line);
         reader.by_ref().take(part_size).read_to_end(&mut part)?;
         reader.read_until(b'\n', &mut part)?;
+        while reader.read_until(b'\n', &mut next_line)? > 0 && next_line.starts_with(FOLLOWING_LINE) {
+            part.append(&mut next_line);
+        }
         if let Some(total) = total.take_if(|_| part.trim_ascii().is_empty()) {
             return Ok(total);
         }
@@ -86,7 +94,7 @@ async fn import_file(client: &Client, path: &Path, route: &str, bar: &ProgressBa
         };
         bar.set_position(start + size as u64);
         match (&mut total, answer) {
-            (Some(total), Ok(answer)) => total.add(&serde_json::from_str(&answer)?),
+            (Some(total), Ok(answer)) => total.go_on_with(&serde_json::from_str(&answer)?),
             (Some(total), Err(error)) => {
                 return Err(format!("{error} (imported before that: {})", total.summary()).into());
             }
@@ -96,7 +104,8 @@ async fn import_file(client: &Client, path: &Path, route: &str, bar: &ProgressBa
 }
 
 pub async fn export(common: &Common, filters: Filters, format: &str, output: Option<PathBuf>) -> Result {
-    let route = format!("/api/v1/export?format={}&{}", format.to_lowercase(), filters.parse()?.to_query());
+    let route =
+        format!("/api/v1/export?format={}&damage_trailer&{}", format.to_lowercase(), filters.parse()?.to_query());
     let mut chunks = Client::for_reading(common).await?.open(Method::GET, &route, Vec::new()).await?;
     let mut file = output.as_deref().map(PrivateFile::create).transpose()?;
     let mut stdout = std::io::stdout();
@@ -104,13 +113,26 @@ pub async fn export(common: &Common, filters: Filters, format: &str, output: Opt
         Some(file) => file.writer(),
         None => &mut stdout,
     });
+    let mut trailer = Vec::new();
     while let Some(chunk) = chunks.try_next().await.map_err(|cause| format!("the export is not complete: {cause}"))? {
-        out.write_all(&chunk)?;
+        let end = if trailer.is_empty() {
+            chunk.iter().position(|&byte| byte == DAMAGE_TRAILER).unwrap_or(chunk.len())
+        } else {
+            0
+        };
+        out.write_all(&chunk[..end])?;
+        trailer.extend(&chunk[end..]);
     }
     out.flush()?;
     drop(out);
     file.map(PrivateFile::finish).transpose()?;
-    Ok(ExitCode::SUCCESS)
+    match trailer.split_first() {
+        None => Ok(ExitCode::SUCCESS),
+        Some((_, names)) => {
+            Err(format!("these turns are damaged, and all others were exported:\n{}", String::from_utf8_lossy(names))
+                .into())
+        }
+    }
 }
 
 pub async fn backup(common: &Common, target: &Path) -> Result {

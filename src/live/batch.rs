@@ -1,132 +1,20 @@
 //! The jobs of one transaction, applied to the turns that they touch.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
+    collections::{HashMap, HashSet},
     sync::Arc,
 };
 
-use trace::{Event, Head, Origin, Payload, PayloadChange, SpanUpdate, Status, Time, Turn, TurnState};
+use trace::{Head, Origin, PayloadChange, SpanUpdate, Status, Time, TurnState, keys::Caller};
 
 use super::{
     Rules,
-    feed::Audience,
     jobs::{Condition, Control, Receipt},
+    touched::Touched,
 };
-use crate::store::{Indexing, LeaseState, SharedValue, StoreError, TurnRow, Writing};
+use crate::store::{Indexing, LeaseState, SharedValue, StoreError, Writing};
 
 const SPANS_PER_TURN: usize = 100_000;
-
-/// A turn that this transaction has read or made.
-pub struct Touched {
-    pub row: TurnRow,
-    pub state: TurnState,
-    heard_at: Time,
-    payloads: BTreeMap<usize, Payload>,
-    changed: BTreeSet<usize>,
-    had_paused: bool,
-    indexing: Indexing,
-}
-
-impl Touched {
-    pub fn new(row: TurnRow, state: TurnState) -> Self {
-        let had_paused = state.has_paused();
-        Self {
-            heard_at: row.heard_at,
-            row,
-            state,
-            payloads: BTreeMap::new(),
-            changed: BTreeSet::new(),
-            had_paused,
-            indexing: Indexing::AddChanges,
-        }
-    }
-
-    fn hear(&mut self, origin: Origin, now: Time) {
-        let head = &mut self.state.head;
-        if origin == Origin::Live && !head.origin.is_own() || head.origin == Origin::File {
-            head.origin = origin;
-        }
-        // Reading a file again says nothing about a sender.
-        if origin != Origin::File {
-            self.heard_at = now;
-            head.silent_since = None;
-        }
-    }
-
-    /// The positions of the spans that this transaction has changed.
-    pub fn changed(&self) -> &BTreeSet<usize> {
-        &self.changed
-    }
-
-    pub async fn load_payloads(
-        &mut self,
-        writing: &mut Writing,
-        positions: impl Iterator<Item = usize>,
-    ) -> Result<(), StoreError> {
-        let unread: Vec<usize> = positions.filter(|at| !self.payloads.contains_key(at)).collect();
-        if !unread.is_empty() {
-            let payloads = writing.payloads(self.row.key, &unread).await?;
-            self.payloads.extend(unread.into_iter().zip(payloads));
-        }
-        Ok(())
-    }
-
-    /// If it has been loaded or written.
-    pub fn payload(&self, at: usize) -> Option<&Payload> {
-        self.payloads.get(&at)
-    }
-
-    /// Those of all its spans, in their order.
-    pub async fn take_payloads(&mut self, writing: &mut Writing) -> Result<Vec<Payload>, StoreError> {
-        let mut payloads = writing.payloads(self.row.key, &Vec::from_iter(0..self.state.span_count())).await?;
-        for (at, changed) in std::mem::take(&mut self.payloads) {
-            payloads.get_mut(at).into_iter().zip([changed]).for_each(|(stored, changed)| *stored = changed);
-        }
-        Ok(payloads)
-    }
-
-    /// The program of one of the server's own turns may add its spans to it, and change none of the proxy's.
-    fn takes(&self, update: &SpanUpdate, is_reached_by_link: bool) -> bool {
-        let is_proxys = || self.state.position(&update.id).is_some_and(|at| self.state.stored(at).0.proxied);
-        let is_addition = || update.root.is_none() && update.proxied.is_none() && !is_proxys();
-        !self.state.head.origin.is_own() || is_reached_by_link && is_addition()
-    }
-
-    /// Returns the turn as it now stands.
-    pub fn save(
-        &mut self,
-        writing: &mut Writing,
-        events: &mut Vec<(Audience, Event)>,
-    ) -> Result<Arc<Turn>, StoreError> {
-        let (state, before) = (&mut self.state, &self.row.head);
-        if state.head.origin == Origin::File {
-            state.head.silent_since = Some(self.heard_at);
-        }
-        let is_news = !self.changed.is_empty() || state.head != *before;
-        state.head.revision += u32::from(is_news);
-        for &at in &self.changed {
-            writing.put_span(self.row.key, state, at, &self.payloads.remove(&at).unwrap_or_default())?;
-        }
-        let turn = Arc::new(state.turn());
-        writing.put_turn(&self.row, state, &turn, self.heard_at, self.indexing)?;
-        if !is_news || !state.is_listed() {
-            return Ok(turn);
-        }
-
-        let mut shown = std::mem::take(&mut self.changed);
-        if state.head.conversation_id != before.conversation_id || !self.row.listed {
-            // The conversation's readers have seen none of this turn.
-            shown.extend(0..state.span_count());
-        } else if state.head.silent_since != before.silent_since || self.had_paused || state.has_paused() {
-            shown.extend(state.unfinished());
-        }
-        let conversation_id: Option<Arc<str>> = turn.conversation_id.as_deref().map(Into::into);
-        let audience = |in_member| Audience { conversation_id: conversation_id.clone(), in_member };
-        events.extend(shown.into_iter().map(|at| (audience(state.is_in_member(at)), Event::Span(state.shown(at)))));
-        events.push((audience(false), Event::Turn(turn.clone())));
-        Ok(turn)
-    }
-}
 
 pub struct Batch<'a> {
     pub writing: Writing,
@@ -138,52 +26,89 @@ pub struct Batch<'a> {
 }
 
 impl Batch<'_> {
-    fn create(&mut self, id: &str, origin: Origin) {
-        let row = self.writing.new_row(Head { id: id.into(), origin, ..Head::default() }, self.now);
+    fn create(&mut self, id: &str, origin: Origin, caller: &Caller) {
+        let head = Head {
+            id: id.into(),
+            origin,
+            project: caller.project.clone(),
+            is_project_fixed: caller.project.is_some(),
+            key_name: caller.key_name.clone(),
+            ..Head::default()
+        };
+        let row = self.writing.new_row(head, self.now);
         let state = TurnState::new(row.head.clone(), []);
         self.turns.insert(id.into(), Touched::new(row, state));
     }
 
+    /// `None` for a turn of another project, too.
+    pub fn turn_of(&mut self, caller: &Caller, id: &str) -> Option<&mut Touched> {
+        self.turns.get_mut(id).filter(|turn| turn.is_reached_by(caller))
+    }
+
     pub async fn ingest(
         &mut self,
+        caller: &Caller,
         origin: Origin,
         mut updates: Vec<SpanUpdate>,
         heartbeats: Vec<String>,
         receipt: &mut Receipt,
     ) -> Result<(), StoreError> {
+        let now = self.now;
         for id in heartbeats {
-            if let Some(turn) = self.turns.get_mut(&id).filter(|turn| !turn.state.head.origin.is_own()) {
-                turn.hear(Origin::Live, self.now);
+            if let Some(turn) = self.turn_of(caller, &id).filter(|turn| !turn.state.head.origin.is_own()) {
+                turn.hear(Origin::Live, now);
             }
         }
-        updates.retain(|update| {
+        updates.retain_mut(|update| {
             if !self.turns.contains_key(&update.turn_id) {
-                self.create(&update.turn_id, origin);
+                self.create(&update.turn_id, origin, caller);
             }
             let is_reached_by_link = self.reached_by_link.contains(&update.turn_id);
-            let turn = self.turns.get_mut(&update.turn_id).filter(|turn| turn.takes(update, is_reached_by_link));
-            let is_outside = turn.map(|turn| turn.hear(origin, self.now)).is_some();
-            if !is_outside {
+            let Some(turn) = self.turn_of(caller, &update.turn_id) else {
+                receipt.reject_foreign(&update.turn_id);
+                return false;
+            };
+            if !turn.takes(update, is_reached_by_link) {
                 receipt.reject(format!("the turn {} is run by this server; use another turn id", update.turn_id));
+                return false;
             }
-            is_outside
+            turn.hear(origin, now);
+            turn.hold_project(caller, update);
+            true
         });
         self.apply(updates, receipt).await
     }
 
-    pub async fn apply(&mut self, updates: Vec<SpanUpdate>, receipt: &mut Receipt) -> Result<(), StoreError> {
-        let mut unread = BTreeMap::<&str, BTreeSet<usize>>::new();
-        for update in &updates {
-            let Some(turn) = self.turns.get(&update.turn_id) else { continue };
-            if let Some(at) = turn.state.position(&update.id) {
-                unread.entry(&update.turn_id).or_default().insert(at);
+    pub async fn amend(
+        &mut self,
+        caller: &Caller,
+        mut updates: Vec<SpanUpdate>,
+        receipt: &mut Receipt,
+    ) -> Result<(), StoreError> {
+        updates.retain_mut(|update| {
+            self.turn_of(caller, &update.turn_id).map(|turn| turn.hold_project(caller, update)).is_some()
+        });
+        self.apply(updates, receipt).await
+    }
+
+    /// Reads what these updates need, a turn at a time.
+    pub async fn load_for(&mut self, updates: Vec<&SpanUpdate>) -> Result<(), StoreError> {
+        let mut by_turn = HashMap::<&str, Vec<&SpanUpdate>>::new();
+        for update in updates {
+            if self.turns.get(&update.turn_id).is_some_and(|turn| turn.row.span_count > 0) {
+                by_turn.entry(&update.turn_id).or_default().push(update);
             }
         }
-        for (id, positions) in unread {
-            let Some(turn) = self.turns.get_mut(id) else { continue };
-            turn.load_payloads(&mut self.writing, positions.into_iter()).await?;
+        for (id, updates) in by_turn {
+            if let Some(turn) = self.turns.get_mut(id) {
+                turn.load_for(&mut self.writing, &updates).await?;
+            }
         }
+        Ok(())
+    }
 
+    pub async fn apply(&mut self, updates: Vec<SpanUpdate>, receipt: &mut Receipt) -> Result<(), StoreError> {
+        self.load_for(updates.iter().collect()).await?;
         let prices = &self.rules.prices;
         for (update, index) in updates.into_iter().zip(0..) {
             let Some(turn) = self.turns.get_mut(&update.turn_id) else { continue };
@@ -195,7 +120,12 @@ impl Batch<'_> {
             }
             // A microsecond apart, so that spans with no times keep the order they were sent in.
             let arrival = Time::from_micros(self.now.micros() + index);
-            let payload = turn.payloads.entry(at).or_default();
+            let leaves_payload = turn.can_leave_payload(at, &update);
+            if !leaves_payload && at < turn.row.span_count {
+                // An earlier update may have changed what this one needs.
+                turn.load_payloads(&mut self.writing, [at].into_iter()).await?;
+            }
+            let payload = if leaves_payload { None } else { Some(turn.payloads.entry(at).or_default()) };
             if let Some(applied) =
                 turn.state.apply(update, payload, arrival, &|model, usage, at| prices.cost(model, usage, at))
             {
@@ -230,11 +160,23 @@ impl Batch<'_> {
     }
 
     /// Returns false, with nothing changed, if it is refused.
-    pub async fn control(&mut self, control: Control, receipt: &mut Receipt) -> Result<bool, StoreError> {
+    pub async fn control(
+        &mut self,
+        caller: &Caller,
+        mut control: Control,
+        receipt: &mut Receipt,
+    ) -> Result<bool, StoreError> {
         let id = control.turn_id.as_str();
-        match (control.create, self.turns.contains_key(id)) {
-            (Some(origin), false) => self.create(id, origin),
-            (None, true) => {}
+        match (control.create, self.turns.get(id)) {
+            (_, Some(turn)) if !turn.is_reached_by(caller) => {
+                control.updates.iter().for_each(|_| receipt.reject_foreign(id));
+                return Ok(false);
+            }
+            (Some(origin), None) => {
+                let key_name = control.key_name.or(caller.key_name.clone());
+                self.create(id, origin, &Caller { key_name, ..caller.clone() });
+            }
+            (None, Some(_)) => {}
             _ => return Ok(false),
         }
         for condition in control.only_if {
@@ -251,6 +193,7 @@ impl Batch<'_> {
         let key = turn.row.key;
         turn.hear(turn.state.head.origin, self.now);
         turn.state.head.silent_since = control.silent_since;
+        control.updates.iter_mut().for_each(|update| turn.hold_project(caller, update));
         self.apply(control.updates, receipt).await?;
         if let Some((status, error)) = control.end_unfinished {
             self.apply(self.endings(id, status, error), receipt).await?;
@@ -314,9 +257,16 @@ impl Batch<'_> {
         Ok(())
     }
 
-    pub fn poll(&mut self, turn_id: &str) {
-        if let Some(turn) = self.turns.get_mut(turn_id).filter(|turn| !turn.state.head.origin.is_own()) {
-            turn.hear(Origin::Live, self.now);
+    pub fn note_stop(&mut self, caller: &Caller, turn_id: &str, at: Time) {
+        if let Some(turn) = self.turn_of(caller, turn_id) {
+            turn.state.head.stopped_by = caller.key_name.clone().map(|name| (at, name));
+        }
+    }
+
+    pub fn poll(&mut self, caller: &Caller, turn_id: &str) {
+        let now = self.now;
+        if let Some(turn) = self.turn_of(caller, turn_id).filter(|turn| !turn.state.head.origin.is_own()) {
+            turn.hear(Origin::Live, now);
             turn.state.head.is_polled = true;
         }
     }

@@ -1,14 +1,14 @@
 //! Deleting a conversation, a turn or a user, with everything else that repeats their words.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{collections::BTreeMap, sync::atomic::Ordering::Relaxed};
 
 use formats::rules::Identity;
 use serde::Deserialize;
 use serde_json::Value;
-use trace::Event;
+use trace::keys::Caller;
 
-use super::{Live, feed::Audience, scopes::Scope};
-use crate::store::{Selection, SharedValue, StoreError, TurnRef};
+use super::{Live, scopes::Scope};
+use crate::store::{Deleted, Selection, SharedValue, StoreError, TurnRef};
 
 #[derive(Clone, Copy)]
 pub enum Doomed<'a> {
@@ -17,7 +17,7 @@ pub enum Doomed<'a> {
     User(&'a str),
 }
 
-#[derive(Clone, Copy, Default, Deserialize, utoipa::IntoParams)]
+#[derive(Clone, Default, Deserialize, utoipa::IntoParams)]
 #[serde(default, deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct Reach {
@@ -25,6 +25,8 @@ pub struct Reach {
     pub keep_forks: bool,
     /// Also delete the later turns whose history repeats a deleted one.
     pub later: bool,
+    /// Delete only this project's turns.
+    pub project: Option<String>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -42,10 +44,18 @@ pub enum DeleteError {
 impl Live {
     /// Returns the number of turns deleted.
     pub async fn delete(&self, doomed: Doomed<'_>, reach: Reach) -> Result<usize, DeleteError> {
+        let project = reach.project.clone().or(self.caller.project.clone());
+        if !self.caller.reaches(project.as_deref()) {
+            return Err(DeleteError::NotFound("project"));
+        }
+        self.for_caller(Caller { project, ..Caller::clone(&self.caller) }).delete_within_reach(doomed, &reach).await
+    }
+
+    async fn delete_within_reach(&self, doomed: Doomed<'_>, reach: &Reach) -> Result<usize, DeleteError> {
         let mut values = Vec::new();
         let (what, named) = match doomed {
             Doomed::Turn(id) => {
-                let present_id = self.store.listed_turn(id).await?.map(|turn| turn.id);
+                let present_id = self.store.present_id(id).await?;
                 ("turn", self.store.turn_refs(Selection::Ids(present_id.as_slice())).await?)
             }
             Doomed::Conversation(id) => {
@@ -66,29 +76,38 @@ impl Live {
         if self.store.leases().await?.iter().any(|lease| turns.contains_key(&lease.turn_id)) {
             return Err(DeleteError::Running);
         }
-        let deleted = self.store.delete_turns(&Vec::from_iter(turns.keys().cloned())).await?;
         let removals = values.into_iter().map(|old| SharedValue::new(old.scope, old.name, Value::Null));
         self.store.share(removals.collect()).await?;
-        self.store.purge().await?;
+        Ok(self.delete_for_good(&Vec::from_iter(turns.into_keys())).await?)
+    }
 
-        let conversations: BTreeSet<Option<String>> = turns.into_values().map(|turn| turn.conversation_id).collect();
-        let reset =
-            |id: Option<String>| (Audience { conversation_id: id.map(Into::into), in_member: false }, Event::Reset);
-        self.publish(conversations.into_iter().map(reset).collect()).await;
-        Ok(deleted)
+    /// Leaves none of their words, and tells their readers. Returns how many there were.
+    pub(super) async fn delete_for_good(&self, ids: &[String]) -> Result<usize, StoreError> {
+        let mut deleted = Deleted::default();
+        let outcome = self.store.delete_turns(ids, &mut deleted).await;
+        let purged = self.purge().await;
+        let count = deleted.turns;
+        self.announce_deletion(deleted).await;
+        outcome.and(purged).map(|()| count)
+    }
+
+    pub(super) async fn purge(&self) -> Result<(), StoreError> {
+        self.is_log_due.fetch_or(!self.store.purge().await?, Relaxed);
+        Ok(())
     }
 
     /// Makes room for a newer copy of one of the server's own turns, unless a process is running it.
     pub async fn drop_idle_copy(&self, id: &str) -> Result<(), StoreError> {
         if self.store.end_parked_run(id).await? {
-            self.store.delete_turns(&[id.to_owned()]).await?;
-            self.publish(vec![(Audience::default(), Event::Reset)]).await;
+            let mut deleted = Deleted::default();
+            self.store.delete_turns(&[id.to_owned()], &mut deleted).await?;
+            self.announce_deletion(deleted).await;
         }
         Ok(())
     }
 
     /// By id: these turns, the later ones that repeat them, and the conversations of their forks.
-    async fn with_repeats(&self, named: Vec<TurnRef>, reach: Reach) -> Result<BTreeMap<String, TurnRef>, DeleteError> {
+    async fn with_repeats(&self, named: Vec<TurnRef>, reach: &Reach) -> Result<BTreeMap<String, TurnRef>, DeleteError> {
         let by_id = |turn: TurnRef| (turn.id.clone(), turn);
         let mut turns: BTreeMap<String, TurnRef> = named.into_iter().map(by_id).collect();
         let later = self.later_turns(&turns).await?;
@@ -100,7 +119,8 @@ impl Live {
         let mut newest: Vec<String> = turns.keys().cloned().collect();
         while !newest.is_empty() && !reach.keep_forks {
             let mut forks = self.store.turn_refs(Selection::ForksOf(&newest)).await?;
-            let conversations: Vec<String> = forks.iter().filter_map(|fork| fork.conversation_id.clone()).collect();
+            let conversations: Vec<String> =
+                forks.iter().filter_map(|fork| fork.place.conversation_id.as_deref().map(Into::into)).collect();
             forks.extend(self.store.turn_refs(Selection::Conversations(&conversations)).await?);
             forks.retain(|fork| !turns.contains_key(&fork.id));
             newest = forks.iter().map(|fork| fork.id.clone()).collect();
@@ -113,13 +133,13 @@ impl Live {
     async fn later_turns(&self, turns: &BTreeMap<String, TurnRef>) -> Result<Vec<TurnRef>, StoreError> {
         let mut earliest = BTreeMap::new();
         for turn in turns.values().filter(|turn| turn.is_own) {
-            let start = earliest.entry(turn.conversation_id.clone()).or_insert(turn.started_at);
+            let start = earliest.entry(turn.place.conversation_id.clone()).or_insert(turn.started_at);
             *start = turn.started_at.min(*start);
         }
-        let conversations: Vec<String> = earliest.keys().flatten().cloned().collect();
+        let conversations: Vec<String> = earliest.keys().flatten().map(ToString::to_string).collect();
         let mut later = self.store.turn_refs(Selection::Conversations(&conversations)).await?;
         later.retain(|turn| {
-            let is_later = earliest.get(&turn.conversation_id).is_some_and(|&start| turn.started_at > start);
+            let is_later = earliest.get(&turn.place.conversation_id).is_some_and(|&start| turn.started_at > start);
             turn.is_own && is_later && !turns.contains_key(&turn.id)
         });
         Ok(later)
@@ -128,7 +148,7 @@ impl Live {
     async fn state_of(&self, user_ids: &[String]) -> Result<Vec<SharedValue>, StoreError> {
         let mut values = Vec::new();
         for scope in self.store.shared_scopes().await? {
-            if Scope::user_in(&scope).is_some_and(|id| user_ids.contains(&id)) {
+            if self.caller.reaches_agents() && Scope::user_in(&scope).is_some_and(|id| user_ids.contains(&id)) {
                 values.extend(self.store.shared(Some(&scope)).await?);
             }
         }
@@ -136,11 +156,20 @@ impl Live {
     }
 
     async fn breakpoints_of(&self, conversation_ids: &[String]) -> Result<Vec<SharedValue>, StoreError> {
-        let mut values = self.store.shared(Some(&Scope::ConversationBreakpoints.text())).await?;
-        let is_theirs = |name: &str| {
-            serde_json::from_str(name).is_ok_and(|(id, _): (String, String)| conversation_ids.contains(&id))
-        };
-        values.retain(|value| is_theirs(&value.name));
+        let mut values = self.store.shared(Some(&Scope::ProjectBreakpoints.text())).await?;
+        values.retain(|value| {
+            serde_json::from_str(&value.name).is_ok_and(|(project, id, _): (String, String, String)| {
+                self.caller.reaches(Some(&project)) && conversation_ids.contains(&id)
+            })
+        });
+        if self.caller.project.is_none() {
+            let is_theirs = |value: &SharedValue| {
+                serde_json::from_str(&value.name).is_ok_and(|(id, _): (String, String)| conversation_ids.contains(&id))
+            };
+            values.extend(
+                self.store.shared(Some(&Scope::ConversationBreakpoints.text())).await?.into_iter().filter(is_theirs),
+            );
+        }
         Ok(values)
     }
 }

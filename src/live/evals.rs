@@ -1,11 +1,11 @@
 //! Stored test runs.
 
 use trace::{
-    Event, TurnFilter,
+    TurnFilter,
     evals::{Attempt, Run, RunRecord},
 };
 
-use super::{Live, feed::Audience};
+use super::Live;
 use crate::store::StoreError;
 
 type Result<T> = std::result::Result<T, StoreError>;
@@ -107,10 +107,7 @@ impl Live {
                 of_tests.push(id);
             }
         }
-        let deleted = self.store.delete_turns(&of_tests).await?;
-        self.store.purge().await?;
-        self.publish(vec![(Audience::default(), Event::Reset)]).await;
-        Ok(deleted)
+        self.delete_for_good(&of_tests).await
     }
 
     pub async fn has_run(&self, id: &str) -> Result<bool> {

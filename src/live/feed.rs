@@ -3,7 +3,7 @@
 //! Invariant: a subscriber gets every event once and in order, or else a reset.
 
 use std::{
-    collections::{BTreeMap, VecDeque},
+    collections::{BTreeMap, BTreeSet, VecDeque},
     sync::{
         Arc, OnceLock,
         atomic::{AtomicUsize, Ordering},
@@ -16,6 +16,7 @@ use tokio::sync::watch;
 use trace::{Delta, Event, SpanUpdate};
 
 use super::Live;
+use crate::store::Place;
 
 const EVENTS_KEPT: usize = 16_384;
 const MOST_SUBSCRIBERS: usize = 2_000;
@@ -25,8 +26,20 @@ const EVENTS_AT_ONCE: usize = 256;
 /// Which subscribers an event is for.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Audience {
-    pub conversation_id: Option<Arc<str>>,
+    place: Place,
     pub in_member: bool,
+    /// For a reset: where turns were deleted. Without it, a reset is for everyone.
+    deleted: Option<Arc<BTreeSet<Place>>>,
+}
+
+impl Audience {
+    pub fn of(place: Place, in_member: bool) -> Self {
+        Self { place, in_member, deleted: None }
+    }
+
+    pub(super) fn of_deleted(places: BTreeSet<Place>) -> Self {
+        Self { deleted: Some(places.into()), ..Self::default() }
+    }
 }
 
 pub struct Item {
@@ -75,15 +88,15 @@ struct Recent {
 
 impl Recent {
     /// A reader who resumes from before a deletion must not be told what was deleted.
-    fn forget(&mut self, conversation_id: Option<&str>) {
-        if conversation_id.is_none() {
+    fn forget(&mut self, deleted: Option<&BTreeSet<Place>>) {
+        let Some(deleted) = deleted else {
             self.first = self.end();
             return self.items.clear();
-        }
-        self.drafts.retain(|_, (audience, _)| audience.conversation_id.as_deref() != conversation_id);
+        };
+        self.drafts.retain(|_, (audience, _)| !deleted.contains(&audience.place));
         for (item, number) in self.items.iter_mut().zip(self.first..) {
-            if item.audience.conversation_id.as_deref() == conversation_id {
-                *item = Item::new(number, item.audience.clone(), Event::Reset);
+            if !matches!(item.event, Event::Reset) && deleted.contains(&item.audience.place) {
+                *item = Item::new(number, Audience::of_deleted([item.audience.place.clone()].into()), Event::Reset);
             }
         }
     }
@@ -99,11 +112,22 @@ pub(super) struct Feed {
     recent: RwLock<Recent>,
     grown: watch::Sender<()>,
     subscribers: AtomicUsize,
+    most_subscribers: AtomicUsize,
 }
 
 impl Feed {
     pub fn new(epoch: String) -> Self {
-        Self { epoch, recent: RwLock::default(), grown: watch::Sender::new(()), subscribers: AtomicUsize::new(0) }
+        Self {
+            epoch,
+            recent: RwLock::default(),
+            grown: watch::Sender::new(()),
+            subscribers: AtomicUsize::new(0),
+            most_subscribers: MOST_SUBSCRIBERS.into(),
+        }
+    }
+
+    pub fn limit_subscribers(&self, most: usize) {
+        self.most_subscribers.fetch_min(most, Ordering::Relaxed);
     }
 
     pub fn subscribers(&self) -> usize {
@@ -127,7 +151,7 @@ impl Feed {
                     recent.drafts.remove(&(span.turn_id.clone(), span.id.clone()));
                 }
                 // It says that turns were deleted, on whichever replica.
-                Event::Reset => recent.forget(audience.conversation_id.as_deref()),
+                Event::Reset => recent.forget(audience.deleted.as_deref()),
                 Event::Turn(turn) if turn.status.is_finished() => recent.drafts.retain(|key, _| key.0 != turn.id),
                 _ => {}
             }
@@ -178,7 +202,8 @@ impl Subscription {
         conversation_ids: Option<Vec<String>>,
         last_event_id: Option<&str>,
     ) -> Option<Self> {
-        let has_room = live.feed.subscribers.fetch_add(1, Ordering::Relaxed) < MOST_SUBSCRIBERS;
+        let has_room =
+            live.feed.subscribers.fetch_add(1, Ordering::Relaxed) < live.feed.most_subscribers.load(Ordering::Relaxed);
         let grown = live.feed.grown.subscribe();
         let mut subscription = Self {
             live: live.clone(),
@@ -204,14 +229,15 @@ impl Subscription {
     fn join(&mut self, recent: &Recent) {
         self.next = recent.end();
         self.joined_at = recent.end();
-        let drafts = recent.drafts.values().filter(|(audience, _)| self.is_for(audience));
+        let drafts = recent.drafts.values().filter(|(audience, _)| self.is_for(&audience.place));
         self.drafts =
             drafts.map(|(audience, text)| Item::new(0, audience.clone(), Event::Delta(text.clone().into()))).collect();
     }
 
-    fn is_for(&self, audience: &Audience) -> bool {
-        let is_followed = |id: &String| audience.conversation_id.as_deref() == Some(id);
-        self.conversation_ids.as_ref().is_none_or(|ids| ids.iter().any(is_followed))
+    fn is_for(&self, place: &Place) -> bool {
+        let is_followed = |id: &String| place.conversation_id.as_deref() == Some(id);
+        self.live.caller.reaches(place.project.as_deref())
+            && self.conversation_ids.as_ref().is_none_or(|ids| ids.iter().any(is_followed))
     }
 
     /// The id to resume from if the stream is lost before its first event.
@@ -251,8 +277,12 @@ impl Subscription {
             let next = recent.items.get((self.next - recent.first) as usize);
             let Some(item) = next.filter(|_| items.len() < EVENTS_AT_ONCE) else { return items };
             let is_covered = item.number.is_none() && self.next < self.joined_at;
-            let is_for_all = matches!(item.event, Event::Reset) && item.audience.conversation_id.is_none();
-            if is_for_all || self.is_for(&item.audience) && !is_covered {
+            let is_wanted = match (&item.event, &item.audience.deleted) {
+                (Event::Reset, None) => true,
+                (_, Some(places)) => places.iter().any(|place| self.is_for(place)),
+                _ => self.is_for(&item.audience.place) && !is_covered,
+            };
+            if is_wanted {
                 items.push(item.clone());
             }
             self.next += 1;

@@ -18,33 +18,40 @@ use crate::store::{Listing, StoreError, passages_in};
 
 type Result<T> = std::result::Result<T, StoreError>;
 
+/// The caller's project, and the name that it gave.
+pub type JobName = (Option<String>, String);
+
 /// How far each search that was given a `job` name has come.
 #[derive(Default)]
-pub(super) struct Scans(Mutex<HashMap<String, ScanProgress>>);
+pub(super) struct Scans(Mutex<HashMap<JobName, ScanProgress>>);
 
 /// Forgets a search's progress when it ends, however it does.
 struct Job<'a> {
     scans: &'a Scans,
-    name: Option<&'a str>,
+    name: Option<JobName>,
 }
 
 impl Job<'_> {
     fn report(&self, progress: ScanProgress) {
-        if let Some(name) = self.name {
-            self.scans.0.lock().insert(name.into(), progress);
+        if let Some(name) = &self.name {
+            self.scans.0.lock().insert(name.clone(), progress);
         }
     }
 }
 
 impl Drop for Job<'_> {
     fn drop(&mut self) {
-        if let Some(name) = self.name {
+        if let Some(name) = &self.name {
             self.scans.0.lock().remove(name);
         }
     }
 }
 
 impl Live {
+    fn job(&self, name: Option<&str>) -> Job<'_> {
+        Job { scans: &self.scans, name: name.map(|name| (self.caller.project.clone(), name.into())) }
+    }
+
     /// Without their total.
     pub async fn turns(&self, filter: &TurnFilter) -> Result<TurnPage> {
         self.list(filter, Listing::PageOnly).await
@@ -52,7 +59,7 @@ impl Live {
 
     /// Dropping the future ends the search.
     pub async fn counted_turns(&self, filter: &TurnFilter, job: Option<&str>) -> Result<TurnPage> {
-        let job = Job { scans: &self.scans, name: job };
+        let job = self.job(job);
         self.list(filter, Listing::WithTotal(&|progress| job.report(progress))).await
     }
 
@@ -61,11 +68,13 @@ impl Live {
         if filter.needs_index() {
             warnings.extend(self.catch_up_for_query().await);
         }
-        Ok(TurnPage { warnings, ..self.store.turns(&self.as_stored(filter), listing).await? })
+        let page = self.store.turns(&self.as_stored(filter), listing).await?;
+        warnings.extend(page.damaged.iter().map(|name| format!("A damaged turn is left out: {name}.")));
+        Ok(TurnPage { warnings, ..page })
     }
 
     pub fn scan_progress(&self, job: &str) -> Option<ScanProgress> {
-        self.scans.0.lock().get(job).copied()
+        self.scans.0.lock().get(&(self.caller.project.clone(), job.into())).copied()
     }
 
     fn as_stored(&self, filter: &TurnFilter) -> TurnFilter {
@@ -80,14 +89,17 @@ impl Live {
     /// An index that is far behind, or cannot be written, still answers for what it has. The warning says so.
     pub(super) async fn catch_up_for_query(&self) -> Option<String> {
         const PATIENCE: Duration = Duration::from_secs(3);
-        let live = self.itself.upgrade()?;
+        let live = self.as_owner();
         // Its own task, so that a query which gives up does not throw a pass away half done.
         let catching_up = tokio::spawn(async move { live.catch_up().await });
         if let Ok(Ok(Ok(()))) = tokio::time::timeout(PATIENCE, catching_up).await {
             return None;
         }
         let behind = self.store.unindexed_turns().await.ok().filter(|&count| count > 0)?;
-        Some(format!("The index has yet to take in {}, so some may be missing here.", format::count(behind, "turn")))
+        // The count is of all projects.
+        let turns =
+            if self.caller.project.is_none() { format::count(behind, "turn") } else { "the newest turns".into() };
+        Some(format!("The index has yet to take in {turns}, so some may be missing here."))
     }
 
     /// Forks are left out unless the filter asks for them.
@@ -108,7 +120,7 @@ impl Live {
             let to = filter.to.unwrap_or(Time::from_micros(end.micros() + 1));
             Tally::new(filter.from.unwrap_or(oldest), to, how.utc_offset_minutes, how.group_by.map(Into::into))
         };
-        let job = Job { scans: &self.scans, name: how.job };
+        let job = self.job(how.job);
         let mut insights = self.store.tally(&filter, &|progress| job.report(progress), start).await?.finish();
         insights.warnings.splice(0..0, warnings);
         Ok(insights)

@@ -1,55 +1,138 @@
 //! Keeps the search index close behind the commits, and brings it up to date for a query that needs it.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    collections::HashMap,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
-use tokio::sync::{Mutex, Notify};
+use parking_lot::Mutex;
+use tokio::sync::Notify;
 
 use super::{
     Live, LiveError,
     jobs::{Job, Receipt},
     now,
 };
+use crate::store::{Fresh, IndexPass, Key};
 
 /// Lets a burst of spans finish first, and a running turn's changes gather.
 const DELAY: Duration = Duration::from_millis(500);
-/// Picks up what another replica or a crash left behind.
-const IDLE_CHECK: Duration = Duration::from_secs(30);
+/// Picks up what another replica or a crash left behind, and what has rested.
+const IDLE_CHECK: Duration = Duration::from_secs(2);
+/// A replica leaves newer turns to the one that wrote them, which has them in memory.
+const OTHERS_HEAD_START_MS: f64 = 1_500.0;
+/// Beyond this, turns are read back from the store.
+const FRESH_BYTES: usize = 32 << 20;
+const FRESH_AT_ONCE: usize = 512;
+/// In spans and kilobytes. Any change has a turn read again, so in the background a larger one rests in proportion.
+const LEAST_EFFORT_TO_REST: usize = 1_000;
+const REST_PER_EFFORT: Duration = Duration::from_millis(1);
+const LOCK_RETRY: Duration = Duration::from_millis(10);
+const LOCK_ATTEMPTS: u32 = 200;
 
 #[derive(Default)]
 pub(super) struct Indexer {
     news: Notify,
-    one_at_a_time: Mutex<()>,
+    one_at_a_time: tokio::sync::Mutex<()>,
+    /// With their size.
+    fresh: Mutex<(Vec<Fresh>, usize)>,
+    resting_until: Mutex<HashMap<Key, Instant>>,
 }
 
 impl Indexer {
     pub fn wake(&self) {
         self.news.notify_one();
     }
+
+    pub fn hand_over(&self, turn: Fresh) {
+        let (turns, bytes) = &mut *self.fresh.lock();
+        if *bytes + turn.size() <= FRESH_BYTES {
+            *bytes += turn.size();
+            turns.push(turn);
+        }
+    }
+
+    fn take_fresh(&self) -> Vec<Fresh> {
+        let (turns, bytes) = &mut *self.fresh.lock();
+        let some: Vec<Fresh> = turns.drain(..turns.len().min(FRESH_AT_ONCE)).collect();
+        *bytes -= some.iter().map(Fresh::size).sum::<usize>();
+        some
+    }
+
+    fn let_rest(&self, efforts: &[(Key, usize)]) {
+        let mut resting = self.resting_until.lock();
+        resting.retain(|_, until| *until > Instant::now());
+        for &(key, effort) in efforts.iter().filter(|(_, effort)| *effort >= LEAST_EFFORT_TO_REST) {
+            resting.insert(key, Instant::now() + REST_PER_EFFORT * effort as u32);
+        }
+    }
+
+    fn is_resting(&self, key: Key) -> bool {
+        self.resting_until.lock().get(&key).is_some_and(|&until| until > Instant::now())
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Need {
+    Query,
+    Background,
 }
 
 impl Live {
     /// Returns once all that was committed before the call can be searched.
     pub(super) async fn catch_up(&self) -> Result<(), LiveError> {
-        let mut asked_at = now();
+        for _ in 0..LOCK_ATTEMPTS {
+            if self.index_queue(Need::Query).await? {
+                break;
+            }
+            tokio::time::sleep(LOCK_RETRY).await;
+        }
+        Ok(())
+    }
+
+    /// Goes through the queue once. Returns false if that left something to do.
+    async fn index_queue(&self, need: Need) -> Result<bool, LiveError> {
+        let mut is_done = true;
+        let passes = self.indexer.fresh.lock().0.len().div_ceil(FRESH_AT_ONCE);
+        // The last pass takes nothing, but waits for one that another task has begun.
+        for pass in 0..=passes {
+            let _turn = self.indexer.one_at_a_time.lock().await;
+            let fresh = if pass < passes { self.indexer.take_fresh() } else { Vec::new() };
+            self.follow_up(self.store.index_fresh(fresh, now()).await?).await?;
+        }
+        let is_shared_work = need == Need::Background && self.is_shared();
+        let queued_by = now().plus_ms(if is_shared_work { -OTHERS_HEAD_START_MS } else { 0.0 });
+        let mut after = None;
         loop {
             let _turn = self.indexer.one_at_a_time.lock().await;
-            let pass = self.store.index_some(asked_at, now()).await?;
-            if pass.turns == 0 {
-                return Ok(());
-            }
-            if !pass.lost_prompts.is_empty() {
-                let calls = pass.lost_prompts.into_iter().map(|call| (call.turn_id, call.span_id)).collect();
-                self.commit(Job::NoteLostPrompts(calls), Receipt::default()).await?;
-                asked_at = now();
+            let in_memory: Vec<Key> = self.indexer.fresh.lock().0.iter().map(|turn| turn.key).collect();
+            let is_skipped =
+                |key| need == Need::Background && (self.indexer.is_resting(key) || in_memory.contains(&key));
+            let pass = self.store.index_some(after, queued_by, is_skipped, now()).await?;
+            after = pass.last;
+            is_done &= !pass.met_locks && pass.lost_prompts.is_empty();
+            self.follow_up(pass).await?;
+            if after.is_none() {
+                return Ok(is_done);
             }
         }
+    }
+
+    async fn follow_up(&self, pass: IndexPass) -> Result<(), LiveError> {
+        self.indexer.let_rest(&pass.efforts);
+        if !pass.lost_prompts.is_empty() {
+            let calls = pass.lost_prompts.into_iter().map(|call| (call.turn_id, call.span_id)).collect();
+            self.commit(Job::NoteLostPrompts(calls), Receipt::default()).await?;
+        }
+        Ok(())
     }
 }
 
 pub(super) async fn keep_up(live: Arc<Live>) {
     loop {
         tokio::time::sleep(DELAY).await;
-        if let Err(error) = live.catch_up().await {
+        if let Err(error) = live.index_queue(Need::Background).await {
             tracing::error!(%error, "indexing failed");
         }
         tokio::time::timeout(IDLE_CHECK, live.indexer.news.notified()).await.ok();

@@ -1,10 +1,15 @@
 //! What the writer is asked to do, and what it answers.
 
+use std::{collections::HashSet, sync::Arc, time::Instant};
+
 use tokio::sync::oneshot;
-use trace::{Origin, Score, SpanUpdate, Status, Time};
+use trace::{Origin, Score, SpanUpdate, Status, Time, keys::Caller};
 
 use super::LiveError;
-use crate::store::{Durability, JournalRow, RunChange};
+use crate::{
+    memory::Share,
+    store::{JournalRow, Lock, RunChange},
+};
 
 const REASONS_KEPT: usize = 5;
 
@@ -21,7 +26,8 @@ pub struct Control {
     /// For a turn that is restored after its sender went silent.
     pub silent_since: Option<Time>,
     pub journal: Vec<JournalRow>,
-    pub durability: Durability,
+    /// For a turn that is restored: the key that made it, in place of the caller's.
+    pub key_name: Option<String>,
     pub run: Option<RunChange>,
 }
 
@@ -55,6 +61,7 @@ pub(super) enum Job {
     /// Changes only turns that exist.
     Amend(Vec<SpanUpdate>),
     Poll(String),
+    NoteStop(String, Time),
     /// Each with the id of its turn, which need not exist yet.
     Score(Vec<(String, Score)>),
     Unscore {
@@ -69,6 +76,12 @@ pub(super) enum Job {
     Silence(Vec<(String, Time)>),
 }
 
+impl Default for Job {
+    fn default() -> Self {
+        Self::Amend(Vec::new())
+    }
+}
+
 impl Job {
     pub fn turn_ids(&self) -> Vec<&str> {
         match self {
@@ -77,7 +90,7 @@ impl Job {
             }
             Self::Control(control) => vec![&control.turn_id],
             Self::Amend(updates) => updates.iter().map(|update| update.turn_id.as_str()).collect(),
-            Self::Poll(turn_id) | Self::Unscore { turn_id, .. } => vec![turn_id],
+            Self::Poll(turn_id) | Self::NoteStop(turn_id, _) | Self::Unscore { turn_id, .. } => vec![turn_id],
             Self::Score(scores) => scores.iter().map(|(id, _)| id.as_str()).collect(),
             Self::Refresh(ids) => ids.iter().map(String::as_str).collect(),
             Self::NoteLostPrompts(calls) => calls.iter().map(|(id, _)| id.as_str()).collect(),
@@ -93,7 +106,7 @@ impl Job {
             Self::Control(control) => {
                 control.updates.iter_mut().map(|update| &mut update.turn_id).chain([&mut control.turn_id]).collect()
             }
-            Self::Poll(turn_id) | Self::Unscore { turn_id, .. } => vec![turn_id],
+            Self::Poll(turn_id) | Self::NoteStop(turn_id, _) | Self::Unscore { turn_id, .. } => vec![turn_id],
             Self::Score(scores) => scores.iter_mut().map(|(id, _)| id).collect(),
             Self::Amend(_) | Self::Silence(_) | Self::Refresh(_) | Self::NoteLostPrompts(_) => Vec::new(),
         }
@@ -112,8 +125,43 @@ impl Job {
         if let Self::Ingest { origin, .. } = self { Some(*origin) } else { None }
     }
 
-    pub fn durability(&self) -> Durability {
-        if let Self::Control(control) = self { control.durability } else { Durability::Soon }
+    pub fn locks(&self) -> Vec<Lock> {
+        let turn_ids: HashSet<&str> = self.turn_ids().into_iter().collect();
+        let mut locks: Vec<Lock> = turn_ids.into_iter().map(|id| Lock::Turn(id.into())).collect();
+        if let Self::Control(control) = self {
+            locks.extend(control.run.iter().flat_map(RunChange::locks));
+            for condition in &control.only_if {
+                if let Condition::SharedIs { scope, .. } = condition {
+                    locks.push(Lock::Scope(scope.clone()));
+                }
+            }
+        }
+        locks
+    }
+
+    /// Takes out what concerns these turns. Returns false if the job cannot do without.
+    pub fn leave_out(&mut self, damaged: &HashSet<String>, receipt: &mut Receipt) -> bool {
+        let mut is_kept = |id: &String| {
+            if damaged.contains(id) {
+                receipt.reject(format!("the stored turn {id} is damaged; delete it, or use another turn id"));
+            }
+            !damaged.contains(id)
+        };
+        match self {
+            Self::Ingest { updates, heartbeats, .. } => {
+                updates.retain(|update| is_kept(&update.turn_id));
+                heartbeats.retain(|id| !damaged.contains(id));
+            }
+            Self::Amend(updates) => updates.retain(|update| is_kept(&update.turn_id)),
+            Self::Score(scores) => scores.retain(|(id, _)| is_kept(id)),
+            Self::Refresh(ids) => ids.retain(is_kept),
+            Self::NoteLostPrompts(calls) => calls.retain(|(id, _)| is_kept(id)),
+            Self::Silence(turns) => turns.retain(|(id, _)| is_kept(id)),
+            Self::Control(_) | Self::Poll(_) | Self::NoteStop(..) | Self::Unscore { .. } => {
+                return !damaged.contains(self.turn_ids()[0]);
+            }
+        }
+        true
     }
 
     pub fn weight(&self) -> usize {
@@ -124,7 +172,29 @@ impl Job {
 pub(super) struct Queued {
     pub job: Job,
     pub receipt: Receipt,
-    pub reply: oneshot::Sender<Result<Receipt, LiveError>>,
+    pub caller: Arc<Caller>,
+    pub since: Instant,
+    reply: oneshot::Sender<Result<Receipt, LiveError>>,
+    /// The job takes memory even if its request is given up.
+    _memory: Share,
+}
+
+impl Queued {
+    pub fn new(
+        job: Job,
+        caller: &Arc<Caller>,
+        receipt: Receipt,
+    ) -> (Self, oneshot::Receiver<Result<Receipt, LiveError>>) {
+        let (reply, outcome) = oneshot::channel();
+        (
+            Self { job, receipt, caller: caller.clone(), since: Instant::now(), reply, _memory: Share::current() },
+            outcome,
+        )
+    }
+
+    pub fn answer(self, outcome: Result<(), LiveError>) {
+        self.reply.send(outcome.map(|()| self.receipt)).ok();
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -144,6 +214,11 @@ impl Receipt {
         self.added += other.added;
         self.rejected += other.rejected;
         self.reasons.extend(other.reasons);
+    }
+
+    /// It does not say whose the turn is.
+    pub(super) fn reject_foreign(&mut self, turn_id: &str) {
+        self.reject(format!("the turn {turn_id} is not in this key's project; use another turn id"));
     }
 
     pub fn reject(&mut self, reason: String) {

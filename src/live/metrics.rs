@@ -35,7 +35,8 @@ pub struct Metrics {
     rejected: AtomicUsize,
     commits: AtomicUsize,
     refusals: Mutex<BTreeMap<u16, usize>>,
-    arrivals: Mutex<VecDeque<Arrival>>,
+    /// By the project of the key that sent them.
+    arrivals: Mutex<BTreeMap<Option<String>, VecDeque<Arrival>>>,
     projects: Mutex<BTreeMap<String, ProjectCounts>>,
 }
 
@@ -72,8 +73,9 @@ impl Metrics {
     }
 
     /// Requests alike in route, project and problem share an entry.
-    pub fn note_arrival(&self, mut arrival: Arrival) {
-        let mut arrivals = self.arrivals.lock();
+    pub(super) fn note_arrival(&self, key_project: Option<String>, mut arrival: Arrival) {
+        let mut all = self.arrivals.lock();
+        let arrivals = all.entry(key_project).or_default();
         let alike = |old: &Arrival| {
             // Often only a turn's first span names its project.
             let is_same_sender =
@@ -89,8 +91,13 @@ impl Metrics {
     }
 
     /// Newest first.
-    pub fn arrivals(&self) -> Vec<Arrival> {
-        self.arrivals.lock().iter().cloned().collect()
+    pub(super) fn arrivals(&self, key_project: Option<&str>) -> Vec<Arrival> {
+        let all = self.arrivals.lock();
+        let reached = all.iter().filter(|(project, _)| key_project.is_none() || project.as_deref() == key_project);
+        let mut arrivals: Vec<Arrival> = reached.flat_map(|(_, arrivals)| arrivals).cloned().collect();
+        arrivals.sort_by_key(|arrival| std::cmp::Reverse(arrival.at));
+        arrivals.truncate(ARRIVALS_KEPT);
+        arrivals
     }
 
     pub(super) fn render(&self, queue_depth: usize, subscribers: usize) -> String {

@@ -1,6 +1,7 @@
 //! The one way into the store: check, redact, price, commit, and only then answer and publish.
 //!
 //! Invariants: what was acknowledged is committed. Every queue is bounded. A slow reader never slows the writer.
+//! A [`Live`] has one caller, and neither reads nor changes a turn outside that caller's project.
 
 mod absorb;
 mod admit;
@@ -14,6 +15,7 @@ mod identities;
 mod indexer;
 mod jobs;
 mod joins;
+mod keys;
 mod metrics;
 mod prompts;
 mod queries;
@@ -25,32 +27,38 @@ mod retention;
 mod runs;
 mod scopes;
 mod scores;
+mod touched;
 mod watchdog;
 mod writer;
 
-use std::sync::{Arc, Weak};
+use std::{
+    ops::Deref,
+    sync::{Arc, atomic::AtomicBool},
+    time::Duration,
+};
 
 pub use admit::{flatten_deep, is_valid_id};
 pub use deletion::{DeleteError, Doomed, Reach};
 pub use feed::{Audience, Item, Subscription};
-pub use finding::Summing;
+pub use finding::{JobName, Summing};
 use formats::rules::{Identity, Prices, Pseudonyms, Redactor};
 pub use jobs::{Condition, Control, Receipt};
+pub use keys::{Credential, KeyError};
 pub use metrics::Metrics;
 use parking_lot::RwLock;
 pub use queries::View;
 pub use retention::Retention;
 pub use scopes::Scope;
 pub use scores::ScoreError;
-use tokio::sync::{Notify, mpsc, oneshot, watch};
+use tokio::sync::{Notify, mpsc, watch};
 use tokio_util::sync::CancellationToken;
-use trace::{Breakpoints, Delta, Event, Origin, SpanUpdate, Time};
+use trace::{Delta, Event, Origin, ProjectBreakpoints, SpanUpdate, Time, keys::Caller};
 
 use self::{
     feed::Feed,
     jobs::{Job, Queued},
 };
-use crate::store::{Selection, Store, StoreError};
+use crate::store::{Deleted, Selection, Store, StoreError};
 
 /// Requests waiting for the writer.
 const QUEUE_LENGTH: usize = 1_024;
@@ -63,14 +71,21 @@ pub fn now() -> Time {
 pub enum LiveError {
     #[error("the server is taking in more than it can store; try again in a second")]
     Overloaded,
-    #[error("the store is not available ({0}); nothing was changed, so try again")]
+    #[error("{}", store_failure(.0))]
     Store(Arc<StoreError>),
+}
+
+fn store_failure(error: &StoreError) -> String {
+    match error {
+        StoreError::Damaged(_) | StoreError::NoRoom(_) => error.to_string(),
+        _ => format!("the store is not available ({error}); try again"),
+    }
 }
 
 impl LiveError {
     /// Whether trying again cannot help.
     pub fn is_damage(&self) -> bool {
-        matches!(self, Self::Store(error) if matches!(**error, StoreError::Damaged(_)))
+        matches!(self, Self::Store(error) if error.is_damage())
     }
 }
 
@@ -94,9 +109,39 @@ pub struct Rules {
     pub redactor: Redactor,
 }
 
+/// What a process is, which decides who may end the runs that it leaves behind.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Process {
+    Server,
+    /// It may share a SQLite store with a server.
+    Command,
+}
+
+impl Process {
+    const COMMAND_PREFIX: &str = "command.";
+
+    pub fn of_replica(name: &str) -> Self {
+        if name.starts_with(Self::COMMAND_PREFIX) { Self::Command } else { Self::Server }
+    }
+}
+
+/// The store and its live updates, as one caller reaches them.
 pub struct Live {
-    itself: Weak<Live>,
+    core: Arc<Core>,
     store: Store,
+    pub caller: Arc<Caller>,
+}
+
+impl Deref for Live {
+    type Target = Core;
+
+    fn deref(&self) -> &Core {
+        &self.core
+    }
+}
+
+/// What all callers share.
+pub struct Core {
     pub metrics: Metrics,
     /// Names this process among the replicas.
     pub replica: String,
@@ -105,7 +150,7 @@ pub struct Live {
     /// Notified when something about a run has changed, here or on another replica.
     pub run_news: Notify,
     /// As last read from the store, for those who cannot wait for it.
-    pub breakpoints: watch::Sender<Breakpoints>,
+    pub breakpoints: watch::Sender<ProjectBreakpoints>,
     /// Held from reading them to publishing them, so that an older reading never replaces a newer.
     pub reading_breakpoints: tokio::sync::Mutex<()>,
     feed: Feed,
@@ -115,16 +160,20 @@ pub struct Live {
     indexer: indexer::Indexer,
     order: replicas::Order,
     scans: finding::Scans,
+    has_keys: AtomicBool,
+    /// A reader kept a deletion from emptying SQLite's log.
+    is_log_due: AtomicBool,
 }
 
 impl Live {
-    pub async fn start(store: Store) -> Result<Arc<Self>, StoreError> {
+    pub async fn start(store: Store, process: Process) -> Result<Arc<Self>, StoreError> {
         let pseudonyms = RwLock::new(Arc::new(store.pseudonyms().await?));
         let (queue, jobs) = mpsc::channel(QUEUE_LENGTH);
-        let replica = uuid::Uuid::new_v4().simple().to_string()[..12].to_owned();
-        let live = Arc::new_cyclic(|itself| Self {
-            itself: itself.clone(),
-            store,
+        let prefix = if process == Process::Command { Process::COMMAND_PREFIX } else { "" };
+        let replica = format!("{prefix}{:.12}", uuid::Uuid::new_v4().simple().to_string());
+        let core = Arc::new(Core {
+            has_keys: store.has_keys().await?.into(),
+            is_log_due: AtomicBool::new(false),
             metrics: Metrics::default(),
             feed: Feed::new(replica.clone()),
             replica,
@@ -139,14 +188,41 @@ impl Live {
             order: replicas::Order::default(),
             scans: finding::Scans::default(),
         });
+        let live = Arc::new(Self { core, store, caller: Caller::OWNER.into() });
         tokio::spawn(writer::run(live.clone(), jobs));
         Ok(live)
     }
 
+    pub fn for_caller(&self, caller: Caller) -> Arc<Self> {
+        Arc::new(Self {
+            core: self.core.clone(),
+            store: self.store.in_project(caller.project.as_deref()),
+            caller: caller.into(),
+        })
+    }
+
+    /// For the server's own work, whoever set it off.
+    pub fn as_owner(&self) -> Arc<Self> {
+        self.for_caller(Caller::OWNER)
+    }
+
+    /// False while the store does not answer, or a write is stuck.
+    pub async fn is_healthy(&self) -> bool {
+        const PATIENCE: Duration = Duration::from_secs(4);
+        self.store.longest_wait() < PATIENCE
+            && matches!(tokio::time::timeout(PATIENCE, self.store.counts()).await, Ok(Ok(_)))
+    }
+
+    /// Whether other replicas may be using the store.
+    pub fn is_shared(&self) -> bool {
+        self.store.is_shared()
+    }
+
     /// Stale detection, indexing, retention, and listening to other replicas.
     pub async fn start_background_jobs(self: &Arc<Self>, retention: Retention) -> Result<(), StoreError> {
-        if let Some(notices) = self.store.listen(&self.replica).await? {
-            self.spawn(replicas::follow(self.clone(), notices));
+        if let Some(bell) = self.store.bell(&self.replica).await? {
+            self.spawn(replicas::listen(self.clone(), bell));
+            self.spawn(replicas::follow(self.clone(), self.store.inbox().await?));
         }
         self.spawn(watchdog::watch(self.clone()));
         self.spawn(indexer::keep_up(self.clone()));
@@ -177,8 +253,8 @@ impl Live {
         let slot = self.queue.try_reserve().map_err(|_| LiveError::Overloaded)?;
         let mut receipt = Receipt::default();
         let updates = self.admit(updates, &mut receipt);
-        let (reply, outcome) = oneshot::channel();
-        slot.send(Queued { job: Job::Ingest { origin, updates, heartbeats }, receipt, reply });
+        let (queued, outcome) = Queued::new(Job::Ingest { origin, updates, heartbeats }, &self.caller, receipt);
+        slot.send(queued);
         let receipt = outcome.await.map_err(|_| LiveError::Overloaded)??;
         self.metrics.count_spans(receipt.accepted, receipt.rejected);
         Ok(receipt)
@@ -194,10 +270,18 @@ impl Live {
         self.commit(Job::Poll(turn_id.into()), Receipt::default()).await.map(drop)
     }
 
+    /// Names the caller's key in the turn's audit log.
+    pub async fn note_stop(&self, turn_id: &str, at: Time) -> Result<(), LiveError> {
+        if self.caller.key_name.is_some() {
+            self.commit(Job::NoteStop(turn_id.into(), at), Receipt::default()).await?;
+        }
+        Ok(())
+    }
+
     /// Waits for room in the queue, and then for the commit.
     async fn commit(&self, job: Job, receipt: Receipt) -> Result<Receipt, LiveError> {
-        let (reply, outcome) = oneshot::channel();
-        self.queue.send(Queued { job, receipt, reply }).await.map_err(|_| LiveError::Overloaded)?;
+        let (queued, outcome) = Queued::new(job, &self.caller, receipt);
+        self.queue.send(queued).await.map_err(|_| LiveError::Overloaded)?;
         outcome.await.map_err(|_| LiveError::Overloaded)?
     }
 
@@ -238,7 +322,7 @@ impl Live {
             if turn.is_own && own_turn != Some(&turn.id) {
                 continue;
             }
-            let audience = Audience { conversation_id: turn.conversation_id.map(Into::into), in_member: false };
+            let audience = Audience::of(turn.place, false);
             for draft in drafts.iter().filter(|draft| draft.turn_id == turn.id) {
                 self.stream_text(&audience, Delta { offset: 0, ..draft.clone() }, Progress::Growing).await;
             }
@@ -249,6 +333,13 @@ impl Live {
     async fn publish(&self, events: Vec<(Audience, Event)>) {
         replicas::tell(self, &events).await;
         self.feed.publish(events);
+    }
+
+    /// Tells the readers of these places to load again.
+    async fn announce_deletion(&self, deleted: Deleted) {
+        if deleted.turns > 0 {
+            self.publish(vec![(Audience::of_deleted(deleted.places), Event::Reset)]).await;
+        }
     }
 
     pub async fn announce_run_news(&self) {
@@ -264,6 +355,10 @@ impl Live {
     ) -> Option<Subscription> {
         let ids = conversation_id.map(|id| self.stored_ids(Identity::Conversation, &id));
         Subscription::open(self.clone(), ids, last_event_id)
+    }
+
+    pub fn limit_subscribers(&self, most: usize) {
+        self.feed.limit_subscribers(most);
     }
 
     pub async fn close_store(&self) {

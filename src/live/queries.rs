@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use trace::{
-    ConversationEntry, Kind, PlanTask, SpanDetail, Status, Turn, TurnDetail, TurnFilter, chat,
+    ConversationEntry, Kind, PlanTask, SpanDetail, Status, Turn, TurnDetail, TurnFilter, audit, chat,
     commands::WaitingCall,
     outline::{Item, Outline},
     shorten,
@@ -26,19 +26,18 @@ pub enum View {
 
 impl Live {
     /// The turn with its message and answer in full.
-    async fn whole_turn(&self, StoredTurn { key, state }: &StoredTurn) -> Result<Turn> {
+    pub async fn whole_turn(&self, StoredTurn { key, state }: &StoredTurn) -> Result<Turn> {
         let mut turn = state.turn();
         if std::mem::take(&mut turn.shortened) {
             let (message, answer) = state.text_spans();
             for (slot, at, is_input) in [(&mut turn.user_message, message, true), (&mut turn.final_text, answer, false)]
             {
                 let Some(at) = at.filter(|_| slot.is_some()) else { continue };
-                let payload = self.store.payloads(*key, &[at]).await?.pop().unwrap_or_default();
+                let value = self.store.payload_field(*key, at, &[if is_input { "input" } else { "output" }]).await?;
                 *slot = match (state.stored(at).0.kind, is_input) {
-                    (Kind::Llm, true) => payload.input.as_ref().and_then(chat::last_user_text),
-                    (Kind::Llm, false) => payload.output.as_ref().and_then(chat::reply_text),
-                    (_, true) => payload.input.map(|value| text_of(&value).into_owned()),
-                    (_, false) => payload.output.map(|value| text_of(&value).into_owned()),
+                    (Kind::Llm, true) => value.as_ref().and_then(chat::last_user_text),
+                    (Kind::Llm, false) => value.as_ref().and_then(chat::reply_text),
+                    _ => value.map(|value| text_of(&value).into_owned()),
                 };
             }
         }
@@ -59,8 +58,9 @@ impl Live {
             }
         }
         let mut stats = Stats::of(&turn, &spans);
-        let root = self.store.payloads(stored.key, state.root().as_slice()).await?.pop();
-        stats.params = root.and_then(|mut root| root.attributes.remove("params"));
+        if let Some(root) = state.root() {
+            stats.params = self.store.payload_field(stored.key, root, &["attributes", "params"]).await?;
+        }
 
         let has_tasks =
             |span: &&std::sync::Arc<trace::Span>| span.output_preview.as_ref().is_some_and(|plan| plan.json);
@@ -80,11 +80,17 @@ impl Live {
         let Some((mut span, mut payload)) = self.store.span(turn_id, span_id).await? else { return Ok(None) };
         // How an unfinished span stands depends on the rest of its turn.
         if !span.status.is_finished()
-            && let Some(StoredTurn { state, .. }) = self.store.turn(turn_id).await?
-            && let Some(at) = state.position(span_id)
+            && let Some((head, turn)) = self.store.listed_turn(turn_id).await?
         {
-            span = trace::Span { pause: span.pause, ..state.shown(at).as_ref().clone() };
-            payload.error = payload.error.or_else(|| span.error_preview.clone());
+            span.revision = head.revision;
+            let is_simply_running = turn.status == Status::Running && head.silent_since.is_none();
+            if !is_simply_running
+                && let Some(StoredTurn { state, .. }) = self.store.turn(turn_id).await?
+                && let Some(at) = state.position(span_id)
+            {
+                span = trace::Span { pause: span.pause, ..state.shown(at).as_ref().clone() };
+                payload.error = payload.error.or_else(|| span.error_preview.clone());
+            }
         }
         payload.message_pieces.clear();
         Ok(Some(SpanDetail { span, payload }))
@@ -93,20 +99,52 @@ impl Live {
     /// A turn and all its spans in full, in start order.
     pub async fn whole(&self, id: &str, view: View) -> Result<Option<(Turn, Vec<SpanDetail>)>> {
         let Some(stored) = self.store.turn(id).await? else { return Ok(None) };
-        let (state, positions) = (&stored.state, Vec::from_iter(0..stored.state.span_count()));
-        let payloads = self.store.payloads(stored.key, &positions).await?;
-        let span =
-            |at| if view == View::Stored { state.stored(at).0.clone() } else { state.shown(at).as_ref().clone() };
-        let mut spans: Vec<_> =
-            payloads.into_iter().zip(0..).map(|(payload, at)| SpanDetail { span: span(at), payload }).collect();
-        // Only with its payload does a pause of the first format say what it allows.
-        for (SpanDetail { span, payload }, at) in spans.iter_mut().zip(0..) {
-            if state.stored(at).1.is_first_format() && span.pause.is_some() {
-                trace::upgrade::stored_span(span, &payload.attributes);
+        let mut spans = self.spans_at(&stored, &Vec::from_iter(0..stored.state.span_count())).await?;
+        if view == View::Shown {
+            for (at, SpanDetail { span, .. }) in
+                spans.iter_mut().enumerate().filter(|(_, it)| !it.span.status.is_finished())
+            {
+                *span = trace::Span { pause: span.pause.take(), ..stored.state.shown(at).as_ref().clone() };
             }
         }
         spans.sort_by(|a, b| a.span.order().cmp(&b.span.order()));
         Ok(Some((self.whole_turn(&stored).await?, spans)))
+    }
+
+    /// In order of time. Of the payloads, it reads only the decisions.
+    pub async fn audit(&self, id: &str) -> Result<Option<Vec<audit::Entry>>> {
+        let Some(StoredTurn { key, state }) = self.store.turn(id).await? else { return Ok(None) };
+        let root_id = state.root().map(|at| &state.stored(at).0.id);
+        let mut entries = Vec::new();
+        for (index, span) in state.shown_spans().iter().enumerate() {
+            let mut decision = None;
+            if let Some(at) = state.position(&span.id).filter(|_| span.waited_ms.is_some()) {
+                decision =
+                    self.store.payload_field(key, at, &["decision"]).await?.map(serde_json::from_value).transpose()?;
+            }
+            let stands_for_turn = root_id.map_or(index == 0, |id| *id == span.id);
+            entries.extend(audit::entries(span, decision.as_ref(), Some(&state.head).filter(|_| stands_for_turn)));
+        }
+        entries.sort_by_key(|entry| entry.at);
+        Ok(Some(entries))
+    }
+
+    /// Some of a turn's spans in full, as they are stored.
+    pub async fn spans_at(
+        &self,
+        StoredTurn { key, state }: &StoredTurn,
+        positions: &[usize],
+    ) -> Result<Vec<SpanDetail>> {
+        let detail = |(payload, &at): (trace::Payload, &usize)| {
+            let (span, marks) = state.stored(at);
+            let mut span = span.clone();
+            // Only with its payload does a pause of the first format say what it allows.
+            if marks.is_first_format() && span.pause.is_some() {
+                trace::upgrade::stored_span(&mut span, &payload.attributes);
+            }
+            SpanDetail { span, payload }
+        };
+        Ok(self.store.payloads(*key, positions).await?.into_iter().zip(positions).map(detail).collect())
     }
 
     pub async fn conversation_stats(&self, id: &str) -> Result<Option<Stats>> {
@@ -168,7 +206,7 @@ impl Live {
 
     /// The turn as lists show it, without reading its spans.
     pub async fn listed_turn(&self, id: &str) -> Result<Option<Turn>> {
-        self.store.listed_turn(id).await
+        Ok(self.store.listed_turn(id).await?.map(|(_, turn)| turn))
     }
 
     /// The span without what is derived from the rest of its turn.

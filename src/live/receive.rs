@@ -18,7 +18,7 @@ impl Live {
     ) -> Result<Receipt, LiveError> {
         let turn_id = reading.updates.last().map(|update| update.turn_id.clone());
         let mut of_turn = reading.updates.iter().rev().filter(|update| Some(&update.turn_id) == turn_id.as_ref());
-        let project = of_turn.find_map(|update| update.project.clone());
+        let project = self.caller.project.clone().or_else(|| of_turn.find_map(|update| update.project.clone()));
         let mut receipt = match origin {
             Origin::Batch => self.ingest_otlp(reading.updates).await?,
             _ => self.ingest(origin, reading.updates, heartbeats).await?,
@@ -35,7 +35,7 @@ impl Live {
         // The other routes refuse a request with nothing good in it, and that refusal is noted.
         let is_otlp = !route.starts_with("/api");
         if receipt.accepted > 0 || receipt.rejected > 0 && is_otlp {
-            self.metrics.note_arrival(Arrival {
+            self.note_arrival(Arrival {
                 at: now(),
                 route: route.into(),
                 project: project.map(|name| shorten(&redactor.text(&name), 100)),
@@ -45,6 +45,16 @@ impl Live {
             });
         }
         Ok(receipt)
+    }
+
+    pub fn note_arrival(&self, arrival: Arrival) {
+        let project = self.caller.project.clone().or(arrival.project);
+        self.metrics.note_arrival(self.caller.project.clone(), Arrival { project, ..arrival });
+    }
+
+    /// Newest first. A project's key sees what that project's keys sent, since any other request may have mixed projects.
+    pub fn arrivals(&self) -> Vec<Arrival> {
+        self.metrics.arrivals(self.caller.project.as_deref())
     }
 
     /// Only a sender that also beats sends a span before its end. A collector may mix its turns with others.

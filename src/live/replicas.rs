@@ -1,57 +1,76 @@
 //! Carries events between replicas. A message with no events means that there is news about a run.
 
 use std::{
+    collections::BTreeMap,
     sync::{
         Arc,
-        atomic::{AtomicBool, Ordering},
+        atomic::{AtomicBool, Ordering::Relaxed},
     },
     time::Duration,
 };
 
 use parking_lot::Mutex;
-use tokio::sync::oneshot;
+use tokio::{
+    sync::{Notify, oneshot},
+    time::timeout,
+};
 use trace::Event;
 
 use super::{Audience, Live};
-use crate::store::{Notice, Notices, StoreError, Writing};
+use crate::store::{Bell, Inbox, Notice, StoreError, Writing};
 
-const RETRY: Duration = Duration::from_millis(500);
+/// A replica that dies just after a commit never rings, so the others also look by themselves.
+const LOOK_AGAIN: Duration = Duration::from_millis(250);
 const LONGEST_HOLD: Duration = Duration::from_secs(1);
+/// A commit whose answer was lost may still have happened, so its events are kept for a while.
+const MOST_HELD: usize = 8;
 
-/// A commit's events, waiting for its own notice so that they follow those of other replicas' earlier commits.
+/// A commit's events, waiting for its own message so that they follow those of other replicas' earlier commits.
 struct Held {
-    message_id: i64,
     events: Vec<(Audience, Event)>,
     _released: oneshot::Sender<()>,
 }
 
 #[derive(Default)]
 pub(super) struct Order {
-    held: Mutex<Option<Held>>,
-    /// A command that opens the store by itself does not listen.
-    is_listening: AtomicBool,
+    /// By the id of their message.
+    held: Mutex<BTreeMap<i64, Held>>,
+    /// A command that opens the store by itself does not read messages.
+    is_following: AtomicBool,
+    has_mail: Notify,
+    must_ring: AtomicBool,
 }
 
-/// Commits, and publishes the events on every replica in the order of commits.
+/// Commits, and publishes each turn's events on every replica in the order of its commits.
 pub(super) async fn commit(
     live: &Live,
     mut writing: Writing,
     events: Vec<(Audience, Event)>,
 ) -> Result<(), StoreError> {
+    let order = &live.order;
     let message_id = writing.tell_replicas(&live.replica, &serde_json::to_vec(&events)?).await?;
     let (_released, release) = oneshot::channel();
-    *live.order.held.lock() = Some(Held { message_id, events, _released });
+    {
+        let mut held = order.held.lock();
+        held.insert(message_id, Held { events, _released });
+        if held.len() > MOST_HELD {
+            held.pop_first();
+        }
+    }
     writing.commit().await?;
-    if live.order.is_listening.load(Ordering::Relaxed) && !live.closing.is_cancelled() {
-        tokio::time::timeout(LONGEST_HOLD, release).await.ok();
+    if order.is_following.load(Relaxed) && !live.closing.is_cancelled() {
+        order.must_ring.store(true, Relaxed);
+        order.has_mail.notify_one();
+        timeout(LONGEST_HOLD, release).await.ok();
     }
     publish_held(live, message_id);
     Ok(())
 }
 
 fn publish_held(live: &Live, message_id: i64) {
-    let mut slot = live.order.held.lock();
-    if let Some(held) = slot.take_if(|held| held.message_id == message_id) {
+    // The lock lasts until they are published, so that nothing overtakes them.
+    let mut all = live.order.held.lock();
+    if let Some(held) = all.remove(&message_id) {
         live.feed.publish(held.events);
     }
 }
@@ -66,34 +85,58 @@ pub(super) async fn tell(live: &Live, events: &[(Audience, Event)]) {
     }
 }
 
-pub(super) async fn follow(live: Arc<Live>, mut notices: Notices) {
-    live.order.is_listening.store(true, Ordering::Relaxed);
+fn reset_all(live: &Live) {
+    live.feed.publish(vec![(Audience::default(), Event::Reset)]);
+}
+
+/// Reads the messages of all replicas.
+pub(super) async fn follow(live: Arc<Live>, mut inbox: Inbox) {
+    let order = &live.order;
+    let mut was_away = false;
+    order.is_following.store(true, Relaxed);
     loop {
-        let events = match notices.next().await {
-            Ok(Notice::Own(message_id)) => {
-                publish_held(&live, message_id);
-                continue;
-            }
-            Ok(Notice::Message(message)) => serde_json::from_slice::<Vec<_>>(&message).ok(),
-            Ok(Notice::Missed) | Err(_) => None,
+        timeout(LOOK_AGAIN, order.has_mail.notified()).await.ok();
+        let rings = order.must_ring.swap(false, Relaxed);
+        let Ok(notices) = live.store.read_messages(&mut inbox, &live.replica, rings).await else {
+            was_away = true;
+            continue;
         };
-        match events {
-            Some(events) if events.is_empty() => live.run_news.notify_waiters(),
-            Some(events) => live.feed.publish(events),
-            None => {
-                tracing::warn!("lost touch with the other replicas; listening again");
-                notices = listen_again(&live).await;
-                live.feed.publish(vec![(Audience::default(), Event::Reset)]);
+        // A database that crashed has lost the messages.
+        let mut has_missed = std::mem::take(&mut was_away);
+        for notice in notices {
+            match notice {
+                Notice::Own(message_id) => publish_held(&live, message_id),
+                Notice::Message(message) => match serde_json::from_slice::<Vec<_>>(&message) {
+                    Ok(events) if events.is_empty() => live.run_news.notify_waiters(),
+                    Ok(events) => live.feed.publish(events),
+                    Err(_) => has_missed = true,
+                },
+                Notice::Missed => has_missed = true,
             }
+        }
+        if has_missed {
+            reset_all(&live);
         }
     }
 }
 
-async fn listen_again(live: &Live) -> Notices {
+/// Has messages read as soon as they are sent.
+pub(super) async fn listen(live: Arc<Live>, mut bell: Bell) {
     loop {
-        match live.store.listen(&live.replica).await {
-            Ok(Some(notices)) => return notices,
-            _ => tokio::time::sleep(RETRY).await,
+        if bell.rung().await.is_err() {
+            tracing::warn!("lost touch with the other replicas; listening again");
+            bell = new_bell(&live).await;
+            reset_all(&live);
+        }
+        live.order.has_mail.notify_one();
+    }
+}
+
+async fn new_bell(live: &Live) -> Bell {
+    loop {
+        match live.store.bell(&live.replica).await {
+            Ok(Some(bell)) => return bell,
+            _ => tokio::time::sleep(LOOK_AGAIN).await,
         }
     }
 }

@@ -50,13 +50,19 @@ impl Live {
             }
         }
         self.amend(updates).await?;
-        if !readable.is_empty() {
-            self.commit(Job::Refresh(readable), Receipt::default()).await?;
-        }
+        self.refresh(readable).await?;
         if let Some(&(oldest, _)) = turns.last() {
             self.store.note_reread_from(oldest).await?;
         }
         Ok(turns.len())
+    }
+
+    /// Works out what earlier versions did not keep, such as a prompt's version.
+    pub async fn refresh(&self, turn_ids: Vec<String>) -> Result<(), LiveError> {
+        if !turn_ids.is_empty() {
+            self.commit(Job::Refresh(turn_ids), Receipt::default()).await?;
+        }
+        Ok(())
     }
 
     /// Changes turns that exist, without counting as word from their senders.

@@ -38,7 +38,8 @@ impl Live {
     }
 
     pub async fn shared(&self, scope: Option<&str>) -> Result<Vec<SharedValue>> {
-        self.store.shared(scope).await
+        // They are the state of the server's own agents.
+        if self.caller.reaches_agents() { self.store.shared(scope).await } else { Ok(Vec::new()) }
     }
 
     pub async fn share(&self, values: Vec<SharedValue>) -> Result<()> {

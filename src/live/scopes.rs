@@ -15,6 +15,8 @@ pub enum Scope {
     Breakpoints,
     /// Each name is a conversation's id and a tool's name, as a JSON pair.
     ConversationBreakpoints,
+    /// Each name is a project's, a conversation's id or null, and a tool's name, as a JSON list.
+    ProjectBreakpoints,
 }
 
 impl Scope {
@@ -24,6 +26,7 @@ impl Scope {
             Self::User { agent, user_id } => json!(["user", agent, user_id]).to_string(),
             Self::Breakpoints => "breakpoints".into(),
             Self::ConversationBreakpoints => "conversation_breakpoints".into(),
+            Self::ProjectBreakpoints => "project_breakpoints".into(),
         }
     }
 

@@ -1,6 +1,6 @@
 //! Scores, which are kept with their turn. One that comes first waits for it.
 
-use trace::{Score, score::BadScore};
+use trace::{Score, keys::Caller, score::BadScore};
 
 use super::{
     Live, LiveError,
@@ -16,6 +16,8 @@ pub enum ScoreError {
     Bad(#[from] BadScore),
     #[error("that is not a turn's id")]
     NoId,
+    #[error("{0}")]
+    Rejected(String),
     #[error(transparent)]
     Live(#[from] LiveError),
 }
@@ -33,7 +35,7 @@ impl Live {
     pub async fn score(&self, turn_id: &str, score: Score) -> Result<Score, ScoreError> {
         let score = self.admit_score(turn_id, score)?;
         let receipt = self.commit(Job::Score(vec![(turn_id.into(), score.clone())]), Receipt::default()).await?;
-        if receipt.rejected > 0 { Err(BadScore::TooMany.into()) } else { Ok(score) }
+        receipt.reasons.into_iter().next().map_or(Ok(score), |reason| Err(ScoreError::Rejected(reason)))
     }
 
     /// A bad score is refused alone, and named in the receipt.
@@ -57,11 +59,20 @@ impl Live {
 }
 
 impl Batch<'_> {
-    pub async fn score(&mut self, scores: Vec<(String, Score)>, receipt: &mut Receipt) -> Result<(), StoreError> {
+    pub async fn score(
+        &mut self,
+        caller: &Caller,
+        scores: Vec<(String, Score)>,
+        receipt: &mut Receipt,
+    ) -> Result<(), StoreError> {
         for (turn_id, score) in scores {
             let is_kept = match self.turns.get_mut(&turn_id).filter(|turn| turn.state.span_count() > 0) {
+                Some(turn) if !turn.is_reached_by(caller) => {
+                    receipt.reject_foreign(&turn_id);
+                    continue;
+                }
                 Some(turn) => score.add_to(&mut turn.state.head.scores).is_ok(),
-                None => self.writing.keep_early_score(&turn_id, &score, self.now).await?,
+                None => self.writing.keep_early_score(&turn_id, caller.project.as_deref(), &score, self.now).await?,
             };
             if !is_kept {
                 receipt.reject(BadScore::TooMany.to_string());
@@ -70,8 +81,8 @@ impl Batch<'_> {
         Ok(())
     }
 
-    pub fn unscore(&mut self, turn_id: &str, score_id: &str) -> bool {
-        let Some(turn) = self.turns.get_mut(turn_id) else { return false };
+    pub fn unscore(&mut self, caller: &Caller, turn_id: &str, score_id: &str) -> bool {
+        let Some(turn) = self.turn_of(caller, turn_id) else { return false };
         let scores = &mut turn.state.head.scores;
         scores.iter().position(|score| score.id == score_id).map(|at| scores.remove(at)).is_some()
     }
@@ -79,6 +90,9 @@ impl Batch<'_> {
     pub async fn take_early_scores(&mut self) -> Result<(), StoreError> {
         let new = self.turns.iter().filter(|(_, turn)| turn.row.span_count == 0 && turn.state.span_count() > 0);
         let scores = self.writing.take_early_scores(new.map(|(id, _)| id.as_str()).collect()).await?;
-        self.score(scores, &mut Receipt::default()).await
+        for (turn_id, project, score) in scores {
+            self.score(&Caller { project, ..Caller::OWNER }, vec![(turn_id, score)], &mut Receipt::default()).await?;
+        }
+        Ok(())
     }
 }

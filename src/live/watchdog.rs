@@ -2,13 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use tokio::sync::oneshot;
-
-use super::{
-    Live, Receipt,
-    jobs::{Job, Queued},
-    now,
-};
+use super::{Live, Receipt, jobs::Job, now};
 
 const INTERVAL: Duration = Duration::from_millis(250);
 /// A longer gap between rounds means that the process was suspended or starved.
@@ -30,10 +24,9 @@ pub(super) async fn watch(live: Arc<Live>) {
         if due.is_empty() {
             continue;
         }
-        let (reply, outcome) = oneshot::channel();
-        live.queue.send(Queued { job: Job::Silence(due), receipt: Receipt::default(), reply }).await.ok();
+
         // While commits fail, heartbeats are being refused too.
-        if !matches!(outcome.await, Ok(Ok(_))) {
+        if live.commit(Job::Silence(due), Receipt::default()).await.is_err() {
             hearing_since = now();
         }
     }

@@ -5,7 +5,8 @@ use std::time::Duration;
 use formats::rules::Identity;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use trace::Breakpoints;
+use tokio::time::{Instant, timeout_at};
+use trace::{Breakpoints, ProjectBreakpoints};
 
 use crate::{
     live::{Live, Scope},
@@ -21,19 +22,44 @@ pub enum Change {
     Remove,
 }
 
-/// Reads them from the store, and tells those who watch them.
-pub async fn load(live: &Live) -> Result<Breakpoints, StoreError> {
+/// Reads those of all projects from the store, and tells those who watch them.
+pub async fn load_all(live: &Live) -> Result<ProjectBreakpoints, StoreError> {
+    let live = live.as_owner();
     let _reading = live.reading_breakpoints.lock().await;
-    let everywhere = live.shared(Some(&Scope::Breakpoints.text())).await?;
-    let mut loaded =
-        Breakpoints { everywhere: everywhere.into_iter().map(|set| set.name).collect(), ..Breakpoints::default() };
+    let mut loaded = ProjectBreakpoints::default();
+    let mut add = |project: Option<String>, conversation_id: Option<String>, tool: String| {
+        let set = loaded.0.entry(project).or_default();
+        conversation_id.map_or(&mut set.everywhere, |id| set.by_conversation.entry(id).or_default()).push(tool);
+    };
+    for set in live.shared(Some(&Scope::Breakpoints.text())).await? {
+        add(None, None, set.name);
+    }
     for set in live.shared(Some(&Scope::ConversationBreakpoints.text())).await? {
         if let Ok((conversation_id, tool)) = serde_json::from_str(&set.name) {
-            loaded.by_conversation.entry(conversation_id).or_default().push(tool);
+            add(None, Some(conversation_id), tool);
+        }
+    }
+    for set in live.shared(Some(&Scope::ProjectBreakpoints.text())).await? {
+        if let Ok((project, conversation_id, tool)) = serde_json::from_str(&set.name) {
+            add(Some(project), conversation_id, tool);
         }
     }
     live.breakpoints.send_if_modified(|known| std::mem::replace(known, loaded.clone()) != loaded);
     Ok(loaded)
+}
+
+/// Those that the caller may know of: none that names another project's conversation.
+pub async fn load(live: &Live) -> Result<Breakpoints, StoreError> {
+    let all = load_all(live).await?;
+    let mut shown = all.in_project(live.caller.project.as_deref());
+    if live.caller.project.is_some() {
+        let in_project = live.conversation_sizes(&Vec::from_iter(shown.by_conversation.keys().cloned())).await?;
+        let own = all.0.get(&live.caller.project);
+        shown
+            .by_conversation
+            .retain(|id, _| in_project.contains_key(id) || own.is_some_and(|own| own.by_conversation.contains_key(id)));
+    }
+    Ok(shown)
 }
 
 #[derive(Serialize, Deserialize, utoipa::ToSchema)]
@@ -49,12 +75,16 @@ fn version_of(breakpoints: &Breakpoints) -> String {
 
 /// Waits until they are not those of `version`, or for as long as `patience`.
 pub async fn newer_than(live: &Live, version: Option<&str>, patience: Duration) -> Result<Versioned, StoreError> {
-    load(live).await?;
+    let deadline = Instant::now() + patience;
     let mut watched = live.breakpoints.subscribe();
-    let changed = async { watched.wait_for(|now| Some(version_of(now).as_str()) != version).await.is_ok() };
-    live.closing.run_until_cancelled(tokio::time::timeout(patience, changed)).await;
-    let breakpoints = live.breakpoints.borrow().clone();
-    Ok(Versioned { version: version_of(&breakpoints), breakpoints })
+    loop {
+        let breakpoints = load(live).await?;
+        let latest = Versioned { version: version_of(&breakpoints), breakpoints };
+        let changed = live.closing.run_until_cancelled(timeout_at(deadline, watched.changed()));
+        if Some(latest.version.as_str()) != version || !matches!(changed.await, Some(Ok(_))) {
+            return Ok(latest);
+        }
+    }
 }
 
 /// Gives a fork's conversation the breakpoints of the original's.
@@ -74,15 +104,14 @@ pub async fn change(live: &Live, tool: &str, conversation_id: Option<&str>, chan
         Change::Set => Value::Bool(true),
         Change::Remove => Value::Null,
     };
-    let breakpoint = match conversation_id {
-        Some(id) => {
-            let name = json!([live.stored_id(Identity::Conversation, id), tool]).to_string();
-            SharedValue::new(Scope::ConversationBreakpoints.text(), name, value)
-        }
-        None => SharedValue::new(Scope::Breakpoints.text(), tool, value),
+    let stored_id = conversation_id.map(|id| live.stored_id(Identity::Conversation, id));
+    let (scope, name) = match (&live.caller.project, stored_id) {
+        (Some(project), id) => (Scope::ProjectBreakpoints, json!([project, id, tool]).to_string()),
+        (None, Some(id)) => (Scope::ConversationBreakpoints, json!([id, tool]).to_string()),
+        (None, None) => (Scope::Breakpoints, tool.into()),
     };
-    live.share(vec![breakpoint]).await?;
-    load(live).await?;
+    live.share(vec![SharedValue::new(scope.text(), name, value)]).await?;
+    load_all(live).await?;
     live.announce_run_news().await;
     Ok(())
 }

@@ -10,7 +10,7 @@ use crate::{
     journal::{Decided, Entry, Journal, Outcome, StepId},
     live::{Condition, Control, Live, now},
     refusal::Refusal,
-    store::{Durability, RunChange},
+    store::RunChange,
 };
 
 pub const MASK_WARNING: &str = "The real value of a `[redacted]` is not available here, so the mask itself would be sent. Type the value in, or approve to send it as it is.";
@@ -42,13 +42,9 @@ pub async fn decide(
     if choice.decision == Verdict::Approve && call.turn.origin == Origin::BuiltIn {
         call.warn_of_lost_values(&choice, live).await?;
     }
-    let update = call.decided_span(&choice);
-    let mut control = Control {
-        only_if: vec![Condition::Paused(span_id.into())],
-        updates: vec![update],
-        durability: Durability::Synced,
-        ..Control::of(turn_id)
-    };
+    let update = call.decided_span(&choice, live.caller.key_name.clone());
+    let mut control =
+        Control { only_if: vec![Condition::Paused(span_id.into())], updates: vec![update], ..Control::of(turn_id) };
     if call.turn.origin.is_own() {
         control.journal.push(Journal::default().put(call.entry(choice), live));
         control.run = call.turn.conversation_id.clone().map(|conversation_id| RunChange::Park { conversation_id });
@@ -173,8 +169,9 @@ impl Waiting {
         Err(Refusal::conflict(MASK_WARNING))
     }
 
-    fn decided_span(&self, choice: &Decide) -> SpanUpdate {
+    fn decided_span(&self, choice: &Decide, key_name: Option<String>) -> SpanUpdate {
         let decision = Decision {
+            key_name,
             decision: choice.decision,
             at: now(),
             reason: choice.reason.clone(),

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use trace::{Decision, Origin, SpanUpdate, Status, Verdict};
+use trace::{Decision, Origin, SpanUpdate, Status, Verdict, keys::Role};
 
 use crate::{
     live::{Condition, Control, Live, now},
@@ -30,7 +30,7 @@ pub async fn await_decision(
             if let Some(decision) = payload.decision {
                 return Ok(*decision);
             }
-            if span.status == Status::Paused && turn.origin == Origin::Live {
+            if span.status == Status::Paused && turn.origin == Origin::Live && live.caller.role != Role::Read {
                 live.note_poll(turn_id).await?;
             }
             tokio::time::timeout(RECHECK, news).await.ok();
@@ -53,8 +53,15 @@ pub async fn stop_outside_turn(live: &Live, turn_id: &str) -> Result<(), Refusal
     let mut only_if = Vec::new();
     for span in paused {
         let reason = Some(STOPPED.into());
-        let decision =
-            Decision { decision: Verdict::Reject, at: now(), reason, original_input: None, input: None, output: None };
+        let decision = Decision {
+            decision: Verdict::Reject,
+            at: now(),
+            reason,
+            original_input: None,
+            input: None,
+            output: None,
+            key_name: live.caller.key_name.clone(),
+        };
         updates.push(SpanUpdate { decision: Some(Box::new(decision)), ..SpanUpdate::new(turn_id, &span.id) });
         only_if.push(Condition::Paused(span.id.clone()));
     }

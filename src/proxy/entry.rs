@@ -8,6 +8,7 @@ use axum::{
     http::{HeaderMap, Method, StatusCode, header},
     response::{IntoResponse, Response},
 };
+use formats::weight::{HEAVIEST, weight_of};
 use futures::StreamExt;
 
 pub use super::source::Refused;
@@ -20,6 +21,7 @@ use super::{
     state::Proxy,
     upstream::Upstream,
 };
+use crate::memory::Share;
 
 /// `path_and_query` is what follows the provider's name.
 pub async fn relay(proxy: Arc<Proxy>, upstream: Upstream, path_and_query: &str, request: Request) -> Response {
@@ -59,8 +61,10 @@ async fn try_relay(
         return Ok(target.send(body).await?.into_response());
     };
     proxy.requests_seen.fetch_add(1, Ordering::Relaxed);
-    let received = receive(body).await?;
-    respond(Exchange::begin(proxy, codec, target, headers::labels(&parts.headers), received)).await
+    let memory = Share::default();
+    let received = receive(body, &memory).await?;
+    let response = respond(Exchange::begin(proxy, codec, target, headers::labels(&parts.headers), received)).await?;
+    Ok(crate::http::holding(response, memory))
 }
 
 fn check(proxy: &Proxy, path: &str, via: &str, headers: &HeaderMap) -> Result<(), Refused> {
@@ -78,16 +82,21 @@ fn check(proxy: &Proxy, path: &str, via: &str, headers: &HeaderMap) -> Result<()
     Ok(())
 }
 
-async fn receive(body: axum::body::Body) -> Result<Received, Refused> {
+async fn receive(body: axum::body::Body, memory: &Share) -> Result<Received, Refused> {
     let mut chunks = body.into_data_stream();
     let mut bytes = Vec::new();
+    let mut weight = 0;
     while let Some(chunk) = chunks.next().await {
         let cut_off = |error| Refused::new(StatusCode::BAD_REQUEST, format!("The request was cut off: {error}."));
-        bytes.extend_from_slice(&chunk.map_err(cut_off)?);
-        if bytes.len() > LARGEST_BODY {
+        let chunk = chunk.map_err(cut_off)?;
+        let more = weight_of(&chunk);
+        weight += more;
+        bytes.extend_from_slice(&chunk);
+        if bytes.len() > LARGEST_BODY || weight > HEAVIEST {
             let whole = futures::stream::iter([Ok(Bytes::from(bytes))]).chain(chunks);
             return Ok(Received::TooLarge(reqwest::Body::wrap_stream(whole)));
         }
+        memory.add(more).map_err(|no_room| Refused::new(StatusCode::SERVICE_UNAVAILABLE, no_room))?;
     }
     Ok(Received::Whole(bytes.into()))
 }

@@ -19,6 +19,8 @@ pub struct LiveHost {
     pub live: Arc<Live>,
     /// The turn of a program that the server runs. Without one, the proxy reports as any sender does.
     pub own_turn: Option<String>,
+    /// Whose breakpoints apply, beside those for all projects.
+    pub project: Option<String>,
 }
 
 fn for_now(error: impl ToString) -> Undelivered {
@@ -69,9 +71,9 @@ impl Host for LiveHost {
     }
 
     fn breakpoints(&self, conversation_id: &str) -> Vec<String> {
-        let breakpoints = self.live.breakpoints.borrow();
+        let breakpoints = self.live.breakpoints.borrow().in_project(self.project.as_deref());
         if breakpoints.by_conversation.is_empty() {
-            return breakpoints.everywhere.clone();
+            return breakpoints.everywhere;
         }
         breakpoints.in_force(&self.live.stored_ids(Identity::Conversation, conversation_id)).cloned().collect()
     }

@@ -70,7 +70,7 @@ impl Store {
         }
         let take = sql!("UPDATE alerts SET due_at = ?, attempts = attempts + 1 WHERE name = (", until)
             .and(due())
-            .and(sql!(") RETURNING name, attempts, body"));
+            .and(sql!(") AND due_at <= ? RETURNING name, attempts, body", now));
         let rows = self.db.write(take).await?;
         rows.first()
             .map(|row| Ok(Alert { name: row.get(0)?, attempts: row.get::<i64>(1)? as u32, body: row.get(2)? }))

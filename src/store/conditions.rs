@@ -7,7 +7,7 @@ use trace::{
 };
 
 use super::{
-    Key, Result,
+    Key, Result, Store,
     db::{Connection, Sql, sql},
     labels::{self, FORK, PLAIN, TEST},
     search,
@@ -172,8 +172,12 @@ impl<'a> Conditions<'a> {
         if !filter.ids.is_empty() {
             sql = sql.and(sql!("AND t.id IN")).list(filter.ids.iter().map(Into::into));
         }
+        // A project may hold nearly all turns, so its index leads only where no other would.
+        let has_better_index =
+            self.is_narrow() || filter.status.is_some() || filter.sort.unwrap_or_default() != Sort::Time;
+        let by_project = if has_better_index { "AND t.project || '' = ?" } else { "AND t.project = ?" };
         for (clause, value) in [
-            ("AND t.project = ?", filter.project.as_deref()),
+            (by_project, filter.project.as_deref()),
             ("AND t.environment = ?", filter.environment.as_deref()),
             ("AND t.status = ?", filter.status.map(|status| status.as_str())),
             ("AND t.test_run = ?", filter.run.as_deref()),
@@ -221,6 +225,14 @@ impl<'a> Conditions<'a> {
             }
         }
         sql
+    }
+}
+
+impl Store {
+    /// The filter within this store's project. `None` if it asks for another.
+    pub(super) fn narrowed(&self, filter: &TurnFilter) -> Option<TurnFilter> {
+        let project = filter.project.clone().or(self.project.as_deref().map(Into::into));
+        self.reaches(project.as_deref()).then(|| TurnFilter { project, ..filter.clone() })
     }
 }
 

@@ -90,7 +90,7 @@ async fn of_common_words(db: &mut Connection, conditions: &Conditions<'_>) -> Re
 }
 
 async fn all_turns(db: &mut Connection, filter: &TurnFilter) -> Result<Total> {
-    let mut query = sql!("SELECT turns");
+    let mut query = sql!("SELECT CAST(SUM(turns) AS BIGINT)");
     if !filter.takes_tests() {
         query = query.and(sql!("- (SELECT COUNT(*) FROM turns WHERE test_run IS NOT NULL AND listed = 1)"));
     }

@@ -1,5 +1,7 @@
 //! One way to run a statement on either database.
 
+use std::{sync::Arc, time::Duration};
+
 use futures::TryStreamExt;
 use sqlx::{
     AssertSqlSafe, Decode, PgPool, Postgres, Row as _, Sqlite, SqlitePool, Type, pool::PoolConnection, postgres::PgRow,
@@ -7,29 +9,32 @@ use sqlx::{
 };
 use trace::Time;
 
-use super::Result;
+use super::{Result, StoreError, waits::Waits};
 
 /// Rows in one statement. Small enough that prepared statements are used again.
 const ROWS_AT_ONCE: usize = 128;
 
+/// How long PostgreSQL may say nothing about a statement, before its connection is given up.
+const WRITE_PATIENCE: Duration = Duration::from_secs(10);
+const READ_PATIENCE: Duration = Duration::from_secs(20);
+
 #[derive(Clone)]
-pub enum Db {
+pub enum Pools {
     /// The writer pool has one connection, and its fair queue is the write lock.
     Sqlite {
         readers: SqlitePool,
         writer: SqlitePool,
+        checkpointer: SqlitePool,
     },
     Postgres(PgPool),
 }
 
-/// How a commit outlasts a power cut on SQLite. PostgreSQL syncs every commit.
-#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd, Eq, Ord)]
-pub enum Durability {
-    /// It is written out within about half a minute.
-    #[default]
-    Soon,
-    /// It is on the disk when the commit returns.
-    Synced,
+#[derive(Clone)]
+pub struct Db {
+    pub pools: Pools,
+    /// Sets this store's locks and notifications apart from those of others in the same database.
+    pub namespace: Arc<str>,
+    pub waits: Waits,
 }
 
 /// A row of a table.
@@ -150,8 +155,12 @@ enum Pooled {
 
 pub struct Connection {
     pooled: Pooled,
-    in_transaction: bool,
-    is_synced: bool,
+    pub(super) namespace: Arc<str>,
+    /// Set within a transaction.
+    waits: Option<Waits>,
+    /// A statement was begun on PostgreSQL, and its answer has not been read.
+    is_mid_statement: bool,
+    patience: Duration,
 }
 
 macro_rules! bound {
@@ -167,47 +176,43 @@ macro_rules! bound {
 
 impl Db {
     pub fn is_postgres(&self) -> bool {
-        matches!(self, Self::Postgres(_))
+        matches!(self.pools, Pools::Postgres(_))
+    }
+
+    fn connection(&self, pooled: Pooled) -> Connection {
+        Connection {
+            pooled,
+            namespace: self.namespace.clone(),
+            waits: None,
+            is_mid_statement: false,
+            patience: READ_PATIENCE,
+        }
     }
 
     pub async fn reader(&self) -> Result<Connection> {
-        let pooled = match self {
-            Self::Sqlite { readers, .. } => Pooled::Sqlite(readers.acquire().await?),
-            Self::Postgres(pool) => Pooled::Postgres(pool.acquire().await?),
-        };
-        Ok(Connection { pooled, in_transaction: false, is_synced: false })
+        Ok(self.connection(match &self.pools {
+            Pools::Sqlite { readers, .. } => Pooled::Sqlite(readers.acquire().await?),
+            Pools::Postgres(pool) => Pooled::Postgres(pool.acquire().await?),
+        }))
     }
 
     /// A connection that may write, outside any transaction.
     pub async fn writer(&self) -> Result<Connection> {
-        match self {
-            Self::Sqlite { writer, .. } => Ok(Connection {
-                pooled: Pooled::Sqlite(writer.acquire().await?),
-                in_transaction: false,
-                is_synced: false,
-            }),
-            Self::Postgres(_) => self.reader().await,
+        match &self.pools {
+            Pools::Sqlite { writer, .. } => Ok(self.connection(Pooled::Sqlite(writer.acquire().await?))),
+            Pools::Postgres(_) => self.reader().await,
         }
     }
 
-    /// A transaction that holds the write lock.
+    /// On SQLite it holds the one write lock. On PostgreSQL it must lock what it reads in order to write.
     pub async fn begin(&self) -> Result<Connection> {
-        self.begin_with(Durability::Soon).await
-    }
-
-    pub async fn begin_with(&self, durability: Durability) -> Result<Connection> {
         let mut connection = self.writer().await?;
-        connection.in_transaction = true;
-        connection.is_synced = durability == Durability::Synced && !self.is_postgres();
-        if connection.is_synced {
-            connection.run(sql!("PRAGMA synchronous = FULL")).await?;
-        }
-        if self.is_postgres() {
-            connection.run(sql!("BEGIN")).await?;
-            connection.run(sql!("SELECT 1 FROM totals FOR UPDATE")).await?;
-        } else {
-            connection.run(sql!("BEGIN IMMEDIATE")).await?;
-        }
+        connection.waits = Some(self.waits.clone());
+        connection.patience = WRITE_PATIENCE;
+        // Each statement must see what was committed while it waited for a lock, whatever the database's default.
+        connection
+            .run(sql!(if self.is_postgres() { "BEGIN ISOLATION LEVEL READ COMMITTED" } else { "BEGIN IMMEDIATE" }))
+            .await?;
         Ok(connection)
     }
 
@@ -215,7 +220,7 @@ impl Db {
         self.reader().await?.rows(sql).await
     }
 
-    /// One statement under the write lock.
+    /// One statement as a transaction.
     pub async fn write(&self, sql: Sql) -> Result<Vec<Row>> {
         let mut transaction = self.begin().await?;
         let rows = transaction.rows(sql).await?;
@@ -229,7 +234,14 @@ impl Connection {
         matches!(self.pooled, Pooled::Postgres(_))
     }
 
+    /// For statements that work through the whole store.
+    pub fn patient(mut self) -> Self {
+        self.patience = Duration::from_secs(3_600);
+        self
+    }
+
     pub async fn each(&mut self, sql: Sql, mut take: impl FnMut(Row) -> Result<()> + Send) -> Result<()> {
+        let _waiting = self.waits.as_ref().map(Waits::begin);
         match &mut self.pooled {
             Pooled::Sqlite(connection) => {
                 let mut rows = bound!(sql.text, sql.args).fetch(&mut **connection);
@@ -240,9 +252,13 @@ impl Connection {
             Pooled::Postgres(connection) => {
                 let text = sql.numbered();
                 let mut rows = bound!(text, sql.args).fetch(&mut **connection);
-                while let Some(row) = rows.try_next().await? {
+                self.is_mid_statement = true;
+                while let Some(row) =
+                    tokio::time::timeout(self.patience, rows.try_next()).await.map_err(|_| StoreError::Silent)??
+                {
                     take(Row::Postgres(row))?;
                 }
+                self.is_mid_statement = false;
             }
         }
         Ok(())
@@ -312,8 +328,7 @@ impl Connection {
 
     pub async fn commit(mut self) -> Result<()> {
         self.run(sql!("COMMIT")).await?;
-        // If this fails, closing the connection has the same effect.
-        self.in_transaction = self.is_synced && self.run(sql!("PRAGMA synchronous = NORMAL")).await.is_err();
+        self.waits = None;
         Ok(())
     }
 }
@@ -322,7 +337,7 @@ impl Connection {
 impl Drop for Connection {
     fn drop(&mut self) {
         match &mut self.pooled {
-            _ if !self.in_transaction => {}
+            _ if self.waits.is_none() && !self.is_mid_statement => {}
             Pooled::Sqlite(connection) => connection.close_on_drop(),
             Pooled::Postgres(connection) => connection.close_on_drop(),
         }

@@ -1,16 +1,22 @@
 //! Deleting turns so that none of their words is left.
 
+use std::{collections::BTreeSet, sync::Arc};
+
+use serde::{Deserialize, Serialize};
 use trace::Time;
 
 use super::{
-    Store,
+    Store, StoreError, chunks,
     codec::Key,
     db::{Arg, Connection, Sql, sql},
     error::Result,
-    read,
+    locks::Lock,
+    read, totals,
     write::{TurnRow, Writing},
 };
 
+/// Retention spares turns in progress, and those of test runs.
+const IS_EXPENDABLE: &str = "AND status NOT IN ('running', 'paused') AND test_run IS NULL";
 /// Turns deleted in one transaction, so that new spans never wait long.
 const TURNS_AT_ONCE: usize = 200;
 
@@ -23,13 +29,45 @@ pub enum Selection<'a> {
     ForksOf(&'a [String]),
 }
 
+/// Where a turn belongs, which says who is told of it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Place {
+    pub project: Option<Arc<str>>,
+    pub conversation_id: Option<Arc<str>>,
+}
+
+impl Place {
+    pub fn new(project: Option<&str>, conversation_id: Option<&str>) -> Self {
+        Self { project: project.map(Into::into), conversation_id: conversation_id.map(Into::into) }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct TurnRef {
     pub id: String,
-    pub conversation_id: Option<String>,
+    pub place: Place,
     pub started_at: Time,
     /// This server ran it.
     pub is_own: bool,
+}
+
+#[derive(Default)]
+pub struct Deleted {
+    pub turns: usize,
+    pub places: BTreeSet<Place>,
+}
+
+impl Deleted {
+    fn add(&mut self, places: Vec<Place>) {
+        self.turns += places.len();
+        self.places.extend(places);
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Cause {
+    Asked,
+    Retention,
 }
 
 fn args(values: &[String]) -> Vec<Arg> {
@@ -37,79 +75,129 @@ fn args(values: &[String]) -> Vec<Arg> {
 }
 
 impl Store {
-    /// Unlisted ones too.
+    /// Unlisted and damaged ones too.
     pub async fn turn_refs(&self, selection: Selection<'_>) -> Result<Vec<TurnRef>> {
-        let (select, values) = match selection {
-            Selection::Ids(ids) => ("SELECT body FROM turns WHERE id IN", ids),
-            Selection::Conversations(ids) => ("SELECT body FROM turns WHERE conversation_id IN", ids),
-            Selection::Users(ids) => ("SELECT body FROM turns WHERE user_id IN", ids),
-            Selection::ForksOf(ids) => ("SELECT body FROM turns WHERE forked_from IN", ids),
+        let (column, values) = match selection {
+            Selection::Ids(ids) => ("id", ids),
+            Selection::Conversations(ids) => ("conversation_id", ids),
+            Selection::Users(ids) => ("user_id", ids),
+            Selection::ForksOf(ids) => ("forked_from", ids),
         };
         let mut turns = Vec::new();
-        for row in self.db.reader().await?.rows_in(select, args(values), "").await? {
-            let (_, turn) = read::turn_body(&row, 0)?;
-            let is_own = turn.origin.is_own();
-            turns.push(TurnRef {
-                id: turn.id,
-                conversation_id: turn.conversation_id,
-                started_at: turn.started_at,
-                is_own,
-            });
+        for some in values.chunks(TURNS_AT_ONCE) {
+            let select =
+                sql!("SELECT id, project, conversation_id, started_at, body FROM turns WHERE").and(sql!(column));
+            for row in self.db.rows(select.and(sql!("IN")).list(args(some)).and(self.own_rows())).await? {
+                turns.push(TurnRef {
+                    id: row.get(0)?,
+                    place: Place::new(row.get(1)?, row.get(2)?),
+                    started_at: Time::from_micros(row.get(3)?),
+                    is_own: read::turn_body(&row, 4).is_ok_and(|(head, _)| head.origin.is_own()),
+                });
+            }
         }
         Ok(turns)
     }
 
-    /// Also deletes the user state that these turns wrote last.
-    pub async fn delete_turns(&self, ids: &[String]) -> Result<usize> {
-        let mut deleted = 0;
+    /// Also deletes the user state that these turns wrote last. `deleted` is right even after an error.
+    pub async fn delete_turns(&self, ids: &[String], deleted: &mut Deleted) -> Result<()> {
         for some in ids.chunks(TURNS_AT_ONCE) {
-            let mut db = self.db.begin().await?;
-            deleted += delete_where(&mut db, sql!("id IN").list(args(some))).await?;
-            db.rows_in("DELETE FROM shared_values WHERE turn_id IN", args(some), "").await?;
-            db.commit().await?;
-        }
-        Ok(deleted)
-    }
-
-    /// Deletes at most `most` turns, oldest first, that started before `cutoff`. Turns in progress stay, as do those of test runs.
-    pub async fn delete_oldest(&self, cutoff: Time, most: usize) -> Result<usize> {
-        let oldest = "key IN (SELECT key FROM turns WHERE started_at < ? AND status NOT IN ('running', 'paused')
-            AND test_run IS NULL             ORDER BY started_at LIMIT ?)";
-        let mut deleted = 0;
-        loop {
-            let mut db = self.db.begin().await?;
-            let more = delete_where(&mut db, sql!(oldest, cutoff, (most - deleted).min(TURNS_AT_ONCE) as i64)).await?;
-            db.commit().await?;
-            deleted += more;
-            if more == 0 || deleted >= most {
-                return Ok(deleted);
-            }
-        }
-    }
-
-    /// Clears out what deleted rows leave behind, and on SQLite gives their space back.
-    pub async fn purge(&self) -> Result<()> {
-        if self.db.is_postgres() {
-            // A replica that has not read one of these loads again, as it does after any deletion.
-            return self.db.writer().await?.run(sql!("DELETE FROM changes")).await;
-        }
-        // FTS5 only marks a row as deleted, until its segments are merged. Others can write between the slices.
-        let mut pages: i64 = -500;
-        while self.merge_index(pages).await? {
-            pages = 500;
-        }
-        for statement in ["PRAGMA incremental_vacuum", "PRAGMA wal_checkpoint(TRUNCATE)"] {
-            self.db.writer().await?.run(sql!(statement)).await?;
+            let rows =
+                self.db.rows(sql!("SELECT key FROM turns WHERE id IN").list(args(some)).and(self.own_rows())).await?;
+            let keys: Vec<Key> = rows.iter().map(|row| row.get(0).map(Key)).collect::<Result<_>>()?;
+            self.delete_keys(&keys, Cause::Asked, deleted).await?;
         }
         Ok(())
     }
 
-    /// A negative number of pages begins a merge of every segment. Returns false once there was nothing to do.
-    async fn merge_index(&self, pages: i64) -> Result<bool> {
-        let mut db = self.db.writer().await?;
-        let before = db.number(sql!("SELECT total_changes()")).await?.unwrap_or(0);
-        db.run(sql!("INSERT INTO search (search, rank) VALUES ('merge', ?)", pages)).await?;
-        Ok(db.number(sql!("SELECT total_changes()")).await?.unwrap_or(0) - before > 1)
+    /// Deletes at most `most` turns that are older than `cutoff`, oldest first. It goes past those that are damaged.
+    pub async fn delete_oldest(&self, cutoff: Time, most: usize, deleted: &mut Deleted) -> Result<()> {
+        let enough = deleted.turns.saturating_add(most);
+        let mut after = (i64::MIN, 0);
+        while deleted.turns < enough {
+            let oldest = self.oldest(after, cutoff, (enough - deleted.turns).min(TURNS_AT_ONCE)).await?;
+            let Some(&last) = oldest.last() else { break };
+            after = last;
+            self.delete_keys(&Vec::from_iter(oldest.into_iter().map(|(_, key)| Key(key))), Cause::Retention, deleted)
+                .await?;
+        }
+        Ok(())
+    }
+
+    /// Their times and keys. A sender's clock may be wrong, so a turn is at least as old as its last arrival.
+    async fn oldest(&self, after: (i64, i64), cutoff: Time, count: usize) -> Result<Vec<(i64, i64)>> {
+        let by = |column: &'static str, conditions: Sql| {
+            let column = || sql!(column);
+            let select = sql!("SELECT")
+                .and(column())
+                .and(sql!(", key FROM turns WHERE"))
+                .and(column())
+                .and(sql!("< ? AND (", cutoff));
+            let later = select.and(column()).and(sql!(", key) > (?, ?)", after.0, after.1));
+            self.db.rows(later.and(conditions).and(sql!("ORDER BY 1, 2 LIMIT ?", count as i64)))
+        };
+        let both = async {
+            let mut rows = by("started_at", sql!("AND started_at <= heard_at").and(sql!(IS_EXPENDABLE))).await?;
+            rows.extend(by("heard_at", sql!("AND started_at > heard_at").and(sql!(IS_EXPENDABLE))).await?);
+            Result::Ok(rows)
+        };
+        let rows = match both.await {
+            // The index alone may still be whole.
+            Err(error) if error.is_damage() => by("started_at", Sql::default()).await?,
+            rows => rows?,
+        };
+        let mut oldest: Vec<(i64, i64)> =
+            rows.iter().map(|row| Ok((row.get(0)?, row.get(1)?))).collect::<Result<_>>()?;
+        oldest.sort_unstable();
+        oldest.truncate(count);
+        Ok(oldest)
+    }
+
+    /// Halves the work where the disk has no room for it, or where some of it is damaged.
+    async fn delete_keys(&self, keys: &[Key], cause: Cause, deleted: &mut Deleted) -> Result<()> {
+        let _room = self.lend_room();
+        let mut pending = Vec::from_iter(Some(keys).filter(|keys| !keys.is_empty()));
+        while let Some(some) = pending.pop() {
+            self.keep_log_short().await;
+            match self.delete_at_once(some, cause).await {
+                Ok(places) => deleted.add(places),
+                Err(StoreError::DiskFull | StoreError::Damaged(_)) if some.len() > 1 => {
+                    let (older, newer) = some.split_at(some.len() / 2);
+                    pending.extend([newer, older]);
+                }
+                Err(error) if error.is_damage() && cause == Cause::Retention => {
+                    let named =
+                        self.db.rows(sql!("SELECT id FROM turns WHERE key = ?", some[0])).await.unwrap_or_default();
+                    let turn: Option<&str> = named.first().and_then(|row| row.get(0).ok());
+                    tracing::error!(%error, turn, "retention went past a turn that it cannot delete");
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+
+    async fn delete_at_once(&self, keys: &[Key], cause: Cause) -> Result<Vec<Place>> {
+        let mut db = self.db.begin().await?;
+        let rows = db.rows(sql!("SELECT id FROM turns WHERE key IN").list(keys.iter().map(|&key| key.into()))).await?;
+        let mut ids: Vec<String> = rows.iter().map(|row| row.get(0)).collect::<Result<_>>()?;
+        let locks = Vec::from_iter(ids.iter().cloned().map(Lock::Turn));
+        let mut condition = Sql::default();
+        if cause == Cause::Asked {
+            db.lock(locks).await?;
+            db.rows_in("DELETE FROM shared_values WHERE turn_id IN", args(&ids), "").await?;
+        } else {
+            let busy = db.try_lock(locks).await?;
+            ids.retain(|id| !busy.contains(&Lock::Turn(id.clone())));
+            condition = sql!(IS_EXPENDABLE);
+        }
+        let places = if ids.is_empty() {
+            Vec::new()
+        } else {
+            delete_where(&mut db, sql!("id IN").list(args(&ids)).and(condition)).await?
+        };
+        db.commit().await?;
+        Ok(places)
     }
 }
 
@@ -124,19 +212,23 @@ impl Writing {
     }
 }
 
-async fn delete_where(db: &mut Connection, condition: Sql) -> Result<usize> {
-    let delete = sql!("DELETE FROM turns WHERE").and(condition).and(sql!("RETURNING key, listed, span_count"));
+async fn delete_where(db: &mut Connection, condition: Sql) -> Result<Vec<Place>> {
+    let delete = sql!("DELETE FROM turns WHERE")
+        .and(condition)
+        .and(sql!("RETURNING key, listed, span_count, project, conversation_id"));
     let mut keys = Vec::new();
+    let mut places = Vec::new();
     let mut listed_turns = 0;
     let mut spans = 0;
     for row in db.rows(delete).await? {
         keys.push(Key(row.get(0)?));
         listed_turns += row.get::<i64>(1)?;
         spans += row.get::<i64>(2)?;
+        places.push(Place::new(row.get(3)?, row.get(4)?));
     }
     delete_contents(db, &keys).await?;
-    db.run(sql!("UPDATE totals SET turns = turns - ?, spans = spans - ?", listed_turns, spans)).await?;
-    Ok(keys.len())
+    totals::add(db, -listed_turns, -spans).await?;
+    Ok(places)
 }
 
 pub(super) async fn delete_words(db: &mut Connection, key: Key) -> Result<()> {
@@ -153,7 +245,7 @@ async fn delete_contents(db: &mut Connection, keys: &[Key]) -> Result<()> {
         db.run(sql!("DELETE FROM spans WHERE key >= ? AND key < ?", key.rows().start, key.rows().end)).await?;
         delete_words(db, key).await?;
     }
-    let keys: Vec<Arg> = keys.iter().map(|&key| key.into()).collect();
+    let key_args: Vec<Arg> = keys.iter().map(|&key| key.into()).collect();
     for statement in [
         "DELETE FROM journal WHERE turn_key IN",
         "DELETE FROM digests WHERE turn_key IN",
@@ -162,10 +254,7 @@ async fn delete_contents(db: &mut Connection, keys: &[Key]) -> Result<()> {
         "DELETE FROM turn_links WHERE turn_key IN",
         "DELETE FROM unindexed WHERE turn_key IN",
     ] {
-        db.rows_in(statement, keys.clone(), "").await?;
+        db.rows_in(statement, key_args.clone(), "").await?;
     }
-    let uses = db.rows_in("DELETE FROM chunk_uses WHERE turn_key IN", keys, "RETURNING hash").await?;
-    let hashes = uses.iter().map(|row| Ok(row.get::<Vec<u8>>(0)?.into())).collect::<Result<_>>()?;
-    let unused = "AND NOT EXISTS (SELECT 1 FROM chunk_uses u WHERE u.hash = chunks.hash)";
-    db.rows_in("DELETE FROM chunks WHERE hash IN", hashes, unused).await.map(drop)
+    chunks::release(db, keys).await
 }

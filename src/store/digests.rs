@@ -19,6 +19,7 @@ impl Store {
         watcher: Watcher<'_>,
         start: impl FnOnce(Option<(Time, Time)>) -> Tally,
     ) -> Result<Tally> {
+        let Some(filter) = &self.narrowed(filter) else { return Ok(start(None)) };
         let mut conditions = Conditions::of(&mut self.db.reader().await?, filter).await?;
         let scan = self.prepare_scan(&mut conditions).await?;
         if scan.reads_spans() {
@@ -71,6 +72,11 @@ async fn tally_in_bulk(db: &mut Connection, filter: &TurnFilter, tally: &mut Tal
             .and(sql!("ORDER BY turn_key LIMIT ?) AS batch", DIGESTS_AT_ONCE))
     };
     let mut last_key = 0;
+    if filter.from.is_some() {
+        // The subtraction also makes the database go by the index of times, and not through all older keys.
+        let before_first = sql!("SELECT MIN(key - 1) FROM turns WHERE started_at >= ? AND started_at < ?", from, to);
+        last_key = db.number(before_first).await?.unwrap_or(i64::MAX);
+    }
     while let Some(row) = db.rows(batch(last_key)).await?.pop()
         && let Some(key) = row.get::<Option<i64>>(0)?
     {

@@ -2,18 +2,57 @@
 
 use std::path::PathBuf;
 
-use sqlx::migrate::MigrateError;
+use sqlx::{error::DatabaseError, migrate::MigrateError, sqlite::SqliteError};
+
+use crate::memory::NoRoom;
 
 pub type Result<T> = std::result::Result<T, StoreError>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
     #[error("{0}")]
-    Database(#[from] sqlx::Error),
-    #[error("stored data could not be read: {0}")]
+    Database(sqlx::Error),
+    #[error("stored data is damaged ({0}); docs/operating.md#damage says how to save the rest")]
     Damaged(String),
+    #[error("the disk is full; delete some turns, or set --keep-megabytes")]
+    DiskFull,
+    #[error("the database did not answer")]
+    Silent,
+    #[error("another replica is writing this turn, and has not finished")]
+    Locked,
+    #[error(transparent)]
+    NoRoom(#[from] NoRoom),
     #[error("the cursor is not one that this server gave out; start again without it")]
     BadCursor,
+}
+
+impl StoreError {
+    pub fn is_damage(&self) -> bool {
+        matches!(self, Self::Damaged(_))
+    }
+
+    /// The kinds of failure that trying again does not mend.
+    pub(super) fn lasting(error: &sqlx::Error) -> Option<Self> {
+        const SQLITE_CORRUPT: u32 = 11;
+        const SQLITE_FULL: u32 = 13;
+        const SQLITE_NOTADB: u32 = 26;
+        let error = error.as_database_error()?;
+        let Some(sqlite) = error.try_downcast_ref::<SqliteError>() else {
+            let is_corrupt = ["XX001", "XX002"].contains(&&*error.code()?);
+            return is_corrupt.then(|| Self::Damaged(error.message().into()));
+        };
+        match sqlite.code()?.parse::<u32>().ok()? & 0xff {
+            SQLITE_CORRUPT | SQLITE_NOTADB => Some(Self::Damaged(error.message().into())),
+            SQLITE_FULL => Some(Self::DiskFull),
+            _ => None,
+        }
+    }
+}
+
+impl From<sqlx::Error> for StoreError {
+    fn from(error: sqlx::Error) -> Self {
+        Self::lasting(&error).unwrap_or(Self::Database(error))
+    }
 }
 
 impl From<serde_json::Error> for StoreError {
@@ -40,6 +79,8 @@ pub enum OpenError {
     Directory(PathBuf, String),
     #[error("there is no store in {0}; name its directory with --data-dir")]
     NoStore(PathBuf),
+    #[error("{0} cannot be written, and no copy of its store could be made for reading: {1}")]
+    NoCopy(PathBuf, std::io::Error),
     #[error("there is no store in that PostgreSQL database; check --database-url")]
     NoTables,
     #[error("cannot use the PostgreSQL database: {0}. Check --database-url and that the server is up.")]
@@ -58,13 +99,21 @@ pub enum OpenError {
     Newer(i64),
     #[error("cannot prepare the store: {0}")]
     Migration(MigrateError),
-    #[error("cannot prepare the store: {0}")]
+    #[error("cannot open the store: {0}")]
     Store(#[from] StoreError),
 }
 
 impl From<MigrateError> for OpenError {
     fn from(error: MigrateError) -> Self {
-        if let MigrateError::VersionMissing(version) = error { Self::Newer(version) } else { Self::Migration(error) }
+        match &error {
+            MigrateError::VersionMissing(version) => Self::Newer(*version),
+            MigrateError::Execute(cause) | MigrateError::ExecuteMigration(cause, _)
+                if let Some(lasting) = StoreError::lasting(cause) =>
+            {
+                lasting.into()
+            }
+            _ => Self::Migration(error),
+        }
     }
 }
 
@@ -75,5 +124,5 @@ pub enum BackupError {
     #[error("{0} already holds a store; choose a new directory")]
     Exists(PathBuf),
     #[error("cannot back up to {0}: {1}")]
-    Target(PathBuf, sqlx::Error),
+    Target(PathBuf, StoreError),
 }

@@ -10,15 +10,16 @@ use trace::{
 };
 
 use super::{
-    Key, Result, Store, StoreError,
-    codec::Record,
+    Key, Lock, Result, Store,
     db::{Arg, Connection, OnConflict, sql},
     delete::delete_words,
     labels::{self, Unprompted},
     read,
+    record::{self, Record},
     search::{self, Searched},
     tables::{DigestRecord, LabelRecord, SketchRecord, UnindexedRecord},
 };
+use crate::memory::metered;
 
 const TURNS_AT_ONCE: i64 = 512;
 /// A pass ends early once it holds this much, so that large turns cannot fill memory.
@@ -28,6 +29,9 @@ const WORDS_PER_ROW: usize = 8_000;
 
 struct Indexed {
     key: Key,
+    id: String,
+    /// One for each span and each kilobyte of text that was read.
+    effort: usize,
     since: i64,
     revision: i64,
     words: String,
@@ -43,55 +47,132 @@ struct Derived {
     unprompted: Option<Unprompted>,
 }
 
+/// What the index needs of a turn's payloads.
+#[derive(Default)]
+pub struct Gathered {
+    text: String,
+    sketches: Vec<Sketch>,
+}
+
+impl Gathered {
+    pub fn add(&mut self, span: &Span, payload: &Payload) {
+        search::push_text(span, payload, &mut self.text);
+        if search::is_counted_call(span) {
+            self.sketches.push(Sketch::of(&search::call_of(span, payload)));
+        }
+        if self.text.len() > BYTES_AT_ONCE {
+            self.text = search::document(&self.text);
+        }
+    }
+}
+
+/// A turn that came whole in one commit, and so need not be read back.
+pub struct Fresh {
+    pub key: Key,
+    pub state: TurnState,
+    pub gathered: Gathered,
+}
+
+impl Fresh {
+    /// Roughly, in bytes.
+    pub fn size(&self) -> usize {
+        self.gathered.text.capacity() + self.state.span_count() * 2 * size_of::<Span>()
+    }
+
+    fn indexed(self, since: i64, effort: usize) -> Result<Indexed> {
+        let Self { key, state, gathered } = self;
+        let derived = if state.is_listed() { derive(key, &state, gathered.sketches)? } else { Derived::default() };
+        let Head { id, revision, .. } = state.head;
+        Ok(Indexed {
+            key,
+            id,
+            effort,
+            since,
+            revision: revision.into(),
+            words: search::document(&gathered.text),
+            derived,
+        })
+    }
+}
+
 #[derive(Default)]
 pub struct IndexPass {
-    pub turns: usize,
+    /// Where the next pass goes on. `None` at the end of the queue.
+    pub last: Option<Key>,
+    /// Another replica was writing some of the turns, which stay queued.
+    pub met_locks: bool,
+    /// How much work each turn was, in spans and kilobytes.
+    pub efforts: Vec<(Key, usize)>,
     /// Only other turns show that these once had a system prompt.
     pub lost_prompts: Vec<Unprompted>,
 }
 
 impl Store {
-    /// Indexes some of the turns queued by `queued_by`.
-    pub async fn index_some(&self, queued_by: Time, now: Time) -> Result<IndexPass> {
+    pub async fn index_fresh(&self, turns: Vec<Fresh>, now: Time) -> Result<IndexPass> {
+        let index = |turn: Fresh| {
+            let effort = turn.state.span_count() + turn.gathered.text.len() / 1_000;
+            turn.indexed(0, effort)
+        };
+        self.finish_pass(turns.into_iter().map(index).collect::<Result<_>>()?, now).await
+    }
+
+    /// Indexes the next few of the turns that were queued by `queued_by`.
+    pub async fn index_some(
+        &self,
+        after: Option<Key>,
+        queued_by: Time,
+        is_skipped: impl Fn(Key) -> bool,
+        now: Time,
+    ) -> Result<IndexPass> {
         let mut db = self.db.reader().await?;
-        let queue = "SELECT u.turn_key, u.since, t.body, u.revision FROM unindexed u JOIN turns t ON t.key = u.turn_key
-            WHERE u.queued_at <= ? ORDER BY u.turn_key LIMIT ?";
-        let (mut done, mut bytes) = (Vec::new(), 0);
-        for row in db.rows(sql!(queue, queued_by, TURNS_AT_ONCE)).await? {
+        let queue = "SELECT turn_key, since, revision FROM unindexed WHERE turn_key > ? AND queued_at <= ? ORDER BY turn_key LIMIT ?";
+        let (mut done, mut bytes, mut last) = (Vec::new(), 0, None);
+        for row in db.rows(sql!(queue, after.unwrap_or(Key(0)), queued_by, TURNS_AT_ONCE)).await? {
             let (key, since) = (Key(row.get(0)?), row.get(1)?);
-            let indexed = match async { index_turn(&mut db, key, since, read::turn_body(&row, 2)?.0).await }.await {
+            last = Some(key);
+            if is_skipped(key) {
+                continue;
+            }
+            let indexed = match index_turn(&mut db, key, since).await {
                 // It must not hold up every turn behind it.
-                Err(error @ StoreError::Damaged(_)) => {
+                Err(error) if error.is_damage() => {
                     tracing::error!(%error, "a turn is left out of search and Insights");
-                    Indexed { key, since, revision: row.get(3)?, words: String::new(), derived: Derived::default() }
+                    let (id, words, derived) = Default::default();
+                    Some(Indexed { key, id, effort: 0, since, revision: row.get(2)?, words, derived })
                 }
                 other => other?,
             };
-            bytes += indexed.words.len();
-            done.push(indexed);
+            bytes += indexed.as_ref().map_or(0, |turn| turn.words.len());
+            done.extend(indexed);
             if bytes > BYTES_AT_ONCE {
                 break;
             }
         }
         drop(db);
-        let turns = done.len();
-        if turns == 0 {
+        Ok(IndexPass { last, ..self.finish_pass(done, now).await? })
+    }
+
+    async fn finish_pass(&self, mut done: Vec<Indexed>, now: Time) -> Result<IndexPass> {
+        if done.is_empty() {
             return Ok(IndexPass::default());
         }
+        let mut db = self.db.begin().await?;
+        self.hold_room()?;
+        let busy = db.try_lock(Vec::from_iter(done.iter().map(|turn| Lock::Turn(turn.id.clone())))).await?;
+        done.retain(|turn| busy.is_empty() || !busy.contains(&Lock::Turn(turn.id.clone())));
+        let efforts = done.iter().map(|turn| (turn.key, turn.effort)).collect();
         let unprompted = done.iter_mut().filter_map(|turn| turn.derived.unprompted.take()).collect();
-        self.save_indexed(done, now).await?;
-        Ok(IndexPass {
-            turns,
-            lost_prompts: labels::that_lost_prompts(&mut self.db.reader().await?, unprompted).await?,
-        })
+        Self::save_indexed(db, done, now).await?;
+        self.keep_log_short().await;
+        let lost_prompts = labels::that_lost_prompts(&mut self.db.reader().await?, unprompted).await?;
+        Ok(IndexPass { last: None, met_locks: !busy.is_empty(), efforts, lost_prompts })
     }
 
     pub async fn unindexed_turns(&self) -> Result<u64> {
         Ok(self.db.reader().await?.number(sql!("SELECT COUNT(*) FROM unindexed")).await?.unwrap_or(0) as u64)
     }
 
-    async fn save_indexed(&self, done: Vec<Indexed>, now: Time) -> Result<()> {
-        let mut db = self.db.begin().await?;
+    async fn save_indexed(mut db: Connection, done: Vec<Indexed>, now: Time) -> Result<()> {
         let keys = done.iter().map(|turn| turn.key.into()).collect();
         let rows =
             db.rows_in("DELETE FROM unindexed WHERE turn_key IN", keys, "RETURNING turn_key, since, revision").await?;
@@ -157,12 +238,15 @@ fn document_rows(turn: &Indexed, is_postgres: bool) -> Vec<Vec<Arg>> {
     }
 }
 
-async fn index_turn(db: &mut Connection, key: Key, since: i64, head: Head) -> Result<Indexed> {
+/// `None` if it has been deleted.
+async fn index_turn(db: &mut Connection, key: Key, since: i64) -> Result<Option<Indexed>> {
+    let Some(row) = db.rows(sql!("SELECT body FROM turns WHERE key = ?", key)).await?.pop() else { return Ok(None) };
+    let (head, _) = read::turn_body(&row, 0)?;
     let query =
         sql!("SELECT body FROM spans WHERE key >= ? AND key < ? ORDER BY key", key.rows().start, key.rows().end);
     let mut spans = Vec::new();
-    let mut text = String::new();
-    let mut sketches = Vec::new();
+    let mut gathered = Gathered::default();
+    let mut bytes_read = 0;
     for row in db.rows(query).await? {
         let record = Record::open(row.get(0)?)?;
         let (marks, span): (Marks, Span) = record.light()?;
@@ -170,26 +254,28 @@ async fn index_turn(db: &mut Connection, key: Key, since: i64, head: Head) -> Re
         let is_call = search::is_counted_call(&span);
         let previews = [&span.input_preview, &span.output_preview].map(Option::as_ref);
         if is_new || is_call && previews.into_iter().flatten().any(Preview::is_cut) {
-            let payload: Payload = record.heavy::<Searched>(db).await?.into();
-            if is_new {
-                search::push_text(&span, &payload, &mut text);
-            }
-            if is_call {
-                sketches.push(Sketch::of(&search::call_of(&span, &payload)));
-            }
+            let json = record.heavy_json(db).await?;
+            bytes_read += json.len();
+            let gather = async {
+                let payload: Payload = record::parse::<Searched>(&json).await?.into();
+                if is_new {
+                    gathered.add(&span, &payload);
+                } else {
+                    gathered.sketches.push(Sketch::of(&search::call_of(&span, &payload)));
+                }
+                Result::Ok(())
+            };
+            metered(gather).await?;
         } else if is_call {
             let values: [Option<Value>; 2] = previews.map(|preview| preview?.value());
-            sketches.push(Sketch::of(&Call { tool: &span.name, sides: values.each_ref().map(Option::as_ref) }));
-        }
-        if text.len() > BYTES_AT_ONCE {
-            text = search::document(&text);
+            gathered
+                .sketches
+                .push(Sketch::of(&Call { tool: &span.name, sides: values.each_ref().map(Option::as_ref) }));
         }
         spans.push((span, marks));
     }
-    let revision = head.revision.into();
-    let state = TurnState::new(head, spans);
-    let derived = if state.is_listed() { derive(key, &state, sketches)? } else { Derived::default() };
-    Ok(Indexed { key, since, revision, words: search::document(&text), derived })
+    let effort = spans.len() + bytes_read / 1_000;
+    Fresh { key, state: TurnState::new(head, spans), gathered }.indexed(since, effort).map(Some)
 }
 
 fn derive(key: Key, state: &TurnState, sketches: Vec<Sketch>) -> Result<Derived> {

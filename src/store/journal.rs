@@ -6,9 +6,10 @@ use serde_json::Value;
 
 use super::{
     Store,
-    codec::{Key, Record, decompress},
+    codec::{Key, decompress},
     db::{Connection, OnConflict, Row, sql},
     error::Result,
+    record::{Record, pack},
     tables::JournalRecord,
     write::Writing,
 };
@@ -57,7 +58,7 @@ impl Writing {
         let mut records = BTreeMap::new();
         for JournalRow { step, body, real } in rows {
             let sealed = self.store.sealed(&body, &real)?;
-            let body = self.chunks.pack(turn_key, &(), &body)?;
+            let body = pack(&mut self.chunks, turn_key, &(), &body)?;
             records.insert(step.clone(), JournalRecord { turn_key, step, body, sealed });
         }
         self.db.put(records.into_values(), OnConflict::Replace("turn_key, step")).await
@@ -80,7 +81,7 @@ impl Store {
         };
         let mut db = self.db.reader().await?;
         let mut rows = Vec::new();
-        for row in db.rows(query).await? {
+        for row in db.rows(query.and(self.own_rows())).await? {
             rows.push(self.journal_row(&mut db, &row).await?);
         }
         Ok(rows)
@@ -90,7 +91,7 @@ impl Store {
     pub async fn latest_journal_row(&self, conversation_ids: &[String], step: &str) -> Result<Option<JournalRow>> {
         let select = "SELECT j.step, j.body, j.sealed FROM turns t JOIN journal j ON j.turn_key = t.key AND j.step = ?
             WHERE t.conversation_id IN";
-        let query = sql!(select, step).list(conversation_ids.iter().map(Into::into));
+        let query = sql!(select, step).list(conversation_ids.iter().map(Into::into)).and(self.own_rows());
         let mut db = self.db.reader().await?;
         match db.rows(query.and(sql!("ORDER BY t.started_at DESC, t.key DESC LIMIT 1"))).await?.first() {
             Some(row) => self.journal_row(&mut db, row).await.map(Some),

@@ -4,7 +4,7 @@ use trace::{Labels, Origin, Time, Turn, TurnState, hash, insights::Digest, label
 
 use super::{
     Key, Result, Store,
-    db::{Connection, sql},
+    db::{Connection, Sql, sql},
     tables::LabelRecord,
 };
 
@@ -124,25 +124,18 @@ pub(super) async fn that_lost_prompts(db: &mut Connection, mut turns: Vec<Unprom
 }
 
 impl Store {
-    /// Each step of these queries jumps to the next name or value, so their cost does not grow with the turns.
     pub async fn labels(&self) -> Result<Labels> {
-        let names = "WITH RECURSIVE found (name, count) AS (SELECT MIN(name), 1 FROM labels
-            UNION ALL SELECT (SELECT MIN(name) FROM labels WHERE name > found.name), count + 1 FROM found
-            WHERE name IS NOT NULL AND count < ?) SELECT name FROM found WHERE name IS NOT NULL";
-        let values = "WITH RECURSIVE found (text, count) AS (SELECT MAX(text), 1 FROM labels WHERE name = ?
-            UNION ALL SELECT (SELECT MAX(text) FROM labels WHERE name = ? AND text < found.text), count + 1 FROM found
-            WHERE text IS NOT NULL AND count < ?) SELECT text FROM found WHERE text IS NOT NULL";
         let mut db = self.db.reader().await?;
-        let mut labels = Labels::new();
-        for row in db.rows(sql!(names, 2 * MOST_SUGGESTIONS)).await? {
-            let name: &str = row.get(0)?;
-            if trace::condition::is_label(name) {
-                let found = db.rows(sql!(values, name, name, MOST_SUGGESTIONS)).await?;
-                labels.insert(name.into(), found.iter().map(|row| row.get(0)).collect::<Result<_>>()?);
-            }
-        }
-        let recent = "SELECT project, environment, user_id FROM turns WHERE test_run IS NULL ORDER BY key DESC LIMIT ?";
-        for row in db.rows(sql!(recent, RECENT_TURNS)).await? {
+        let recent = |columns: &'static str| {
+            let turns = sql!("SELECT").and(sql!(columns)).and(sql!("FROM turns WHERE test_run IS NULL"));
+            turns.and(match self.project.as_deref() {
+                Some(name) => sql!("AND project = ? ORDER BY started_at DESC LIMIT ?", name, RECENT_TURNS),
+                None => sql!("ORDER BY key DESC LIMIT ?", RECENT_TURNS),
+            })
+        };
+        let mut labels =
+            if self.project.is_some() { labels_of(&mut db, recent("key")).await? } else { all_labels(&mut db).await? };
+        for row in db.rows(recent("project, environment, user_id")).await? {
             for (column, (name, _)) in COLUMNS.into_iter().enumerate() {
                 labels.entry(name.into()).or_default().extend(row.get::<Option<String>>(column)?);
             }
@@ -159,6 +152,7 @@ impl Store {
                 name,
                 indexed_form(text)
             )
+            .and(self.own_rows())
         };
         let mut db = self.db.reader().await?;
         let count =
@@ -168,4 +162,41 @@ impl Store {
         let first = db.rows(sql!("SELECT t.id").and(with_label()).and(sql!(order))).await?;
         first.first().map(|row| Ok((row.get(0)?, count as u64))).transpose()
     }
+}
+
+/// Each step of these queries jumps to the next name or value, so their cost does not grow with the turns.
+async fn all_labels(db: &mut Connection) -> Result<Labels> {
+    let names = "WITH RECURSIVE found (name, count) AS (SELECT MIN(name), 1 FROM labels
+            UNION ALL SELECT (SELECT MIN(name) FROM labels WHERE name > found.name), count + 1 FROM found
+            WHERE name IS NOT NULL AND count < ?) SELECT name FROM found WHERE name IS NOT NULL";
+    let values = "WITH RECURSIVE found (text, count) AS (SELECT MAX(text), 1 FROM labels WHERE name = ?
+            UNION ALL SELECT (SELECT MAX(text) FROM labels WHERE name = ? AND text < found.text), count + 1 FROM found
+            WHERE text IS NOT NULL AND count < ?) SELECT text FROM found WHERE text IS NOT NULL";
+
+    let mut labels = Labels::new();
+    for row in db.rows(sql!(names, 2 * MOST_SUGGESTIONS)).await? {
+        let name: &str = row.get(0)?;
+        if trace::condition::is_label(name) {
+            let found = db.rows(sql!(values, name, name, MOST_SUGGESTIONS)).await?;
+            labels.insert(name.into(), found.iter().map(|row| row.get(0)).collect::<Result<_>>()?);
+        }
+    }
+    Ok(labels)
+}
+
+async fn labels_of(db: &mut Connection, turn_keys: Sql) -> Result<Labels> {
+    let mut labels = Labels::new();
+    for row in db
+        .rows(sql!("SELECT DISTINCT name, text FROM labels WHERE turn_key IN (").and(turn_keys).and(sql!(")")))
+        .await?
+    {
+        if trace::condition::is_label(row.get(0)?) {
+            let values = labels.entry(row.get(0)?).or_default();
+            values.insert(row.get(1)?);
+            if values.len() as i64 > MOST_SUGGESTIONS {
+                values.pop_first();
+            }
+        }
+    }
+    Ok(labels)
 }

@@ -59,7 +59,8 @@ pub(super) async fn add(db: &mut Connection, links: Vec<(String, Key, Time)>) ->
 impl Store {
     /// The ids of the turns that were joined to this one.
     pub async fn other_ids(&self, turn_id: &str) -> Result<Vec<String>> {
-        let rows = self.db.rows(sql!("SELECT name FROM turn_links WHERE turn_key =").and(key_of(turn_id))).await?;
+        let select = sql!("SELECT name FROM turn_links JOIN turns ON key = turn_key WHERE turn_key =");
+        let rows = self.db.rows(select.and(key_of(turn_id)).and(self.own_rows())).await?;
         let names: Vec<&str> = rows.iter().map(|row| row.get(0)).collect::<Result<_>>()?;
         Ok(names.into_iter().filter_map(|name| name.strip_prefix(TURN)).map(Into::into).collect())
     }

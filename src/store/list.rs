@@ -1,22 +1,21 @@
 //! Finding turns: a page of those that match, each with the text around its match.
 
-use trace::{Marks, Sort, Span, Turn, TurnFilter, TurnPage, condition::Check};
+use trace::{Sort, TurnFilter, TurnPage, condition::Check};
 
 use super::{
     Key, Result, Store, StoreError,
-    codec::Record,
     conditions::Conditions,
     count::{self, COUNTED_EXACTLY, Total},
     db::{Connection, Row, Sql, sql},
     read,
     scan::Watcher,
-    search::{self, Highlighter, Searched},
+    search::Highlighter,
+    snippets::snippet,
 };
 
 const DEFAULT_PAGE: u32 = 50;
 const LARGEST_PAGE: u32 = 1_000;
-/// A match is shown if it lies in this many of a turn's first spans.
-const SNIPPET_SPANS: i64 = 2_000;
+
 /// A search tries this many of the newest turns first, which spares collecting every turn that has a common word.
 const SEARCH_WINDOWS: [i64; 2] = [500, 8_000];
 
@@ -69,19 +68,36 @@ fn order_by([column, key]: [&'static str; 2]) -> Sql {
 impl Store {
     pub async fn turns(&self, filter: &TurnFilter, listing: Listing<'_>) -> Result<TurnPage> {
         let window = Window::of(filter)?;
+        let Some(filter) = &self.narrowed(filter) else { return Ok(TurnPage::default()) };
         let mut conditions = Conditions::of(&mut self.db.reader().await?, filter).await?;
         let scanned = self.scan_for_page(&mut conditions, window, listing).await?;
         let mut db = self.db.reader().await?;
-        let rows = page_rows(&mut db, &conditions, window).await?;
+        let mut page = TurnPage::default();
+        let rows = match page_rows(&mut db, &conditions, window).await {
+            Err(error) if error.is_damage() && filter.sort.unwrap_or_default() == Sort::Time => {
+                let rows = rows_past_damage(&mut db, &mut conditions, window, &mut page.damaged).await?;
+                // Nothing says whose an unreadable row is.
+                if self.project.is_some() && !page.damaged.is_empty() {
+                    page.damaged = vec!["one whose project is not known".into()];
+                }
+                rows
+            }
+            rows => rows?,
+        };
 
         let phrase =
             filter.conditions.iter().find(|it| matches!(it.check, Check::Phrase(_))).map(|it| it.value.as_str());
         let highlighter = phrase.or(filter.q.as_deref()).and_then(Highlighter::new);
-        let mut page = TurnPage::default();
         for row in rows.iter().take(window.limit) {
-            let (_, mut turn) = read::turn_body(row, 1)?;
+            let Ok((_, mut turn)) = read::turn_body(row, 1) else {
+                page.damaged.push(row.get(3)?);
+                continue;
+            };
             if let Some(highlighter) = &highlighter {
-                turn.snippet = snippet(&mut db, Key(row.get(0)?), &turn, highlighter).await?;
+                turn.snippet = match snippet(&mut db, Key(row.get(0)?), &turn, highlighter).await {
+                    Err(error) if error.is_damage() => None,
+                    found => found?,
+                };
             }
             page.turns.push(turn);
         }
@@ -93,7 +109,10 @@ impl Store {
             (Listing::PageOnly, _) => return Ok(page),
             (_, Some(total)) => total,
             _ if window.after.is_none() && page.next_cursor.is_none() => Total::Exact(page.turns.len() as u64),
-            _ => count::total(&mut db, &conditions).await?,
+            _ => match count::total(&mut db, &conditions).await {
+                Err(error) if error.is_damage() => Total::Estimate(page.turns.len() as u64),
+                total => total?,
+            },
         };
         (page.total, page.total_is_estimate) = match total {
             Total::Exact(count) => (count, false),
@@ -149,11 +168,12 @@ impl Store {
     }
 }
 
-/// One more than the page holds, if there is one. Each has a key, a body and the sorted value.
+/// One more than the page holds, if there is one. Each has a key, a body, the sorted value and an id.
 async fn page_rows(db: &mut Connection, conditions: &Conditions<'_>, window: Window) -> Result<Vec<Row>> {
     let columns = sort_columns(conditions);
     let query = |first: Key, recent: Sql| {
-        let select = sql!("SELECT t.key, t.body,").and(sql!(columns[0])).and(conditions.rows(first));
+        let select =
+            sql!("SELECT t.key, t.body,").and(sql!(columns[0])).and(sql!(", t.id")).and(conditions.rows(first));
         select
             .and(window.clause(columns))
             .and(recent)
@@ -189,19 +209,42 @@ async fn newest_turns(db: &mut Connection, condition: Sql, count: i64) -> Result
     }
 }
 
-async fn snippet(db: &mut Connection, key: Key, turn: &Turn, highlighter: &Highlighter) -> Result<Option<String>> {
-    let mut listed = [&turn.user_message, &turn.final_text, &turn.error].into_iter().flatten();
-    if let Some(found) = listed.find_map(|text| highlighter.snippet(text)) {
-        return Ok(Some(found));
-    }
-    let first = key.rows().start;
-    for row in db.rows(sql!("SELECT body FROM spans WHERE key >= ? AND key < ?", first, first + SNIPPET_SPANS)).await? {
-        let record = Record::open(row.get(0)?)?;
-        let ((_, span), mut text): ((Marks, Span), _) = (record.light()?, String::new());
-        search::push_text(&span, &record.heavy::<Searched>(db).await?.into(), &mut text);
-        if let Some(found) = highlighter.snippet(&text) {
-            return Ok(Some(found));
+/// As [`page_rows`], for a table with a damaged page. It goes by the index of times, and reads one turn at a time.
+async fn rows_past_damage(
+    db: &mut Connection,
+    conditions: &mut Conditions<'_>,
+    mut window: Window,
+    damaged: &mut Vec<String>,
+) -> Result<Vec<Row>> {
+    const COLUMNS: [&str; 2] = ["t.started_at", "t.key"];
+    let only = conditions.keys.take();
+    let mut rows = Vec::new();
+    // Those after the page's last turn are the next page's to name.
+    let mut unread = Vec::new();
+    while rows.len() <= window.limit {
+        let next = sql!("SELECT t.started_at, t.key FROM turns t WHERE 1 = 1")
+            .and(window.clause(COLUMNS))
+            .and(order_by(COLUMNS));
+        let Some(place) = db.rows(next.and(sql!("LIMIT 1"))).await?.pop() else {
+            damaged.append(&mut unread);
+            break;
+        };
+        let (start, key) = (place.get(0)?, Key(place.get(1)?));
+        window.after = Some((start, key.0));
+        if only.as_ref().is_some_and(|keys| !keys.contains(&key)) {
+            continue;
+        }
+        if rows.len() < window.limit {
+            damaged.append(&mut unread);
+        }
+        conditions.keys = Some(vec![key]);
+        match db.rows(sql!("SELECT t.key, t.body, t.started_at, t.id").and(conditions.rows(key))).await {
+            Err(error) if error.is_damage() => {
+                unread.push(format!("the turn that started at {}", trace::Time::from_micros(start)))
+            }
+            found => rows.extend(found?),
         }
     }
-    Ok(None)
+    conditions.keys = only;
+    Ok(rows)
 }

@@ -45,6 +45,7 @@ const HARMLESS: [&str; 11] = [
     "sslsni",
 ];
 const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
+const PING_PATIENCE: Duration = Duration::from_secs(2);
 const NOTICE_PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct Database {
@@ -65,10 +66,17 @@ pub async fn connect(url: &str) -> Result<Database, OpenError> {
         return Err(OpenError::Encoding(encoding));
     }
     let pool = PgPoolOptions::new().max_connections(12).acquire_timeout(Duration::from_secs(5));
+    let pool = pool.test_before_acquire(false).before_acquire(|db, _| {
+        // A connection that has gone silent must leave time to make another.
+        Box::pin(async move {
+            let answer = tokio::time::timeout(PING_PATIENCE, db.ping()).await;
+            answer.map_err(|timeout| sqlx::Error::Io(timeout.into()))?.map(|()| true)
+        })
+    });
     let pool = pool.after_connect(|db, _| {
-        // A replica that freezes while it holds the write lock must not stop the others.
-        let setting = sqlx::raw_sql("SET idle_in_transaction_session_timeout = '30s'");
-        Box::pin(async move { setting.execute(db).await.map(drop) })
+        // A replica that freezes while it holds locks must not keep the others waiting.
+        let settings = sqlx::raw_sql("SET idle_in_transaction_session_timeout = '20s'; SET lock_timeout = '3s'");
+        Box::pin(async move { settings.execute(db).await.map(drop) })
     });
     let pool = pool.connect_lazy_with(options);
     check_notices(&pool).await?;

@@ -1,13 +1,19 @@
 //! Reading one turn, its spans and their payloads.
 
+use std::collections::HashMap;
+
+use serde_json::{Value, value::RawValue};
 use trace::{Head, Marks, Object, Payload, Span, Turn, TurnState};
 
 use super::{
     Key, Result, Store,
-    codec::{Record, decompress},
+    codec::decompress,
     db::{Connection, Row, sql},
     links::key_of,
+    record::{self, Record},
 };
+
+const FIRST_SPANS: usize = 256;
 
 pub struct StoredTurn {
     pub key: Key,
@@ -39,16 +45,19 @@ pub(super) async fn state(db: &mut Connection, key: Key, head: Head) -> Result<T
     Ok(TurnState::new(head, spans))
 }
 
+/// By position.
+pub(super) async fn records(db: &mut Connection, key: Key, positions: &[usize]) -> Result<HashMap<usize, Record>> {
+    let keys = positions.iter().map(|&at| key.row(at).into()).collect();
+    let rows = db.rows_in("SELECT key, body FROM spans WHERE key IN", keys, "").await?;
+    rows.iter().map(|row| Ok(((row.get::<i64>(0)? - key.row(0)) as usize, Record::open(row.get(1)?)?))).collect()
+}
+
 /// In the order of `positions`.
 pub(super) async fn payloads(db: &mut Connection, key: Key, positions: &[usize]) -> Result<Vec<Payload>> {
-    let keys = positions.iter().map(|&at| key.row(at).into()).collect();
-    let mut records = std::collections::HashMap::new();
-    for row in db.rows_in("SELECT key, body FROM spans WHERE key IN", keys, "").await? {
-        records.insert(row.get::<i64>(0)?, Record::open(row.get(1)?)?);
-    }
+    let records = records(db, key, positions).await?;
     let mut payloads = Vec::new();
-    for &at in positions {
-        payloads.push(match records.get(&key.row(at)) {
+    for at in positions {
+        payloads.push(match records.get(at) {
             Some(record) => record.heavy(db).await?,
             None => Payload::default(),
         });
@@ -56,39 +65,67 @@ pub(super) async fn payloads(db: &mut Connection, key: Key, positions: &[usize])
     Ok(payloads)
 }
 
-async fn find(db: &mut Connection, id: &str) -> Result<Option<(Key, Head)>> {
-    let rows = db.rows(sql!("SELECT key, body FROM turns WHERE key =").and(key_of(id))).await?;
-    rows.first().map(|row| Ok((Key(row.get(0)?), turn_body(row, 1)?.0))).transpose()
-}
-
 impl Store {
+    async fn find(&self, db: &mut Connection, id: &str) -> Result<Option<(Key, Head, Turn)>> {
+        let query = sql!("SELECT key, body FROM turns WHERE key =").and(key_of(id)).and(self.own_rows());
+        let Some(row) = db.rows(query).await?.pop() else { return Ok(None) };
+        let (head, turn) = turn_body(&row, 1)?;
+        Ok(Some((Key(row.get(0)?), head, turn)))
+    }
+
     pub async fn turn(&self, id: &str) -> Result<Option<StoredTurn>> {
         let mut db = self.db.reader().await?;
-        let Some((key, head)) = find(&mut db, id).await? else { return Ok(None) };
+        let Some((key, head, _)) = self.find(&mut db, id).await? else { return Ok(None) };
         Ok(Some(StoredTurn { key, state: state(&mut db, key, head).await? }))
     }
 
     /// The turn as a list shows it, without reading its spans.
-    pub async fn listed_turn(&self, id: &str) -> Result<Option<Turn>> {
-        let rows = self.db.rows(sql!("SELECT body FROM turns WHERE key =").and(key_of(id))).await?;
-        rows.first().map(|row| Ok(turn_body(row, 0)?.1)).transpose()
+    pub async fn listed_turn(&self, id: &str) -> Result<Option<(Head, Turn)>> {
+        Ok(self.find(&mut self.db.reader().await?, id).await?.map(|(_, head, turn)| (head, turn)))
+    }
+
+    /// The id of the turn that has this one, or that such a turn was joined to.
+    pub async fn present_id(&self, id: &str) -> Result<Option<String>> {
+        let rows = self.db.rows(sql!("SELECT id FROM turns WHERE key =").and(key_of(id)).and(self.own_rows())).await?;
+        rows.first().map(|row| row.get(0)).transpose()
     }
 
     pub async fn payloads(&self, key: Key, positions: &[usize]) -> Result<Vec<Payload>> {
         payloads(&mut self.db.reader().await?, key, positions).await
     }
 
+    /// One value within a payload, by the names that lead to it. The rest is not parsed.
+    pub async fn payload_field(&self, key: Key, at: usize, path: &[&str]) -> Result<Option<Value>> {
+        let mut db = self.db.reader().await?;
+        let Some(record) = records(&mut db, key, &[at]).await?.remove(&at) else { return Ok(None) };
+        let whole = record.heavy_json(&mut db).await?;
+        let mut json: &[u8] = &whole;
+        for name in path {
+            let fields: HashMap<String, &RawValue> = serde_json::from_slice(json)?;
+            let Some(&field) = fields.get(*name) else { return Ok(None) };
+            json = field.get().as_bytes();
+        }
+        record::parse(json).await
+    }
+
     /// One span as stored, without reading the others.
     pub async fn span(&self, turn_id: &str, span_id: &str) -> Result<Option<(Span, Payload)>> {
         let mut db = self.db.reader().await?;
-        let Some((key, _)) = find(&mut db, turn_id).await? else { return Ok(None) };
-        let query = sql!(
-            "SELECT body FROM spans WHERE key >= ? AND key < ? AND id = ?",
-            key.rows().start,
-            key.rows().end,
-            span_id
-        );
-        let Some(row) = db.rows(query).await?.pop() else { return Ok(None) };
+        let Some((key, ..)) = self.find(&mut db, turn_id).await? else { return Ok(None) };
+        let in_rows = |first: i64, end: i64| {
+            sql!(
+                "SELECT body FROM spans WHERE key >= ? AND key < ? AND id = ? ORDER BY key DESC LIMIT 1",
+                first,
+                end,
+                span_id
+            )
+        };
+        // No index has the ids. The spans that still run are mostly a turn's first and its last.
+        let mut rows = db.rows(in_rows(key.row(0), key.row(FIRST_SPANS))).await?;
+        if rows.is_empty() {
+            rows = db.rows(in_rows(key.row(FIRST_SPANS), key.rows().end)).await?;
+        }
+        let Some(row) = rows.pop() else { return Ok(None) };
         let record = Record::open(row.get(0)?)?;
         let payload: Payload = record.heavy(&mut db).await?;
         let (span, _) = light_span(&record, &payload.attributes)?;
@@ -96,13 +133,8 @@ impl Store {
     }
 
     pub async fn forks(&self, turn_id: &str) -> Result<Vec<String>> {
-        let rows = self.db.rows(sql!("SELECT id FROM turns WHERE forked_from = ? ORDER BY key", turn_id)).await?;
-        rows.iter().map(|row| row.get(0)).collect()
-    }
-
-    /// Listed turns, and all spans.
-    pub async fn counts(&self) -> Result<(i64, i64)> {
-        let rows = self.db.rows(sql!("SELECT turns, spans FROM totals")).await?;
-        rows.first().map_or(Ok((0, 0)), |row| Ok((row.get(0)?, row.get(1)?)))
+        let query =
+            sql!("SELECT id FROM turns WHERE forked_from = ?", turn_id).and(self.own_rows()).and(sql!("ORDER BY key"));
+        self.db.rows(query).await?.iter().map(|row| row.get(0)).collect()
     }
 }

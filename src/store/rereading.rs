@@ -9,7 +9,8 @@ impl Store {
     pub async fn turns_to_reread(&self, version: u32) -> Result<Vec<(Key, String)>> {
         let version = i64::from(version);
         if !self.db.rows(sql!("SELECT version FROM rereading WHERE version < ?", version)).await?.is_empty() {
-            let start_over = "UPDATE rereading SET version = ?, below_key = (SELECT last_key + 1 FROM totals)";
+            let start_over =
+                "UPDATE rereading SET version = ?, below_key = (SELECT COALESCE(MAX(key), 0) + 1 FROM turns)";
             self.db.write(sql!(start_over, version).and(sql!("WHERE version < ?", version))).await?;
         }
         let query = sql!(

@@ -6,10 +6,10 @@ use trace::Time;
 
 use super::{
     Store,
-    db::{OnConflict, Row, Sql, sql},
+    db::{Row, Sql, sql},
     error::Result,
+    locks::Lock,
     shared::SharedValue,
-    tables::RunRecord,
     write::Writing,
 };
 
@@ -33,6 +33,18 @@ pub enum RunChange {
     End {
         shared: Vec<SharedValue>,
     },
+}
+
+impl RunChange {
+    /// Beyond that of its turn.
+    pub fn locks(&self) -> Vec<Lock> {
+        match self {
+            Self::Start { conversation_id, .. } | Self::Queue { conversation_id } | Self::Park { conversation_id } => {
+                vec![Lock::Conversation(conversation_id.clone())]
+            }
+            Self::End { shared } => shared.iter().map(|value| Lock::Scope(value.scope.clone())).collect(),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -106,13 +118,29 @@ impl Writing {
         if state == LeaseState::Active && self.db.number(busy).await?.is_some() {
             return Ok(false);
         }
-        let record = RunRecord { turn_id: turn_id.into(), conversation_id, state: state.as_str(), owner, beat_at: now };
-        self.db.put([record], OnConflict::Keep).await?;
-        Ok(true)
+        let insert = "INSERT INTO runs (turn_id, conversation_id, state, owner, beat_at) VALUES (?, ?, ?, ?, ?)
+            ON CONFLICT DO NOTHING RETURNING turn_id";
+        let rows = self.db.rows(sql!(insert, turn_id, conversation_id, state.as_str(), owner, now)).await?;
+        Ok(state != LeaseState::Active || !rows.is_empty())
     }
 }
 
 impl Store {
+    /// One statement about a turn's run, between the commits of that turn.
+    async fn write_run(&self, turn_id: &str, statement: Sql) -> Result<Vec<Row>> {
+        let mut db = self.db.begin().await?;
+        let mut locks = vec![Lock::Turn(turn_id.into())];
+        if db.is_postgres() {
+            for row in db.rows(sql!("SELECT conversation_id FROM runs WHERE turn_id = ?", turn_id)).await? {
+                locks.push(Lock::Conversation(row.get(0)?));
+            }
+        }
+        db.lock(locks).await?;
+        let rows = db.rows(statement).await?;
+        db.commit().await?;
+        Ok(rows)
+    }
+
     /// Oldest first.
     pub async fn leases(&self) -> Result<Vec<Lease>> {
         self.db.rows(select().and(sql!("ORDER BY beat_at"))).await?.iter().map(lease).collect()
@@ -120,8 +148,11 @@ impl Store {
 
     /// Renews the lease on these runs of `owner`.
     pub async fn beat(&self, owner: &str, turn_ids: &[String], now: Time) -> Result<()> {
-        let renew = sql!("UPDATE runs SET beat_at = ? WHERE state = 'active' AND owner = ? AND turn_id IN", now, owner);
-        self.db.write(renew.list(turn_ids.iter().map(Into::into))).await.map(drop)
+        let renew = "UPDATE runs SET beat_at = ? WHERE turn_id IN
+            (SELECT turn_id FROM runs WHERE state = 'active' AND owner = ? AND turn_id IN";
+        // A row that is being changed is renewed in the next round.
+        let end = if self.db.is_postgres() { "FOR UPDATE SKIP LOCKED)" } else { ")" };
+        self.db.write(sql!(renew, now, owner).list(turn_ids.iter().map(Into::into)).and(sql!(end))).await.map(drop)
     }
 
     /// Takes a run that nobody is running: a parked one, or the first in the queue of a free conversation.
@@ -129,22 +160,22 @@ impl Store {
         let claim = "UPDATE runs SET state = 'active', owner = ?, beat_at = ? WHERE turn_id = ? AND (state = 'parked'
             OR state = 'queued' AND NOT EXISTS (SELECT 1 FROM runs r WHERE r.conversation_id = runs.conversation_id
                 AND (r.state <> 'queued' OR r.beat_at < runs.beat_at))) RETURNING turn_id";
-        Ok(!self.db.write(sql!(claim, owner, now, turn_id)).await?.is_empty())
+        Ok(!self.write_run(turn_id, sql!(claim, owner, now, turn_id)).await?.is_empty())
     }
 
     /// Returns whether the turn is now without a run.
     pub async fn end_parked_run(&self, turn_id: &str) -> Result<bool> {
-        self.db.write(sql!("DELETE FROM runs WHERE turn_id = ? AND state = 'parked'", turn_id)).await?;
+        self.write_run(turn_id, sql!("DELETE FROM runs WHERE turn_id = ? AND state = 'parked'", turn_id)).await?;
         Ok(self.db.rows(sql!("SELECT state FROM runs WHERE turn_id = ?", turn_id)).await?.is_empty())
     }
 
     pub async fn park(&self, turn_id: &str, owner: &str) -> Result<()> {
         let park = sql!("UPDATE runs SET state = 'parked' WHERE turn_id = ? AND owner = ?", turn_id, owner);
-        self.db.write(park).await.map(drop)
+        self.write_run(turn_id, park).await.map(drop)
     }
 
     pub async fn ask_to_stop(&self, turn_id: &str) -> Result<Option<Lease>> {
         let ask = sql!("UPDATE runs SET stop_asked = 1 WHERE turn_id = ? RETURNING", turn_id).and(sql!(COLUMNS));
-        self.db.write(ask).await?.first().map(lease).transpose()
+        self.write_run(turn_id, ask).await?.first().map(lease).transpose()
     }
 }

@@ -13,11 +13,12 @@ use trace::{
 
 use super::{
     Key, Result, Store,
-    codec::Record,
     conditions::{Conditions, turns_with, whole_word},
     db::{Connection, Sql, sql},
+    record::Record,
     search::{self, Passage, Phrase, Searched},
 };
+use crate::memory::metered;
 
 const SKETCHES_AT_ONCE: i64 = 4_096;
 /// Scans take turns, so that the other cores and connections stay free for ingest and the pages.
@@ -99,8 +100,10 @@ impl Store {
                     found: found.len() as u64,
                 });
                 let _turn = READING.acquire().await;
-                if !scan.matches(&mut self.db.reader().await?, key).await? {
-                    continue;
+                match metered(scan.matches(&mut self.db.reader().await?, key)).await {
+                    Ok(true) => {}
+                    Err(error) if !error.is_damage() => return Err(error),
+                    _ => continue,
                 }
             }
             found.push(key);

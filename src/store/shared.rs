@@ -7,6 +7,7 @@ use super::{
     db::{Connection, OnConflict, Sql, sql},
     error::Result,
     journal::Real,
+    locks::Lock,
     tables::SharedRecord,
     write::Writing,
 };
@@ -54,7 +55,7 @@ impl Store {
         for SharedValue { scope, name, value, real, turn_id } in values {
             let sealed = self.sealed(&json!([name, value]), &real)?;
             let name = Value::from(name).to_string();
-            // Names may be too long for a unique index, so there is none to replace by.
+            // Names may be too long for a unique index, so there is none to replace by. The scope is locked.
             db.run(sql!("DELETE FROM shared_values WHERE scope = ? AND name = ?", &scope, &name)).await?;
             if !value.is_null() {
                 db.put([SharedRecord { scope, name, value: value.to_string(), sealed, turn_id }], OnConflict::Keep)
@@ -71,7 +72,12 @@ impl Store {
     }
 
     pub async fn share(&self, values: Vec<SharedValue>) -> Result<()> {
+        if values.is_empty() {
+            return Ok(());
+        }
+        let _room = values.iter().all(|it| it.value.is_null()).then(|| self.lend_room());
         let mut db = self.db.begin().await?;
+        db.lock(values.iter().map(|value| Lock::Scope(value.scope.clone()))).await?;
         self.write_shared(&mut db, values).await?;
         db.commit().await
     }

@@ -76,6 +76,7 @@ tables! {
     }
     early_scores: EarlyScoreRecord {
         turn_id: String,
+        project: Option<String>,
         at: Time,
         body: String,
     }
@@ -84,13 +85,6 @@ tables! {
         step: String,
         body: Vec<u8>,
         sealed: Option<Vec<u8>>,
-    }
-    runs: RunRecord {
-        turn_id: String,
-        conversation_id: String,
-        state: &'static str,
-        owner: String,
-        beat_at: Time,
     }
     shared_values: SharedRecord {
         scope: String,

@@ -1,16 +1,20 @@
 //! The transaction in which a batch of changes is committed.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use trace::{Head, Payload, Time, Turn, TurnState, shorten};
 
 use super::{
     Key, Result, Store,
-    codec::{Chunks, compress},
-    db::{Connection, Durability, OnConflict, sql},
+    chunks::Chunks,
+    codec::compress,
+    db::{Connection, OnConflict, sql},
     links::{self, Linked},
+    locks::Lock,
     read,
+    record::{Record, pack},
     tables::{SpanRecord, TurnRecord, UnindexedRecord},
+    totals,
 };
 
 /// Lists show no more of a message or an answer than this.
@@ -39,7 +43,8 @@ pub struct Writing {
     pub(super) store: Store,
     pub(super) db: Connection,
     pub(super) chunks: Chunks,
-    last_key: i64,
+    /// For new turns, the next one last.
+    free_keys: Vec<Key>,
     new_turns: i64,
     new_spans: i64,
     turns: BTreeMap<Key, TurnRecord>,
@@ -48,10 +53,11 @@ pub struct Writing {
 }
 
 impl Store {
-    pub async fn write(&self, durability: Durability) -> Result<Writing> {
-        let mut db = self.db.begin_with(durability).await?;
+    pub async fn write(&self) -> Result<Writing> {
+        let db = self.db.begin().await?;
+        self.hold_room()?;
         Ok(Writing {
-            last_key: db.number(sql!("SELECT last_key FROM totals")).await?.unwrap_or(0),
+            free_keys: Vec::new(),
             db,
             store: self.clone(),
             chunks: Chunks::default(),
@@ -63,10 +69,23 @@ impl Store {
         })
     }
 
+    /// Fails if the turn, or the payload of one of these spans, cannot be read.
+    pub async fn check_turn(&self, id: &str, span_ids: &[&str]) -> Result<()> {
+        let Some(turn) = self.turn(id).await? else { return Ok(()) };
+        let positions: Vec<usize> = span_ids.iter().filter_map(|id| turn.state.position(id)).collect();
+        self.payloads(turn.key, &positions).await.map(drop)
+    }
+
+    /// A damaged turn can neither go silent nor end, and must not keep its conversation busy.
+    pub async fn give_up_on(&self, id: &str) -> Result<()> {
+        self.db.write(sql!("DELETE FROM runs WHERE turn_id = ?", id)).await?;
+        self.db.write(sql!("UPDATE turns SET silent_at = NULL WHERE id = ?", id)).await.map(drop)
+    }
+
     /// Open turns whose senders have been silent too long at `now`, with when each was last heard.
     pub async fn silent_turns(&self, now: Time) -> Result<Vec<(String, Time, Time)>> {
         let query = sql!(
-            "SELECT id, heard_at, silent_at FROM turns WHERE silent_at <= ? ORDER BY silent_at - heard_at LIMIT 2000",
+            "SELECT id, heard_at, silent_at FROM turns WHERE silent_at <= ? ORDER BY silent_at - heard_at LIMIT 500",
             now
         );
         let time = |row: &super::db::Row, column| row.get(column).map(Time::from_micros);
@@ -75,6 +94,38 @@ impl Store {
 }
 
 impl Writing {
+    /// Takes those that are free, and returns the others.
+    pub async fn try_lock(&mut self, locks: impl IntoIterator<Item = Lock>) -> Result<HashSet<Lock>> {
+        self.db.try_lock(locks).await
+    }
+
+    pub async fn lock(&mut self, locks: impl IntoIterator<Item = Lock>) -> Result<()> {
+        self.db.lock(locks).await
+    }
+
+    /// Call once, before the first [`Self::new_row`].
+    pub async fn take_keys(&mut self, count: usize) -> Result<()> {
+        if count == 0 {
+            return Ok(());
+        }
+        let count = count as i64;
+        if self.db.is_postgres() {
+            let rows = self
+                .db
+                .rows(sql!("SELECT nextval('turn_keys') FROM generate_series(1, ?) ORDER BY 1 DESC", count))
+                .await?;
+            self.free_keys = rows.iter().map(|row| row.get(0).map(Key)).collect::<Result<_>>()?;
+        } else {
+            let last = self
+                .db
+                .number(sql!("UPDATE totals SET last_key = last_key + ? RETURNING last_key", count))
+                .await?
+                .unwrap_or(count);
+            self.free_keys = (0..count).map(|before| Key(last - before)).collect();
+        }
+        Ok(())
+    }
+
     pub async fn turn_rows(&mut self, ids: Vec<&str>) -> Result<HashMap<String, TurnRow>> {
         let select = "SELECT key, body, heard_at, span_count, listed FROM turns WHERE id IN";
         let rows = self.db.rows_in(select, ids.into_iter().map(Into::into).collect(), "").await?;
@@ -106,8 +157,8 @@ impl Writing {
     }
 
     pub fn new_row(&mut self, head: Head, now: Time) -> TurnRow {
-        self.last_key += 1;
-        TurnRow { key: Key(self.last_key), head, heard_at: now, span_count: 0, listed: false, turn: None }
+        let key = self.free_keys.pop().expect("a key was taken for each turn that was not found");
+        TurnRow { key, head, heard_at: now, span_count: 0, listed: false, turn: None }
     }
 
     pub async fn state(&mut self, row: &TurnRow) -> Result<TurnState> {
@@ -118,9 +169,22 @@ impl Writing {
         read::payloads(&mut self.db, key, positions).await
     }
 
+    /// By position.
+    pub async fn records(&mut self, key: Key, positions: &[usize]) -> Result<HashMap<usize, Record>> {
+        read::records(&mut self.db, key, positions).await
+    }
+
+    /// For a span whose payload stays as it is in its `stored` record.
+    pub fn put_light_span(&mut self, key: Key, state: &TurnState, at: usize, stored: &Record) -> Result<()> {
+        let (span, marks) = state.stored(at);
+        let body = stored.with_light(&(marks, span))?;
+        self.spans.insert(key.row(at), SpanRecord { key: key.row(at), id: span.id.clone(), body });
+        Ok(())
+    }
+
     pub fn put_span(&mut self, key: Key, state: &TurnState, at: usize, payload: &Payload) -> Result<()> {
         let (span, marks) = state.stored(at);
-        let body = self.chunks.pack(key, &(marks, span), payload)?;
+        let body = pack(&mut self.chunks, key, &(marks, span), payload)?;
         self.spans.insert(key.row(at), SpanRecord { key: key.row(at), id: span.id.clone(), body });
         Ok(())
     }
@@ -184,8 +248,9 @@ impl Writing {
         let extend = "ON CONFLICT (turn_key) DO UPDATE SET revision = excluded.revision,
             since = CASE WHEN excluded.since < 0 THEN excluded.since ELSE unindexed.since END";
         db.put(unindexed, OnConflict::Clause(extend)).await?;
-        let totals = "UPDATE totals SET last_key = ?, turns = turns + ?, spans = spans + ?";
-        db.run(sql!(totals, self.last_key, self.new_turns, self.new_spans)).await?;
-        db.commit().await
+        totals::add(&mut db, self.new_turns, self.new_spans).await?;
+        db.commit().await?;
+        self.store.keep_log_short().await;
+        Ok(())
     }
 }

@@ -12,6 +12,7 @@ mod double_click;
 mod evals;
 mod filters;
 mod insights;
+mod keys;
 mod live_turn;
 mod memory;
 mod query;
@@ -65,6 +66,7 @@ pub fn App() -> impl IntoView {
                 <Route path=path!("/insights") view=insights::InsightsPage />
                 <Route path=path!("/evals") view=evals::EvalsPage />
                 <Route path=path!("/connect") view=connect::ConnectPage />
+                <Route path=path!("/keys") view=keys::KeysPage />
             </Routes>
         </Router>
     }

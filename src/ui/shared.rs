@@ -6,6 +6,7 @@ use leptos::{prelude::*, task::spawn_local};
 use trace::{
     Time,
     commands::{Roster, WaitingCall},
+    keys::{Caller, Role},
 };
 
 use super::clock;
@@ -43,6 +44,8 @@ pub struct Shared {
     pub roster: RwSignal<Roster>,
     /// The calls that wait for a person, oldest first.
     pub waiting: RwSignal<Vec<WaitingCall>>,
+    /// Who is signed in, once the server has said so.
+    pub caller: RwSignal<Option<Caller>>,
     /// How often the server has answered a check.
     pub answers: RwSignal<u64>,
     /// The server's time, so timers are right even if the browser's clock is not.
@@ -78,6 +81,7 @@ impl Shared {
             reachable,
             roster: RwSignal::default(),
             waiting: RwSignal::default(),
+            caller: RwSignal::default(),
             answers: RwSignal::default(),
             now: RwSignal::default(),
             offset: StoredValue::new(0.0),
@@ -91,6 +95,16 @@ impl Shared {
             every(TICK, move || shared.tick());
         });
         shared
+    }
+
+    /// Why this caller cannot talk to the server's agents, if it cannot.
+    pub fn chat_refusal(self) -> Option<&'static str> {
+        let caller = self.caller.read();
+        match caller.as_ref()? {
+            caller if caller.role != Role::Full => Some("This key can only read."),
+            caller if !caller.reaches_agents() => Some("This key is for another project than the server's own agents."),
+            _ => None,
+        }
     }
 
     fn tick(self) {
@@ -119,7 +133,10 @@ impl Shared {
             }
             self.checking_since.set_value(None);
             self.reachable.set(if answer.is_ok() { Link::Live } else { Link::Lost });
-            let Ok((now, roster, waiting)) = answer else { return };
+            let Ok((now, roster, waiting, caller)) = answer else { return };
+            if self.caller.read_untracked().as_ref() != Some(&caller) {
+                self.caller.set(Some(caller));
+            }
             *self.answers.write() += 1;
             if *self.waiting.read_untracked() != waiting {
                 self.waiting.set(waiting);

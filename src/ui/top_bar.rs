@@ -9,12 +9,20 @@ use super::{clock, filters, query::href, shared::use_shared, widgets::Menu};
 #[component]
 pub fn TopBar() -> impl IntoView {
     let shared = use_shared();
+    let key = move || {
+        let caller = shared.caller.get()?;
+        let text = format!("{} · {}", caller.key_name?, caller.project.as_deref().unwrap_or("all projects"));
+        Some(
+            view! { <span class="signed-in muted small" title=format!("Signed in with a {} key", caller.role.as_str())>{text}</span> },
+        )
+    };
     view! {
         <header class="top">
             <h1>"agent-steps"</h1>
             <Pages />
             <span class="spacer"></span>
             <Waiting />
+            {key}
             <Show when=move || shared.roster.read().is_shared>
                 <form method="post" action="/signout"><button class="text">"Sign out"</button></form>
             </Show>
@@ -28,6 +36,10 @@ pub fn TopBar() -> impl IntoView {
 #[component]
 fn Pages() -> impl IntoView {
     let location = use_location();
+    let shared = use_shared();
+    // Whoever runs a server for themselves alone has no use for keys, and would be locked out by the first.
+    let manages_keys =
+        move || shared.roster.read().is_shared && shared.caller.read().as_ref().is_some_and(|it| it.is_admin());
     let search = move || location.search.get().trim_start_matches('?').to_owned();
     let last_chat = Memo::new(move |last: Option<&String>| match location.pathname.get().as_str() {
         "/" => format!("/?{}", search()).trim_end_matches('?').to_owned(),
@@ -45,6 +57,7 @@ fn Pages() -> impl IntoView {
             <A href=move || with_filters_of("/traces", "/insights")>"Insights"</A>
             <A href="/evals">"Evals"</A>
             <A href="/connect">"Connect"</A>
+            <Show when=manages_keys><A href="/keys">"Keys"</A></Show>
         </nav>
     }
 }

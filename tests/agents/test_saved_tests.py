@@ -70,7 +70,7 @@ def test_it_runs_against_todays_configuration(run, model, tmp_path):
         ((call("lookup", id="9"), TURN[1]), ["tools called:", '- lookup {"id":"123"}', '+ lookup {"id":"9"}']),
         ((TURN[0], call("refund", id="1"), TURN[1]), ["iterations:", "- at most 2", '+ refund {"id":"1"}']),
         ((TURN[0], "Order 123 is lost."), ['- contains "shipped"', '+ "Order 123 is lost."']),
-        ((TURN[0], fail(400)), ["status:", "- ok"]),
+        ((TURN[0], say(TURN[1], finish_reason="length")), ["status:", "- ok"]),
         ((TURN[0], say(TURN[1], input_tokens=10_000)), ["cost:", "- at most $0.0018"]),
     ],
     ids=["arguments", "extra call", "answer", "status", "cost"],

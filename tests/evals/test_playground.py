@@ -95,7 +95,8 @@ def test_a_turn_that_cannot_be_tried_is_an_error_and_the_others_go_on(server, mo
     server.post_spans({"turn_id": "bare", "id": "root", "kind": "agent", "status": "ok"})
     server.post("/api/v1/evals", {"label": "mixed", "turn_ids": ["bare", "missing", failing, good]})
     attempts = {name: attempt for name, [attempt] in by_case(finished(server, "mixed"), "attempts").items()}
-    assert column(attempts.values(), "outcome") == ["error", "error", "failed", "passed"]
+    assert column(attempts.values(), "outcome") == ["error", "error", "error", "passed"]
+    assert "Too long" in attempts[failing]["error"]
     assert "no model call" in attempts["bare"]["error"] and "missing" in attempts["missing"]["error"]
 
 

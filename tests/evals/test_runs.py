@@ -113,8 +113,8 @@ def test_a_bad_flag_is_refused_before_any_model_is_asked(suite, model):
     assert "--repeat" in suite.run("--repeat", "0", exits=2).stderr
     assert "--jobs" in suite.run("--jobs", "0", exits=2).stderr
     assert "label" in suite.run("--label", "two\nlines", exits=1).stderr
-    assert "nightly" in suite.run("--label", "new", "--baseline", "nightly", exits=1).stderr
-    assert "nightly" in suite.run("--baseline", "nightly", exits=1).stderr
+    assert "nightly" in suite.run("--label", "new", "--baseline", "nightly", exits=2).stderr
+    assert "nightly" in suite.run("--baseline", "nightly", exits=2).stderr
     assert model.requests == []
 
 

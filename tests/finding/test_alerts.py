@@ -94,6 +94,7 @@ def test_two_replicas_tell_of_each_event_once(start_server, model, postgres_url,
     for n, server in enumerate([one, other]):
         plant(server, failed(f"t{n}", "Declined"), recent(f"dear{n}", llm("call", cost_usd=2)))
     webhook.wait_for("Declined")
+    webhook.wait_for("daily budget")
     assert sorted(alert["event"] for alert in settle(other, webhook)) == ["budget", "paused", "problem"]
 
 

@@ -121,8 +121,8 @@ def test_a_silent_sender_is_a_problem_until_it_is_heard_again(server):
     running = {**native("quiet", "root", "agent"), "status": "running", "ended_at": None}
     server.post("/api/v1/spans", {"spans": [running], "heartbeats": ["quiet"]})
     server.wait_for_turn("quiet")
-    silent = [it for it in server.get("/api/v1/insights")["problems"] if it["filters"] == [["status", "stale"]]]
-    assert [it["turns"] for it in silent] == [1] and found(server, ("status", "stale")) == {"quiet"}
-    assert len(server.get("/api/v1/insights")["problems"]) == 1
+    [problem] = server.get("/api/v1/insights")["problems"]
+    assert "went silent" in problem["title"] and problem["turns"] == 1
+    assert found(server, *problem["filters"]) == found(server, ("status", "stale")) == {"quiet"}
     plant(server, turn("quiet"))
     assert server.get("/api/v1/insights")["problems"] == [] and found(server, ("status", "stale")) == set()

@@ -90,6 +90,16 @@ def detail(server: Server, turn: Json, kind: str) -> Any:
     return server.span(turn["id"], span["id"])
 
 
+def everything(server: Server) -> Json:
+    """Every turn with its spans in full, less the counters that say how often each was written."""
+    turns = {}
+    for listed in server.turns(limit=1000):
+        turn = server.turn(listed["id"])
+        spans = [{**server.span(turn["id"], span["id"]), "revision": 0} for span in turn["spans"]]
+        turns[turn["id"]] = {**turn, "revision": 0, "spans": spans}
+    return turns
+
+
 def pick(record: Mapping[str, Any], *keys: str) -> tuple[Any, ...]:
     return tuple(record.get(key) for key in keys)
 
@@ -97,7 +107,9 @@ def pick(record: Mapping[str, Any], *keys: str) -> tuple[Any, ...]:
 def wait_for_span(server: Server, kind: str, status: str, timeout: float = 60) -> Json:
     def found() -> Json | None:
         spans = (span for turn in server.turns() for span in of_kind(server.turn(turn["id"]), kind))
-        return next((span for span in spans if span["status"] == status), None)
+        # A tool's span above a paused call shows as paused too, but has no pause to decide on.
+        is_held = status == "paused" and kind == "tool"
+        return next((it for it in spans if it["status"] == status and (it.get("pause") or not is_held)), None)
 
     return wait_until(found, f"a {status} {kind} span", timeout)
 

@@ -56,6 +56,37 @@ pub fn closed_after_last_whole(text: &str, depth: usize) -> Option<String> {
     last.map(|(end, open)| text[..=end].chars().chain(open.into_iter().rev()).collect())
 }
 
+/// Follows a JSON text as it grows, so that it is not parsed again at each piece to learn whether it is whole.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Nesting {
+    bytes_read: usize,
+    depth: usize,
+    is_in_string: bool,
+    is_escaped: bool,
+}
+
+impl Nesting {
+    pub fn follow(&mut self, text: &str) {
+        for byte in text.as_bytes().get(self.bytes_read..).unwrap_or_default() {
+            match byte {
+                _ if self.is_escaped => self.is_escaped = false,
+                b'\\' => self.is_escaped = true,
+                b'"' => self.is_in_string = !self.is_in_string,
+                _ if self.is_in_string => {}
+                b'{' | b'[' => self.depth += 1,
+                b'}' | b']' => self.depth = self.depth.saturating_sub(1),
+                _ => {}
+            }
+        }
+        self.bytes_read = text.len();
+    }
+
+    pub fn is_closed(mut self, text: &str) -> bool {
+        self.follow(text);
+        self.depth == 0 && !self.is_in_string
+    }
+}
+
 /// How many objects and lists lie within each other.
 pub fn depth(value: &Value) -> usize {
     match value {

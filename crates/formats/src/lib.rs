@@ -10,6 +10,7 @@ pub mod sheet;
 pub mod sources;
 pub mod text;
 pub mod traffic;
+pub mod weight;
 pub mod wire;
 
 pub use json::parse as parse_json;

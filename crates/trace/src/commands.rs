@@ -278,7 +278,16 @@ pub struct Imported {
 
 pub const PROBLEMS_KEPT: usize = 10;
 
+/// The problem of an export whose last line says that more follow.
+pub const CUT_EXPORT: &str = "the export is cut off: its last line says that more follow";
+
 impl Imported {
+    /// Adds the next part of an export, which shows that the one before was not its end.
+    pub fn go_on_with(&mut self, part: &Self) {
+        self.problems.retain(|problem| problem != CUT_EXPORT);
+        self.add(part);
+    }
+
     pub fn add(&mut self, part: &Self) {
         self.turns += part.turns;
         self.spans += part.spans;

@@ -17,6 +17,9 @@ fn label(text: &str) -> String {
 
 impl Head {
     pub(crate) fn take_from(&mut self, update: &mut SpanUpdate, is_from_root: bool) {
+        if self.is_project_fixed {
+            update.project = None;
+        }
         for (slot, given) in [
             (&mut self.project, update.project.take()),
             (&mut self.environment, update.environment.take()),

@@ -3,7 +3,7 @@
 //! Invariant: each measure counts once, at the innermost span that has it, since parents often repeat what
 //! their children report. An update costs amortised constant time.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, sync::OnceLock};
 
 use crate::{Kind, Span, Status};
 
@@ -133,26 +133,44 @@ fn measures(span: &Span) -> u8 {
 pub struct Ledger<S> {
     spans: Vec<S>,
     positions: HashMap<String, usize>,
+    /// Worked out when asked, so once for a batch of changes that each make it start over.
+    counts: OnceLock<Counts>,
+}
+
+#[derive(Clone, Debug, Default)]
+struct Counts {
     /// By position: the measures that some descendant has.
     below: Vec<u8>,
-    /// The same for parents that have not arrived.
+    /// The same for parents that have not been counted.
     below_missing: HashMap<String, u8>,
     totals: Share,
 }
 
+/// A cost that we worked out has its two sides.
+fn bill(span: &Span, below: u8) -> Option<f64> {
+    let covers_calls = below & (TOKENS | COST | MODEL_CALL) != 0;
+    span.cost_usd.filter(|_| covers_calls && span.input_cost_usd.is_none() && !span.reused)
+}
+
+fn share(span: &Span, below: u8) -> Share {
+    Share { bills: bill(span, below).is_some().into(), ..Share::of(span, measures(span) & !below) }
+}
+
 impl<S: AsRef<Span>> Ledger<S> {
     pub fn new(spans: impl IntoIterator<Item = S>) -> Self {
-        let mut ledger = Self {
-            spans: Vec::new(),
-            positions: HashMap::new(),
-            below: Vec::new(),
-            below_missing: HashMap::new(),
-            totals: Share::default(),
-        };
+        let mut ledger = Self { spans: Vec::new(), positions: HashMap::new(), counts: OnceLock::new() };
         for span in spans {
             ledger.push(span);
         }
         ledger
+    }
+
+    fn counts(&self) -> &Counts {
+        self.counts.get_or_init(|| {
+            let mut counts = Counts::default();
+            (0..self.spans.len()).for_each(|at| self.count_new(&mut counts, at));
+            counts
+        })
     }
 
     pub fn spans(&self) -> &[S] {
@@ -172,25 +190,22 @@ impl<S: AsRef<Span>> Ledger<S> {
     }
 
     pub fn totals(&self) -> &Share {
-        &self.totals
+        &self.counts().totals
     }
 
     pub fn share(&self, at: usize) -> Share {
-        let share = Share::of(self.span(at), measures(self.span(at)) & !self.below[at]);
-        Share { bills: self.bill(at).is_some().into(), ..share }
+        share(self.span(at), self.counts().below[at])
     }
 
-    /// A cost that we worked out has its two sides.
     fn bill(&self, at: usize) -> Option<f64> {
-        let span = self.span(at);
-        let covers_calls = self.below[at] & (TOKENS | COST | MODEL_CALL) != 0;
-        span.cost_usd.filter(|_| covers_calls && span.input_cost_usd.is_none() && !span.reused)
+        bill(self.span(at), self.counts().below[at])
     }
 
     /// The total, and whether some call is missing from it. A bill stands for the calls below it, unless they cost more.
     pub fn cost(&self) -> (Option<f64>, bool) {
-        if self.totals.bills == 0 {
-            return (self.totals.cost.money(), self.totals.unpriced > 0);
+        let totals = self.totals();
+        if totals.bills == 0 {
+            return (totals.cost.money(), totals.unpriced > 0);
         }
         let mut by_bill = HashMap::<Option<usize>, Share>::new();
         for at in 0..self.spans.len() {
@@ -209,44 +224,55 @@ impl<S: AsRef<Span>> Ledger<S> {
     pub fn push(&mut self, span: S) -> usize {
         let at = self.spans.len();
         self.positions.insert(span.as_ref().id.clone(), at);
-        self.below.push(self.below_missing.remove(&span.as_ref().id).unwrap_or(0));
         self.spans.push(span);
-        self.enter(at);
+        if let Some(mut counts) = self.counts.take() {
+            self.count_new(&mut counts, at);
+            self.counts = counts.into();
+        }
         at
     }
 
     pub fn replace(&mut self, at: usize, span: S) {
-        self.totals.add(&self.share(at), -1);
         let old = std::mem::replace(&mut self.spans[at], span);
+        let counts = self.counts.take();
         let (old, new) = (old.as_ref(), self.span(at));
         // What ancestors were told cannot be taken back, so these rare changes start over.
-        if old.parent_id.is_some() && (old.parent_id != new.parent_id || measures(old) & !measures(new) != 0) {
-            *self = Self::new(std::mem::take(&mut self.spans));
-        } else {
-            self.enter(at);
+        let starts_over =
+            old.parent_id.is_some() && (old.parent_id != new.parent_id || measures(old) & !measures(new) != 0);
+        if let Some(mut counts) = counts.filter(|_| !starts_over) {
+            counts.totals.add(&share(old, counts.below[at]), -1);
+            self.enter(&mut counts, at);
+            self.counts = counts.into();
         }
     }
 
-    fn enter(&mut self, start: usize) {
-        self.totals.add(&self.share(start), 1);
+    fn count_new(&self, counts: &mut Counts, at: usize) {
+        counts.below.push(counts.below_missing.remove(&self.span(at).id).unwrap_or(0));
+        self.enter(counts, at);
+    }
+
+    fn enter(&self, Counts { below, below_missing, totals }: &mut Counts, start: usize) {
+        totals.add(&share(self.span(start), below[start]), 1);
+        let counted = below.len();
+        let counted_parent = |at: usize| self.parent(at).filter(|&parent| parent < counted);
         // In a cycle of parents, what came from below would be passed back to the span that has it.
-        let ancestors = || std::iter::successors(self.parent(start), |&at| self.parent(at)).take(LONGEST_CYCLE);
-        if self.below[start] != 0 && ancestors().any(|at| at == start) {
+        let ancestors = || std::iter::successors(counted_parent(start), |&at| counted_parent(at)).take(LONGEST_CYCLE);
+        if below[start] != 0 && ancestors().any(|at| at == start) {
             return;
         }
-        let news = measures(self.span(start)) | self.below[start];
+        let news = measures(self.span(start)) | below[start];
         let mut at = start;
         while let Some(parent_id) = self.span(at).parent_id.as_ref().filter(|_| news != 0) {
-            let Some(parent) = self.position(parent_id) else {
-                *self.below_missing.entry(parent_id.clone()).or_default() |= news;
+            let Some(parent) = counted_parent(at) else {
+                *below_missing.entry(parent_id.clone()).or_default() |= news;
                 return;
             };
-            if parent == start || news & !self.below[parent] == 0 {
+            if parent == start || news & !below[parent] == 0 {
                 return;
             }
-            self.totals.add(&self.share(parent), -1);
-            self.below[parent] |= news;
-            self.totals.add(&self.share(parent), 1);
+            totals.add(&share(self.span(parent), below[parent]), -1);
+            below[parent] |= news;
+            totals.add(&share(self.span(parent), below[parent]), 1);
             at = parent;
         }
     }

@@ -283,9 +283,39 @@ pub(crate) fn merge(
         stand_back(span);
     }
     settle_pause(span, payload);
+    merger.change
+}
+
+/// Brings what the span says of its payload up to date.
+pub(crate) fn summarize(span: &mut Span, payload: &Payload) {
     refresh_previews(span, payload);
     span.gist = gist_of(span, payload);
-    merger.change
+}
+
+/// Whether the update changes neither the payload nor anything that [`summarize`] or a pause goes by.
+pub(crate) fn leaves_payload((span, marks): (&Span, Marks), update: &SpanUpdate) -> bool {
+    let has_values =
+        update.input.is_some() || update.output.is_some() || update.attributes.is_some() || update.images.is_some();
+    let has_texts = [&update.error, &update.thought, &update.task, &update.note, &update.exit_reason]
+        .iter()
+        .any(|text| text.is_some());
+    let is_about_pause = span.pause.is_some()
+        || span.waited_ms.is_some()
+        || update.pause.is_some()
+        || update.decision.is_some()
+        || update.status == Some(Status::Paused);
+    let changes_role = update.kind.is_some_and(|kind| kind != span.kind)
+        || update.parent_id.is_some() && (span.parent_id.is_none() || span.remote_parent)
+        || update.root.is_some()
+        || update.remote_parent.is_some()
+        || update.repeats.is_some()
+        || update.reopens;
+    !has_values
+        && !has_texts
+        && !is_about_pause
+        && !changes_role
+        && update.message_pieces.is_empty()
+        && !marks.is_first_format()
 }
 
 fn reopen(span: &mut Span, marks: &mut Marks, payload: &mut Payload) -> PayloadChange {

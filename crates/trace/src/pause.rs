@@ -27,6 +27,27 @@ impl Breakpoints {
     }
 }
 
+/// By the project of the key that set them. Those under no project apply to all.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ProjectBreakpoints(pub BTreeMap<Option<String>, Breakpoints>);
+
+impl ProjectBreakpoints {
+    pub fn in_project(&self, project: Option<&str>) -> Breakpoints {
+        let mut all = Breakpoints::default();
+        for (_, set) in self.0.iter().filter(|(owner, _)| owner.is_none() || owner.as_deref() == project) {
+            all.everywhere.extend_from_slice(&set.everywhere);
+            for (conversation_id, tools) in &set.by_conversation {
+                all.by_conversation.entry(conversation_id.clone()).or_default().extend_from_slice(tools);
+            }
+        }
+        for tools in all.by_conversation.values_mut().chain([&mut all.everywhere]) {
+            tools.sort();
+            tools.dedup();
+        }
+        all
+    }
+}
+
 /// What a person can do about a paused call.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -108,6 +129,9 @@ pub struct Decision {
     /// The result that an answer gave.
     #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
     pub output: Option<Value>,
+    /// The name of the key that decided.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key_name: Option<String>,
 }
 
 /// Reads null as a value like any other, where serde would take it for a missing field.

@@ -1,6 +1,6 @@
 //! What only shows when a turn's spans are read together: a call that is told twice, and a parent that has come.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use serde_json::Value;
 
@@ -20,6 +20,16 @@ fn repeating(span: &Span, first: &Span) -> SpanUpdate {
 }
 
 impl TurnState {
+    /// Whether changes to these spans can make [`Self::reconciled`] find more. The turn had `earlier_count` spans before.
+    pub fn may_need_reconciling(&self, changed: &BTreeSet<usize>, earlier_count: usize) -> bool {
+        let matters = |&at: &usize| {
+            let span = self.stored(at).0;
+            let is_call = span.kind == Kind::Llm || span.kind.is_tool_call() || span.call_id.is_some();
+            at >= earlier_count || span.remote_parent || is_call && span.status.is_finished()
+        };
+        !changed.is_empty() && self.is_proxied() || changed.iter().any(matters)
+    }
+
     /// The updates that make one story of the turn's spans.
     pub fn reconciled(&self) -> Vec<SpanUpdate> {
         let spans: Vec<&Span> = (0..self.span_count()).map(|at| self.stored(at).0).collect();

@@ -25,7 +25,7 @@ fn merged(updates: impl IntoIterator<Item = SpanUpdate>) -> (TurnState, Vec<Payl
     };
     for update in updates {
         let payload = payloads.entry(update.id.clone()).or_default();
-        state.apply(update, payload, at(10_000), &price);
+        state.apply(update, Some(payload), at(10_000), &price);
     }
     (state, payloads.into_values().collect())
 }

@@ -65,6 +65,9 @@ pub struct Turn {
     /// The label of the test run that it belongs to.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub test_run: Option<String>,
+    /// The name of the key that sent or started it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key_name: Option<String>,
     /// The tool of each call that waits for a person.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub waiting_calls: Vec<String>,
@@ -139,6 +142,14 @@ pub struct Head {
     pub scores: Vec<Score>,
     #[serde(skip_serializing_if = "is_default")]
     pub test_run: Option<String>,
+    /// A key of its project has written to it, so nothing moves it to another.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_project_fixed: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub key_name: Option<String>,
+    /// When a named key stopped it, and that key's name.
+    #[serde(skip_serializing_if = "is_default")]
+    pub stopped_by: Option<(Time, String)>,
     pub revision: u32,
     /// When its sender was last heard, once it has been silent too long.
     pub silent_since: Option<Time>,
@@ -162,6 +173,9 @@ pub struct TurnPage {
     /// Names each parameter that was ignored.
     #[serde(default)]
     pub warnings: Vec<String>,
+    /// Names the turns that are left out because they cannot be read.
+    #[serde(skip)]
+    pub damaged: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -14,7 +14,7 @@ use crate::{
     flags::{Flag, flagged_steps},
     gist::{Gist, Sent},
     ledger::Ledger,
-    merge::{gist_of, merge, new_span},
+    merge::{gist_of, leaves_payload, merge, new_span, summarize},
 };
 
 const STALE: &str = "No update for 5 seconds: the sender went silent.";
@@ -85,14 +85,24 @@ pub struct TurnState {
     pub head: Head,
     ledger: Ledger<Arc<Span>>,
     marks: Vec<Marks>,
-    /// The best span under each of [`RANKS`].
-    picks: [Option<usize>; 5],
+    /// The best span under each of [`RANKS`]. One that loses its place is looked for again when it is next asked for.
+    picks: [OnceLock<Option<usize>>; 5],
     running: BTreeSet<usize>,
     paused: BTreeSet<usize>,
     /// Running spans with a paused one below them. Worked out when asked, so once for a batch of updates.
     waiting: OnceLock<HashSet<usize>>,
-    /// Each agent's first span.
-    agents: BTreeMap<String, usize>,
+    /// Each agent's first span, looked for in the same way.
+    agents: OnceLock<BTreeMap<String, usize>>,
+    has_proxied_spans: bool,
+}
+
+fn note_agent(agents: &mut BTreeMap<String, usize>, ledger: &Ledger<Arc<Span>>, at: usize) {
+    let span = ledger.span(at);
+    if let Some(agent) = &span.agent
+        && agents.get(agent).is_none_or(|&first| span.order() < ledger.span(first).order())
+    {
+        agents.insert(agent.clone(), at);
+    }
 }
 
 impl TurnState {
@@ -102,11 +112,12 @@ impl TurnState {
             head,
             ledger: Ledger::new([]),
             marks: Vec::new(),
-            picks: [None; 5],
+            picks: Default::default(),
             running: BTreeSet::new(),
             paused: BTreeSet::new(),
             waiting: OnceLock::new(),
-            agents: BTreeMap::new(),
+            agents: OnceLock::new(),
+            has_proxied_spans: false,
         };
         for (span, marks) in spans {
             state.marks.push(marks);
@@ -165,28 +176,49 @@ impl TurnState {
     }
 
     pub fn root(&self) -> Option<usize> {
-        self.picks[Pick::Root as usize]
+        self.pick(Pick::Root)
     }
 
     /// Whether the turn was worked out from a program's model traffic.
     pub fn is_proxied(&self) -> bool {
-        self.picked(Pick::Root).is_some_and(|root| root.proxied)
+        self.has_proxied_spans && self.picked(Pick::Root).is_some_and(|root| root.proxied)
     }
 
     /// Positions of the spans that hold the user's message and the answer.
     pub fn text_spans(&self) -> (Option<usize>, Option<usize>) {
-        (self.picks[Pick::Message as usize], self.picks[Pick::Answer as usize])
+        (self.pick(Pick::Message), self.pick(Pick::Answer))
+    }
+
+    fn pick(&self, pick: Pick) -> Option<usize> {
+        *self.picks[pick as usize].get_or_init(|| {
+            let rank = RANKS[pick as usize];
+            (0..self.span_count()).filter_map(|at| Some((rank(self.ledger.span(at))?, at))).max().map(|(_, at)| at)
+        })
+    }
+
+    fn agents(&self) -> &BTreeMap<String, usize> {
+        self.agents.get_or_init(|| {
+            let mut agents = BTreeMap::new();
+            (0..self.span_count()).for_each(|at| note_agent(&mut agents, &self.ledger, at));
+            agents
+        })
     }
 
     fn picked(&self, pick: Pick) -> Option<&Span> {
-        self.picks[pick as usize].map(|at| self.ledger.span(at))
+        self.pick(pick).map(|at| self.ledger.span(at))
     }
 
-    /// Merges an update into the span and its `payload`. Returns `None` if nothing changed.
+    /// Whether the update can be applied without the payload of its span, which then stays as it is.
+    pub fn leaves_payload(&self, update: &SpanUpdate) -> bool {
+        self.position(&update.id).is_some_and(|at| leaves_payload(self.stored(at), update))
+    }
+
+    /// Merges an update into the span and its `payload`, which one that [leaves it](Self::leaves_payload) can do without.
+    /// Returns `None` if nothing changed.
     pub fn apply(
         &mut self,
         mut update: SpanUpdate,
-        payload: &mut Payload,
+        payload: Option<&mut Payload>,
         arrival: Time,
         pricer: Pricer<'_>,
     ) -> Option<Applied> {
@@ -199,7 +231,14 @@ impl TurnState {
         let is_joined = self.is_proxied() && !span.proxied;
         self.head.take_from(&mut update, says_root || is_parentless && !is_joined);
 
-        let change = merge(&mut span, &mut marks, payload, update, arrival, pricer);
+        let change = match payload {
+            Some(payload) => {
+                let change = merge(&mut span, &mut marks, payload, update, arrival, pricer);
+                summarize(&mut span, payload);
+                change
+            }
+            None => merge(&mut span, &mut marks, &mut Payload::default(), update, arrival, pricer),
+        };
         let is_same = |at: usize| marks == self.marks[at] && span == *self.ledger.span(at);
         if change == PayloadChange::None && known.is_some_and(is_same) {
             return None;
@@ -280,10 +319,11 @@ impl TurnState {
     fn note(&mut self, at: usize, old: Option<&Span>) {
         let ledger = &self.ledger;
         let span = ledger.span(at);
-        for (pick, rank) in self.picks.iter_mut().zip(RANKS) {
+        self.has_proxied_spans |= span.proxied;
+        for (slot, rank) in self.picks.iter_mut().zip(RANKS) {
+            let Some(pick) = slot.get_mut() else { continue };
             if *pick == Some(at) && old.is_some_and(|old| rank(old) > rank(span)) {
-                let ranked = (0..ledger.spans().len()).filter_map(|at| Some((rank(ledger.span(at))?, at)));
-                *pick = ranked.max().map(|(_, at)| at);
+                slot.take();
             } else if rank(span) > pick.and_then(|best| rank(ledger.span(best))) {
                 *pick = Some(at);
             }
@@ -296,19 +336,12 @@ impl TurnState {
             }
         }
 
-        let led_its_agent = old.and_then(|old| self.agents.get(old.agent.as_ref()?)) == Some(&at);
-        let recount =
-            led_its_agent && old.is_some_and(|old| old.agent != span.agent || old.started_at < span.started_at);
-        if recount {
-            self.agents.clear();
-        }
-        for at in if recount { 0..ledger.spans().len() } else { at..at + 1 } {
-            let span = ledger.span(at);
-            if let Some(agent) = &span.agent
-                && self.agents.get(agent).is_none_or(|&first| span.order() < ledger.span(first).order())
-            {
-                self.agents.insert(agent.clone(), at);
-            }
+        let Some(agents) = self.agents.get_mut() else { return };
+        let led_its_agent = old.and_then(|old| agents.get(old.agent.as_ref()?)) == Some(&at);
+        if led_its_agent && old.is_some_and(|old| old.agent != span.agent || old.started_at < span.started_at) {
+            self.agents.take();
+        } else {
+            note_agent(agents, ledger, at);
         }
     }
 
@@ -374,12 +407,12 @@ impl TurnState {
         let trigger = root.filter(|root| root.kind == Kind::Trigger).map(|root| root.note.clone().unwrap_or_default());
         let message = self.picked(Pick::Message).filter(|_| trigger.is_none()).and_then(|s| s.input_preview.as_ref());
         let answer = self.picked(Pick::Answer).filter(|span| status.is_finished() || span.may_be_root());
-        let is_unsent = self.picks[Pick::Answer as usize].is_some_and(|at| self.is_kept_from_user(at));
+        let is_unsent = self.pick(Pick::Answer).is_some_and(|at| self.is_kept_from_user(at));
         let answer = answer.filter(|_| !is_unsent).and_then(|span| span.output_preview.as_ref());
-        let mut agents: Vec<_> = self.agents.iter().collect();
+        let mut agents: Vec<_> = self.agents().iter().collect();
         agents.sort_by_key(|&(_, &first)| self.ledger.span(first).order());
         let (cost_usd, cost_incomplete) = self.ledger.cost();
-        let is_wordless = self.picks[Pick::Message as usize].or(self.picks[Pick::Answer as usize]).is_none();
+        let is_wordless = self.pick(Pick::Message).or(self.pick(Pick::Answer)).is_none();
         let lacks_words = is_wordless && status == Status::Ok && head.origin == Origin::Batch && totals.llm_calls > 0;
         let mut warnings = head.warnings.clone();
         if lacks_words && warnings.is_empty() {
@@ -412,6 +445,7 @@ impl TurnState {
             flagged_steps: flagged,
             scores: head.scores.clone(),
             test_run: head.test_run.clone(),
+            key_name: head.key_name.clone(),
             waiting_calls: if status == Status::Paused { self.waiting_calls() } else { Vec::new() },
             origin: head.origin,
             name: root.or(first).map(|span| span.name.clone()).unwrap_or_default(),

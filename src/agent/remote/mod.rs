@@ -9,11 +9,15 @@ mod mirror;
 use std::time::Duration;
 
 use dialogue::{Answered, Dialogue};
-use eventsource_stream::Eventsource;
-use formats::{rules::unmask::holds_mask, sources::without_nan};
-use futures::{StreamExt, future::join_all};
+use formats::{
+    rules::unmask::holds_mask,
+    sources::without_nan,
+    wire::{EventSplitter, plain_data},
+};
+use futures::future::join_all;
 use mirror::Mirror;
 use serde_json::Value;
+use tokio::time::{Instant, timeout_at};
 use trace::{
     Kind, Pause, SpanUpdate, Status, Time, Verdict,
     message::{Message, Role},
@@ -31,8 +35,10 @@ use crate::{
     live::now,
 };
 
-const EVENTS_AT_ONCE: usize = 256;
+/// Showing a text takes longer as it grows, so it is given only one part in this many of the time.
+const REST_RATIO: u32 = 4;
 const COALESCE: Duration = Duration::from_millis(15);
+const LONGEST_REST: Duration = Duration::from_millis(250);
 const LARGEST_LEG: usize = 64 << 20;
 const MASKED_STATE: &str =
     "The real value of a `[redacted]` in the state is not available here. Approve to send the agent the mask itself.";
@@ -126,32 +132,42 @@ impl Session<'_> {
     async fn stream(&mut self, request: reqwest::RequestBuilder) -> Result<Vec<(Time, Value)>, Stop> {
         let url = &self.remote.endpoint.written_url;
         let response = request.header("accept", "text/event-stream").send().await;
-        let response = response
+        let mut response = response
             .map_err(|error| Stop::Failed(format!("Cannot reach the agent at {url}: {}.", root_cause(&error))))?;
         if !response.status().is_success() {
             return Err(Stop::Failed(format!("The agent at {url} answered {}", Failure::read(response).await)));
         }
         let mut size = 0;
-        let bytes = response.bytes_stream().take_while(move |chunk| {
-            size += chunk.as_ref().map_or(0, |chunk| chunk.len());
-            std::future::ready(size < LARGEST_LEG)
-        });
-        let timed = bytes.eventsource().map(|event| event.map(|event| (now(), event.data)));
-        let mut batches = std::pin::pin!(tokio_stream::StreamExt::chunks_timeout(timed, EVENTS_AT_ONCE, COALESCE));
+        let mut splitter = EventSplitter::default();
         let mut events = Vec::new();
-        while let Some(batch) = batches.next().await {
-            let is_broken = batch.iter().any(Result::is_err);
-            for (at, data) in batch.into_iter().flatten() {
-                if let Ok(event) = serde_json::from_str::<Value>(&without_nan(&data)) {
+        // Set while there are events that have not been shown.
+        let mut show_at: Option<Instant> = None;
+        let mut rest = COALESCE;
+        while size < LARGEST_LEG {
+            let chunk = match show_at {
+                Some(due) if due <= Instant::now() => None,
+                Some(due) => timeout_at(due, response.chunk()).await.ok(),
+                None => Some(response.chunk().await),
+            };
+            let Some(chunk) = chunk else {
+                let started = Instant::now();
+                self.mirror.show(self.dialogue.take_changed()).await?;
+                rest = (started.elapsed() * REST_RATIO).clamp(COALESCE, LONGEST_REST);
+                show_at = None;
+                continue;
+            };
+            let Ok(Some(bytes)) = chunk else { break };
+            size += bytes.len();
+            for event in splitter.push(&bytes) {
+                if let Ok(event) = serde_json::from_str::<Value>(&without_nan(&plain_data(&event))) {
+                    let at = now();
                     self.dialogue.push(&event, at);
                     events.push((at, event));
+                    show_at.get_or_insert_with(|| Instant::now() + rest);
                 }
             }
-            self.mirror.show(self.dialogue.take_changed()).await?;
-            if is_broken {
-                break;
-            }
         }
+        self.mirror.show(self.dialogue.take_changed()).await?;
         Ok(events)
     }
 }

@@ -30,7 +30,7 @@ use super::{
 use crate::{
     agent::{Agents, Host, Options, RealTools, new_id},
     evals::{self, Mode, Verdict},
-    live::{Live, now},
+    live::{Live, Process, now},
     store::{IfMissing, KeySource, Location, Store},
 };
 
@@ -92,7 +92,7 @@ async fn run_all(common: &Common, flags: &Test, junit: &mut Junit) -> Result {
     let store =
         Store::open(&Location::Directory(scratch.path().into()), IfMissing::Create, KeySource::Temporary).await?;
     let options = Options { debug: common.debug, ..Options::default() };
-    let agents = Agents::new(Host::new(Live::start(store).await?, source, options));
+    let agents = Agents::new(Host::new(Live::start(store, Process::Command).await?, source, options));
     let attempts =
         Session { agents: &agents, flags, cases: &cases, record: &record, shelf: storing }.run(junit).await?;
     agents.drain().await;

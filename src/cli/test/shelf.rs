@@ -9,7 +9,7 @@ use trace::{
 };
 
 use crate::{
-    archive::{self, Format},
+    archive::{self, Format, OnDamage},
     cli::{
         client::{Client, collect},
         flags::{Common, Test},
@@ -45,8 +45,10 @@ impl Shelf {
     /// Its turn is copied out of `scratch`, where it ran.
     pub async fn add(&self, run_id: &str, attempt: &Attempt, scratch: &std::sync::Arc<Live>) -> Result<()> {
         if let Some(id) = &attempt.turn_id {
-            let file =
-                archive::export(scratch.clone(), Format::Jsonl, TurnFilter::of_turn(id)).await?.try_concat().await?;
+            let file = archive::export(scratch.clone(), Format::Jsonl, TurnFilter::of_turn(id), OnDamage::BreakOff)
+                .await?
+                .try_concat()
+                .await?;
             collect(self.0.open(Method::POST, "/api/v1/import", file).await?).await?;
         }
         self.0.post(&format!("/cli/runs/{run_id}/attempts"), attempt).await.map(drop)

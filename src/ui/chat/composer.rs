@@ -89,9 +89,11 @@ pub fn Composer(chat: Chat) -> impl IntoView {
             event.stop_propagation();
         }
     };
+    let shared = crate::ui::shared::use_shared();
+    let refusal = Memo::new(move |_| shared.chat_refusal());
     let send_button = move || view! { <button type="button" class="primary" on:click=move |_| send()>"Send"</button> };
     view! {
-        <div class="composer" hidden=chat.is_outside on:drop=on_drop>
+        <div class="composer" hidden=move || chat.is_outside.get() || refusal.get().is_some() on:drop=on_drop>
             <Problem error=error_of(sender.start) />
             <Problem error=error_of(stop) />
             <Attached attacher />
@@ -110,10 +112,11 @@ pub fn Composer(chat: Chat) -> impl IntoView {
                 <Show when=move || chat.can_pause() fallback=|| "This agent runs elsewhere: no step mode or breakpoints."><Breakpoints chat /></Show>
             </div>
         </div>
-        <Show when=move || chat.is_outside.get()>
+        <Show when=move || chat.is_outside.get() || refusal.get().is_some()>
             <div class="composer">
                 <p class="muted">
                     {move || match chat.last_turn.get().is_some_and(|turn| turn.origin.is_own()) {
+                        _ if let Some(cause) = refusal.get() => cause,
                         true => "This page follows the newest turn, so it is read-only. Press New to talk to an agent.",
                         false => "This conversation comes from another program, so it is read-only here. Press New to talk to an agent.",
                     }}

@@ -80,7 +80,9 @@ class StandIn(ThreadingHTTPServer):
         path = unquote(url.path)
         api = next((name for name, pattern in ROUTES.items() if re.fullmatch(pattern, path)), None)
         if api is None:
-            self.refusals.append(f"No route {target}")
+            # An earlier test's tracer may still be sending to the server that last had this port.
+            if path not in ("/api/v1/spans", "/v1/traces"):
+                self.refusals.append(f"No route {target}")
             return Whole({"error": {"message": f"No route {target}"}}, 404)
         with self._lock:
             request = Request(api, path, dict(parse_qsl(url.query)), headers, body, len(self.requests) + 1)

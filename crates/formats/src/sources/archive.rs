@@ -5,19 +5,35 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use trace::{
-    Origin, SpanDetail, SpanUpdate, Turn,
+    Origin, SpanUpdate, Turn,
+    commands::CUT_EXPORT,
     evals::{Attempt, RunRecord},
 };
 
-use super::Reading;
+use super::{
+    Reading,
+    repeats::{Folder, LongList, Unfolder},
+};
+use crate::weight::weight_of;
 
 const VERSION: u64 = 2;
+/// A file must not be cut into parts before a line that starts so.
+pub const FOLLOWING_LINE: &[u8] = br#"{"agent_steps":2,"follows":true"#;
+const MORE: &[u8] = b",\"more\":true}\n";
+/// After this many bytes, a line stands on its own again.
+const LONGEST_CHAIN: usize = 16 << 20;
 
 /// A turn, or the state that conversations share.
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Record {
     agent_steps: u64,
+    /// Its long lists go on with the numbers of the lines before.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    follows: bool,
+    /// The id of a heavy turn on an earlier line, whose spans these fill in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rest_of: Option<String>,
     /// For readers of the file. Importing derives all that it can from the spans instead.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub turn: Option<Turn>,
@@ -34,15 +50,57 @@ pub struct Record {
     /// A test run. Its turns have lines of their own.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub run: Option<(RunRecord, Vec<Attempt>)>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    long_lists: Vec<LongList>,
+    /// Set on every line but the last, so that a file which was cut off shows it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    more: bool,
+}
+
+/// Writes records as lines. It keeps the latest back, until it knows whether more follow.
+#[derive(Default)]
+pub struct Writer {
+    folder: Folder,
+    chain_bytes: usize,
+    latest: Vec<u8>,
+}
+
+impl Writer {
+    /// Returns the line before.
+    pub fn push(&mut self, mut record: Record) -> Vec<u8> {
+        if self.chain_bytes > LONGEST_CHAIN || self.folder.is_empty() {
+            self.folder = Folder::default();
+            self.chain_bytes = 0;
+        }
+        record.follows = !self.folder.is_empty();
+        record.long_lists = self.folder.fold(record.values());
+        record.more = true;
+        let mut line = serde_json::to_vec(&record).expect("a record is JSON");
+        line.push(b'\n');
+        self.chain_bytes += line.len();
+        std::mem::replace(&mut self.latest, line)
+    }
+
+    pub fn finish(self) -> Vec<u8> {
+        self.latest.strip_suffix(MORE).map(|line| [line, b"}\n"].concat()).unwrap_or_default()
+    }
 }
 
 impl Record {
-    pub fn of_turn(turn: Turn, spans: Vec<SpanDetail>, journal: BTreeMap<String, Value>) -> Self {
-        let mut spans: Vec<SpanUpdate> = spans.into_iter().map(Into::into).collect();
+    pub fn of_turn(turn: Turn, mut spans: Vec<SpanUpdate>, journal: BTreeMap<String, Value>) -> Self {
         if let Some(first) = spans.first_mut() {
             first.label_as(&turn);
         }
         Self { agent_steps: VERSION, turn: Some(turn), spans, journal, ..Self::default() }
+    }
+
+    pub fn rest_of_turn(id: String, spans: Vec<SpanUpdate>) -> Self {
+        Self { agent_steps: VERSION, rest_of: Some(id), spans, ..Self::default() }
+    }
+
+    /// Those that may hold long lists.
+    fn values(&mut self) -> impl Iterator<Item = &mut Value> {
+        self.spans.iter_mut().filter_map(|span| span.input.as_mut()).chain(self.journal.values_mut())
     }
 
     pub fn of_shared(shared: Vec<(String, String, Value)>, pseudonym_keys: Vec<String>) -> Self {
@@ -60,8 +118,12 @@ impl Record {
 
     /// Whether it holds only what any sender of traces could have sent.
     pub fn is_plain_trace(&self) -> bool {
-        self.agent_steps == 0
-            && self.journal.is_empty()
+        self.agent_steps == 0 && self.is_outside_turn()
+    }
+
+    /// Whether it holds nothing that belongs to the server's own agents, or to all projects.
+    pub fn is_outside_turn(&self) -> bool {
+        self.journal.is_empty()
             && self.shared.is_empty()
             && self.run.is_none()
             && self.pseudonym_keys.is_empty()
@@ -78,23 +140,52 @@ pub(super) fn is_record(record: &Value) -> bool {
 }
 
 pub(super) fn read(lines: Vec<&str>, reading: &mut Reading) {
+    let mut unfolder = Unfolder::default();
+    let mut awaits_more = false;
     for (index, line) in lines.into_iter().enumerate() {
-        match serde_json::from_str::<Record>(line) {
-            Ok(record) if record.agent_steps > VERSION => {
-                reading.skip("a newer agent-steps wrote this file; upgrade to read it".into())
+        awaits_more = false;
+        if !reading.has_room(weight_of(line.as_bytes())) {
+            continue;
+        }
+        let mut record = match serde_json::from_str::<Record>(line) {
+            Ok(record) => record,
+            Err(error) => {
+                reading.skip(format!("record {}: {error}", index + 1));
+                continue;
             }
-            Ok(record)
-                if record.spans.iter().any(|span| record.turn.as_ref().is_none_or(|turn| turn.id != span.turn_id)) =>
-            {
-                reading.skip(format!("record {}: it holds spans of another turn", index + 1));
+        };
+        awaits_more = record.more;
+        let turn_id = record.turn.as_ref().map(|turn| &turn.id).or(record.rest_of.as_ref());
+        if record.agent_steps > VERSION {
+            reading.skip("a newer agent-steps wrote this file; upgrade to read it".into());
+        } else if record.spans.iter().any(|span| Some(&span.turn_id) != turn_id) {
+            reading.skip(format!("record {}: it holds spans of another turn", index + 1));
+        } else if let Some(is_read) = unfold(&mut record, &mut unfolder, reading) {
+            if record.agent_steps < VERSION {
+                record.spans.iter_mut().for_each(trace::upgrade::exported_span);
             }
-            Ok(mut record) => {
-                if record.agent_steps < VERSION {
-                    record.spans.iter_mut().for_each(trace::upgrade::exported_span);
-                }
-                reading.records.push(record);
-            }
-            Err(error) => reading.skip(format!("record {}: {error}", index + 1)),
+            reading.records.extend(is_read.then_some(record));
+        } else {
+            reading
+                .skip(format!("record {}: it repeats part of an earlier line, which is missing or changed", index + 1));
         }
     }
+    if awaits_more {
+        reading.warn(CUT_EXPORT.into());
+    }
+}
+
+/// `None` if its long lists cannot be made whole, and false if there is no room for them.
+fn unfold(record: &mut Record, unfolder: &mut Unfolder, reading: &mut Reading) -> Option<bool> {
+    if !record.follows {
+        *unfolder = Unfolder::default();
+    }
+    let lists = std::mem::take(&mut record.long_lists);
+    let mut values: Vec<&mut Value> = record.values().collect();
+    // Later lines need all the written items, even if this one is refused.
+    let weights: Vec<Option<usize>> = lists.iter().map(|list| unfolder.note(list, &values)).collect();
+    if !reading.has_room(weights.into_iter().try_fold(0_usize, |sum, weight| sum.checked_add(weight?))?) {
+        return Some(false);
+    }
+    lists.iter().try_for_each(|list| unfolder.unfold(list, &mut values)).map(|()| true)
 }

@@ -10,10 +10,16 @@ use crate::{json, python_literal, text};
 
 /// Records looked at to tell the format.
 const RECORDS_PROBED: usize = 20;
+const BYTES_PROBED: usize = 64 << 10;
+const DEPTH_PROBED: usize = 16;
 
 /// `now` dates what carries no time of its own.
 pub fn read_file(bytes: &[u8], now: Time) -> Result<Reading, SourceError> {
-    if let Some(reading) = otlp::read_protobuf_file(bytes) {
+    read_file_into(Reading::default(), bytes, now)
+}
+
+pub fn read_file_into(mut reading: Reading, bytes: &[u8], now: Time) -> Result<Reading, SourceError> {
+    if otlp::read_protobuf_file(bytes, &mut reading) {
         return Ok(reading);
     }
     let text = text::decode(without_cut_character(bytes))?;
@@ -22,8 +28,8 @@ pub fn read_file(bytes: &[u8], now: Time) -> Result<Reading, SourceError> {
     if text.trim().is_empty() {
         return Err(SourceError::Empty);
     }
-    let reading = read_text(&text, now)?;
-    if reading.updates.is_empty() && reading.records.is_empty() {
+    let reading = read_text(reading, &text, now)?;
+    if reading.has_read_nothing() {
         let cause = reading.problems.first().map_or("it holds no spans", String::as_str);
         return Err(SourceError::NoSpans { format: reading.format, cause: cause.into() });
     }
@@ -38,13 +44,31 @@ fn without_cut_character(bytes: &[u8]) -> &[u8] {
     }
 }
 
-fn read_text(text: &str, now: Time) -> Result<Reading, SourceError> {
-    let mut reading = Reading::default();
+/// Parsed whole, a large record could fill memory before its format is known.
+fn parse_start(record: &str) -> Option<Value> {
+    if record.len() <= BYTES_PROBED {
+        return json::parse(record).ok();
+    }
+    json::parse(&json::closed_after_last_whole(&record[..record.floor_char_boundary(BYTES_PROBED)], DEPTH_PROBED)?).ok()
+}
+
+fn is_native(record: &Value) -> bool {
+    native::is_body(record) || native::is_span(record)
+}
+
+fn read_text(mut reading: Reading, text: &str, now: Time) -> Result<Reading, SourceError> {
     let events = records::with_whole_events(text);
     let json = json::without_nan(&events);
     let records = records::records(&json, &mut reading);
-    let probed: Vec<Value> =
-        records.iter().take(RECORDS_PROBED).filter_map(|record| json::parse(record).ok()).collect();
+    let first_records = || records.iter().copied().take(RECORDS_PROBED);
+    let mut probed: Vec<Value> = first_records().filter_map(parse_start).collect();
+    let is_read_in_parts = |record: &Value| archive::is_record(record) || otlp::is_request(record) || is_native(record);
+    if !probed.iter().any(is_read_in_parts) && !otlp::is_cut_request(text) {
+        if !reading.has_room_for(text.as_bytes()) {
+            return Ok(Reading { format: "large", ..reading });
+        }
+        probed = first_records().filter_map(|record| json::parse(record).ok()).collect();
+    }
     let any = |is: fn(&Value) -> bool| probed.iter().any(is);
 
     if any(archive::is_record) {
@@ -53,6 +77,11 @@ fn read_text(text: &str, now: Time) -> Result<Reading, SourceError> {
     } else if any(otlp::is_request) || records.is_empty() && otlp::is_cut_request(text) {
         reading.format = "OTLP";
         otlp::read_json_file(&records, text, &mut reading);
+    } else if any(is_summary) {
+        return Err(SourceError::Summary);
+    } else if any(is_native) {
+        reading.format = native::FORMAT;
+        native::read_records(records, &mut reading);
     } else if any(otlp::is_jaeger_record) {
         otlp::read_jaeger_file(&values(records, &mut reading), &mut reading);
     } else if any(otlp::is_console_record) {
@@ -65,11 +94,6 @@ fn read_text(text: &str, now: Time) -> Result<Reading, SourceError> {
     } else if any(agno::is_event) {
         reading.format = "Agno";
         reading.updates = agno::read(&values(records, &mut reading));
-    } else if any(is_summary) {
-        return Err(SourceError::Summary);
-    } else if any(native::is_body) || any(native::is_span) {
-        reading.format = native::FORMAT;
-        native::read_records(records, &mut reading);
     } else if any(aixplain::is_response) && (is_json(text) || !text.contains("Response(")) {
         reading.format = "aiXplain";
         reading.records = aixplain::read(values(records, &mut reading), now);

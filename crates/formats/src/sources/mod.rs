@@ -9,16 +9,20 @@ pub mod archive;
 mod detect;
 mod draft;
 mod error;
+mod intake;
 pub mod native;
 pub mod otlp;
+
 mod recorded_call;
 mod records;
+mod repeats;
 pub mod report;
 pub mod table;
 
-pub use detect::read_file;
+pub use detect::{read_file, read_file_into};
 pub use draft::Target;
 pub use error::{PrintedError, SourceError};
+pub use intake::{Intake, TOO_HEAVY};
 pub use recorded_call::{RecordedCall, with_calls_together};
 use trace::{Score, SpanUpdate, commands::PROBLEMS_KEPT};
 
@@ -38,6 +42,8 @@ pub struct Reading {
     pub skipped: usize,
     /// The first few things that were wrong.
     pub problems: Vec<String>,
+    /// Without one, all that is read stays here.
+    pub outlet: Option<intake::Outlet>,
 }
 
 impl Reading {

@@ -5,7 +5,10 @@ use serde_json::{Value, value::RawValue};
 use trace::{Delta, Pause, SpanUpdate, Status};
 
 use super::{Reading, SourceError};
-use crate::json::{self, Loose};
+use crate::{
+    json::{self, Loose},
+    weight::weight_of,
+};
 
 pub(super) const FORMAT: &str = "native spans";
 
@@ -29,7 +32,11 @@ pub struct Signs {
 
 /// One bad span does not spoil the others.
 pub fn read(bytes: &[u8]) -> Result<(Reading, Signs), SourceError> {
-    let mut reading = Reading { format: FORMAT, ..Reading::default() };
+    read_into(Reading::default(), bytes)
+}
+
+pub fn read_into(mut reading: Reading, bytes: &[u8]) -> Result<(Reading, Signs), SourceError> {
+    reading.format = FORMAT;
     let text = crate::text::decode_lossy(bytes);
     let signs = read_body(&text, &mut reading)?;
     Ok((reading, signs))
@@ -61,6 +68,10 @@ fn read_body(text: &str, reading: &mut Reading) -> Result<Signs, SourceError> {
 }
 
 fn read_span(text: &str, place: &str, reading: &mut Reading) {
+    // However little it says, an update has a place for each field.
+    if !reading.has_room(2 * size_of::<SpanUpdate>() + weight_of(text.as_bytes())) {
+        return;
+    }
     let update =
         json::parse::<SpanUpdate>(text).or_else(|_| serde_json::from_str(&tidied(json::parse(text)?).to_string()));
     match update {

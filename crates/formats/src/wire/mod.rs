@@ -17,7 +17,7 @@ pub use codec::{Codec, Edit, Event, Framing, Maker, WireRequest, is_made_up, mad
 pub use errors::{CodecError, ServerError};
 pub use reply::{Ending, Reply};
 use serde_json::Value;
-pub use sse::{EventSplitter, event_data};
+pub use sse::{EventSplitter, event_data, plain_data};
 use trace::message::Part;
 
 /// To add an API, write a file with its [`Codec`] and list it here.

@@ -8,6 +8,7 @@ use trace::{
 };
 
 use super::native;
+use crate::json::Nesting;
 
 /// How a reply ended. Only one that is `Done` is an answer, and only its calls may run.
 #[derive(Clone, Debug, PartialEq)]
@@ -40,6 +41,7 @@ pub(super) struct Block {
     pub name: String,
     /// What the provider wants back with it.
     pub native: Object,
+    pub nesting: Nesting,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -209,8 +211,8 @@ impl Reply {
 
     pub(super) fn begin(&mut self, kind: BlockKind, index: Option<u64>) -> &mut Block {
         let at = self.blocks.len();
-        let (text, call_id, name, native) = Default::default();
-        self.blocks.push(Block { kind, index, text, call_id, name, native });
+        let (text, call_id, name, native, nesting) = Default::default();
+        self.blocks.push(Block { kind, index, text, call_id, name, native, nesting });
         &mut self.blocks[at]
     }
 

@@ -39,13 +39,20 @@ impl EventSplitter {
     }
 }
 
+fn field<'a>(event: &'a str, name: &str) -> Vec<&'a str> {
+    let lines = event.trim_start_matches('\u{feff}').split(['\r', '\n']);
+    lines.filter_map(|line| line.strip_prefix(name)).collect()
+}
+
+/// As it was sent, whatever the event's name.
+pub fn plain_data(event: &[u8]) -> String {
+    field(&crate::text::decode_lossy(event), "data:").join("\n")
+}
+
 /// Empty for a comment. An error that the stream marks in its own way is given as the APIs' JSON has it.
 pub fn event_data(event: &[u8]) -> String {
     let text = crate::text::decode_lossy(event);
-    let field = |name: &str| -> Vec<&str> {
-        let lines = text.trim_start_matches('\u{feff}').split(['\r', '\n']);
-        lines.filter_map(|line| line.strip_prefix(name)).collect()
-    };
+    let field = |name: &str| field(&text, name);
     let (data, error) = (field("data:").join("\n"), field("error:").join("\n"));
     if !error.trim().is_empty() {
         as_error(&error)

@@ -76,6 +76,7 @@ pub struct Reader {
     model_call: Option<usize>,
     state_before: Option<Value>,
     pub state: Option<Value>,
+    copied_weight: usize,
 }
 
 impl Reader {
@@ -96,7 +97,15 @@ impl Reader {
         }
         let (drafts, target, state) = (std::mem::take(&mut self.drafts), self.target.take(), self.state.take());
         let (print, prints) = (self.run_print.take(), std::mem::take(&mut self.prints));
-        *self = Self { drafts, target, state, prints, state_before: self.state_before.take(), ..Self::default() };
+        *self = Self {
+            drafts,
+            target,
+            state,
+            prints,
+            state_before: self.state_before.take(),
+            copied_weight: self.copied_weight,
+            ..Self::default()
+        };
         let root = if let Some(target) = &self.target {
             let root = self.drafts.root(&target.turn_id, &target.root_id);
             self.drafts.edit(root).started_at = None;
@@ -162,7 +171,9 @@ impl Reader {
                 }
                 self.state = Some(event["snapshot"].clone());
             }
-            "STATE_DELTA" => state::patch(self.state.get_or_insert_with(|| json!({})), &event["delta"]),
+            "STATE_DELTA" => {
+                state::patch(self.state.get_or_insert_with(|| json!({})), &event["delta"], &mut self.copied_weight)
+            }
             "MESSAGES_SNAPSHOT" => self.take_messages(root, &event["messages"]),
             "RAW" if event["source"] == "agno" => self.agno_event(root, parent, &event["event"]),
             _ if kind.starts_with("TEXT_MESSAGE_") => self.text_event(parent, Kind::Message, event),

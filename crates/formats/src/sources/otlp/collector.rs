@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use trace::{Kind, Object, SpanUpdate};
 
-use super::{INTERNAL, READER_VERSION, Raw, SPAN_KINDS, dialects, export, logs::Logs, rereading, time};
+use super::{INTERNAL, READER_VERSION, Raw, SPAN_KINDS, Signal, dialects, export, logs::Logs, rereading, time};
 use crate::{json::Loose, sources::Reading};
 
 #[derive(Default)]
@@ -17,6 +17,14 @@ impl Collector {
     pub fn finish(mut self) -> Reading {
         self.reading.updates.extend(self.logs.into_updates());
         Reading { format: "OTLP", ..self.reading }
+    }
+
+    /// Log records are put together only at the end.
+    pub fn has_room_for(&mut self, item: &[u8], signal: Signal) -> bool {
+        match signal {
+            Signal::Traces => self.reading.has_room_for(item),
+            Signal::Logs => self.reading.has_room_to_keep(item),
+        }
     }
 
     pub fn log(&mut self, log: Raw) {

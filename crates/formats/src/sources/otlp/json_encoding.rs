@@ -4,7 +4,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
-use super::{Collector, Raw, SPAN_KINDS, says_parent_is_remote};
+use super::{Collector, Raw, SPAN_KINDS, Signal, says_parent_is_remote};
 use crate::{
     json::{self, Loose},
     sources::{Reading, SourceError},
@@ -20,7 +20,8 @@ struct Request<'a> {
 
 #[derive(Deserialize)]
 struct ResourceItems<'a> {
-    resource: Option<Value>,
+    #[serde(borrow)]
+    resource: Option<&'a RawValue>,
     #[serde(borrow, rename = "scopeSpans", alias = "scope_spans", alias = "scopeLogs")]
     #[serde(alias = "instrumentationLibrarySpans", alias = "instrumentation_library_spans")]
     scopes: Option<Vec<ScopeItems<'a>>>,
@@ -28,8 +29,8 @@ struct ResourceItems<'a> {
 
 #[derive(Deserialize)]
 struct ScopeItems<'a> {
-    #[serde(alias = "instrumentationLibrary", alias = "instrumentation_library")]
-    scope: Option<Value>,
+    #[serde(borrow, alias = "instrumentationLibrary", alias = "instrumentation_library")]
+    scope: Option<&'a RawValue>,
     #[serde(borrow)]
     spans: Option<Vec<&'a RawValue>>,
     #[serde(borrow, rename = "logRecords")]
@@ -105,16 +106,24 @@ fn raw(item: &Value) -> Raw {
     }
 }
 
+fn parsed(json: Option<&RawValue>, collector: &mut Collector) -> Value {
+    let text = json.map(RawValue::get).filter(|text| collector.reading.has_room_for(text.as_bytes()));
+    text.and_then(|text| json::parse(text).ok()).unwrap_or_default()
+}
+
 pub(super) fn read(text: &str, collector: &mut Collector) -> Result<(), SourceError> {
     let request: Request = serde_json::from_str(text).map_err(SourceError::OtlpJson)?;
     for ResourceItems { resource, scopes } in request.resources.into_iter().flatten() {
-        collector.resource = object(&resource.unwrap_or_default()["attributes"]);
+        collector.resource = object(&parsed(resource, collector)["attributes"]);
         for ScopeItems { scope, spans, logs } in scopes.into_iter().flatten() {
-            let scope = scope.unwrap_or_default()["name"].text().unwrap_or_default();
-            let spans = spans.into_iter().flatten().map(|span| (span, true));
-            for (item, is_span) in spans.chain(logs.into_iter().flatten().map(|log| (log, false))) {
+            let scope = parsed(scope, collector)["name"].text().unwrap_or_default();
+            let spans = spans.into_iter().flatten().map(|span| (span, Signal::Traces));
+            for (item, signal) in spans.chain(logs.into_iter().flatten().map(|log| (log, Signal::Logs))) {
+                if !collector.has_room_for(item.get().as_bytes(), signal) {
+                    continue;
+                }
                 match json::parse::<Value>(item.get()) {
-                    Ok(span) if is_span => collector.span(Raw { scope: scope.clone(), ..raw(&span) }),
+                    Ok(span) if signal == Signal::Traces => collector.span(Raw { scope: scope.clone(), ..raw(&span) }),
                     Ok(log) => collector.log(raw(&log)),
                     Err(error) => collector.reading.skip(format!("a record could not be parsed: {error}")),
                 }

@@ -54,7 +54,11 @@ pub enum Signal {
 }
 
 pub fn read(bytes: &[u8], encoding: Encoding, signal: Signal) -> Result<Reading, SourceError> {
-    let mut collector = Collector::default();
+    read_into(Reading::default(), bytes, encoding, signal)
+}
+
+pub fn read_into(reading: Reading, bytes: &[u8], encoding: Encoding, signal: Signal) -> Result<Reading, SourceError> {
+    let mut collector = Collector { reading, ..Collector::default() };
     match encoding {
         Encoding::Protobuf => protobuf::read(bytes, signal, &mut collector),
         Encoding::Json => json_encoding::read(&crate::text::decode_lossy(bytes), &mut collector),

@@ -261,6 +261,9 @@ pub(super) fn read(bytes: &[u8], signal: Signal, collector: &mut Collector) -> R
         for ScopeItems { scope, items } in scopes {
             let scope = text(&scope.unwrap_or_default().name);
             for item in items {
+                if !collector.has_room_for(&item, signal) {
+                    continue;
+                }
                 let outcome = match signal {
                     Signal::Traces => {
                         Span::decode(item).map(|span| collector.span(Raw { scope: scope.clone(), ..span.into() }))
@@ -278,18 +281,24 @@ pub(super) fn read(bytes: &[u8], signal: Signal, collector: &mut Collector) -> R
     Ok(())
 }
 
-/// `None` unless the bytes hold at least one whole span.
-pub fn read_protobuf_file(bytes: &[u8]) -> Option<Reading> {
+/// Returns false, and leaves `reading` as it was, unless the bytes hold at least one whole span.
+pub fn read_protobuf_file(bytes: &[u8], reading: &mut Reading) -> bool {
     const FIRST_FIELD: u8 = 0x0a;
     if bytes.first() != Some(&FIRST_FIELD) {
-        return None;
+        return false;
     }
-    let mut collector = Collector::default();
-    if read(bytes, Signal::Traces, &mut collector).is_err() {
-        read(&whole_fields(bytes, 2), Signal::Traces, &mut collector).ok()?;
+    let mut collector = Collector { reading: std::mem::take(reading), ..Collector::default() };
+    if read(bytes, Signal::Traces, &mut collector).is_err()
+        && read(&whole_fields(bytes, 2), Signal::Traces, &mut collector).is_ok()
+    {
         collector.reading.skip("the file is cut off; the spans before the cut were read".into());
     }
-    Some(collector.finish()).filter(|reading| !reading.updates.is_empty())
+    *reading = collector.finish();
+    let has_spans = !reading.has_read_nothing();
+    if !has_spans {
+        *reading = Reading { outlet: reading.outlet.take(), ..Reading::default() };
+    }
+    has_spans
 }
 
 /// A cut-off message with its last field dropped, or mended in the same way down to `depth`.

@@ -150,7 +150,7 @@ impl Fragment<'_> {
         if is_repeat && self.arguments.is_empty() {
             return false;
         }
-        let is_whole = serde_json::from_str::<IgnoredAny>(&call.text).is_ok();
+        let is_whole = call.nesting.is_closed(&call.text) && serde_json::from_str::<IgnoredAny>(&call.text).is_ok();
         is_whole || call.name != self.name && self.index.is_none() && self.id.is_empty()
     }
 }
@@ -174,6 +174,7 @@ fn add_fragment(reply: &mut Reply, sent: &Value) {
         call.name.push_str(fragment.name);
     }
     call.text.push_str(fragment.arguments);
+    call.nesting.follow(&call.text);
     for (key, value) in sent.as_object().into_iter().flatten() {
         if !["index", "id", "type", "function"].contains(&key.as_str()) && !value.is_null() {
             call.native.insert(key.clone(), value.clone());

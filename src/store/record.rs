@@ -1,0 +1,86 @@
+//! The stored form of a record: `zstd(light JSON, newline, heavy part)`.
+//!
+//! The heavy part is JSON when small, and compressed together with the light part, so previews cost almost nothing.
+//! When large it is a reference to chunks.
+
+use std::borrow::Cow;
+
+use formats::weight::weight_of;
+use serde::{Serialize, de::DeserializeOwned};
+
+use super::{
+    Result, StoreError,
+    chunks::{self, Chunks},
+    codec::{Key, compress, decompress},
+    db::Connection,
+};
+use crate::memory::wait_for_room;
+
+const LARGEST_INLINE: usize = 8 * 1024;
+
+fn start_with(light: &impl Serialize) -> Result<Vec<u8>> {
+    let mut record = Vec::with_capacity(LARGEST_INLINE);
+    serde_json::to_writer(&mut record, light)?;
+    record.push(b'\n');
+    Ok(record)
+}
+
+pub fn pack(chunks: &mut Chunks, turn: Key, light: &impl Serialize, heavy: &impl Serialize) -> Result<Vec<u8>> {
+    let mut record = start_with(light)?;
+    let start = record.len();
+    serde_json::to_writer(&mut record, heavy)?;
+    if record.len() - start > LARGEST_INLINE {
+        let reference = chunks.add(turn, &record[start..]);
+        record.truncate(start);
+        record.extend(reference);
+    }
+    compress(&record)
+}
+
+pub struct Record {
+    bytes: Vec<u8>,
+    light_len: usize,
+}
+
+impl Record {
+    pub(super) fn open(body: &[u8]) -> Result<Self> {
+        let bytes = decompress(body)?;
+        let light_len = bytes.iter().position(|&byte| byte == b'\n');
+        Ok(Self { light_len: light_len.ok_or_else(|| StoreError::Damaged("a record has one part".into()))?, bytes })
+    }
+
+    pub(super) fn light<T: DeserializeOwned>(&self) -> Result<T> {
+        Ok(serde_json::from_slice(&self.bytes[..self.light_len])?)
+    }
+
+    fn stored_heavy(&self) -> &[u8] {
+        &self.bytes[self.light_len + 1..]
+    }
+
+    /// Packed again, with the heavy part left as it is.
+    pub(super) fn with_light(&self, light: &impl Serialize) -> Result<Vec<u8>> {
+        compress(&[&start_with(light)?, self.stored_heavy()].concat())
+    }
+
+    pub(super) fn is_chunked(&self) -> bool {
+        chunks::is_reference(self.stored_heavy())
+    }
+
+    pub(super) async fn heavy_json(&self, db: &mut Connection) -> Result<Cow<'_, [u8]>> {
+        Ok(if self.is_chunked() {
+            chunks::read(db, self.stored_heavy()).await?.into()
+        } else {
+            self.stored_heavy().into()
+        })
+    }
+
+    pub(super) async fn heavy<T: DeserializeOwned>(&self, db: &mut Connection) -> Result<T> {
+        parse(&self.heavy_json(db).await?).await
+    }
+}
+
+/// Once there is room for it.
+pub(super) async fn parse<T: DeserializeOwned>(json: &[u8]) -> Result<T> {
+    wait_for_room(weight_of(json)).await?;
+    Ok(serde_json::from_slice(json)?)
+}
