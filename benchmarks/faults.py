@@ -38,11 +38,11 @@ SENDERS = 4
 REQUESTS_PER_TURN = 3
 SPANS_PER_REQUEST = 3
 # This many requests are acknowledged between two faults, so that each fault meets a server at work.
-REQUESTS_BETWEEN_FAULTS = 12
+REQUESTS_BETWEEN_FAULTS = 2 * SENDERS
 # Of the requests that fail, these are never sent again, which would hide one that was stored in part.
 GIVEN_UP = 0.3
 PATIENCE = 60
-ROOM = 48 << 20
+ROOM = 16 << 20
 # PostgreSQL's ReadyForQuery inside a transaction, and its answer to COMMIT.
 IN_TRANSACTION = b"Z\0\0\0\x05T"
 COMMITTED = b"C\0\0\0\x0bCOMMIT\0"
