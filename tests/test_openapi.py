@@ -153,4 +153,9 @@ def test_real_answers_fit_their_schemas(start_server, model):
         api.validate(event.data, {"$ref": f"#/components/schemas/{event.name.title()}"})
     api("cancel", id=running["id"])
     assert api("fire", {"type": "order.shipped", "payload": {}})["turns"]
+    api.server = start_server(env={"AGENT_STEPS_TOKEN": "a-long-enough-token"})
+    api.server.http.headers["Authorization"] = "Bearer a-long-enough-token"
+    api("createKey", {"name": "ci", "role": "send"})
+    api("revokeKey", expect=204, name="ci")
+    assert api("listKeys")["keys"][0]["revoked_at"]
     assert api.operations.keys() - api.succeeded == {"events", "signIn"}

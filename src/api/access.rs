@@ -33,16 +33,22 @@ pub struct Identity {
     pub caller: Caller,
     /// Of a named key.
     pub credential: Option<Credential>,
+    /// It showed nothing, which will do only until the server has a key.
+    pub is_anonymous: bool,
 }
 
 impl Identity {
     fn unnamed(role: Role) -> Self {
-        Self { caller: Caller { role, ..Caller::OWNER }, credential: None }
+        Self { caller: Caller { role, ..Caller::OWNER }, credential: None, is_anonymous: false }
     }
 
     async fn of(credential: Option<Credential>, live: &Live) -> Result<Option<Self>, StoreError> {
         let Some(credential) = credential else { return Ok(None) };
-        Ok(live.caller_with(&credential).await?.map(|caller| Self { caller, credential: Some(credential) }))
+        Ok(live.caller_with(&credential).await?.map(|caller| Self {
+            caller,
+            credential: Some(credential),
+            is_anonymous: false,
+        }))
     }
 }
 
@@ -132,7 +138,8 @@ impl Access {
 
     /// A server that has no token and has never had a key takes anyone.
     pub async fn anyone(&self, live: &Live) -> Option<Identity> {
-        (self.token.is_none() && !live.look_for_keys().await).then(|| Identity::unnamed(Role::Full))
+        (self.token.is_none() && !live.look_for_keys().await)
+            .then(|| Identity { is_anonymous: true, ..Identity::unnamed(Role::Full) })
     }
 
     async fn signed_in(&self, headers: &HeaderMap, live: &Live) -> Result<Option<Identity>, StoreError> {

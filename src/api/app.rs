@@ -31,6 +31,7 @@ pub struct App {
     pub(super) access: Arc<Access>,
     /// Of the caller's named key.
     credential: Option<Credential>,
+    is_anonymous: bool,
     /// One for each key, so that no request is taken to go on with another key's conversation.
     proxies: Arc<Mutex<HashMap<Caller, Arc<Proxy>>>>,
     /// How far each import that was given a `job` name has come.
@@ -40,12 +41,20 @@ pub struct App {
 impl App {
     pub fn new(agents: Arc<Agents>, access: Access) -> Self {
         let live = agents.live().clone();
-        Self { live, agents, access: access.into(), credential: None, proxies: Arc::default(), imports: Arc::default() }
+        Self {
+            live,
+            agents,
+            access: access.into(),
+            credential: None,
+            is_anonymous: false,
+            proxies: Arc::default(),
+            imports: Arc::default(),
+        }
     }
 
-    pub(super) fn for_caller(&self, Identity { caller, credential }: Identity) -> Self {
+    pub(super) fn for_caller(&self, Identity { caller, credential, is_anonymous }: Identity) -> Self {
         let agents = self.agents.for_caller(caller);
-        Self { live: agents.live().clone(), agents, credential, ..self.clone() }
+        Self { live: agents.live().clone(), agents, credential, is_anonymous, ..self.clone() }
     }
 
     pub(super) fn has_named_key(&self) -> bool {
@@ -53,8 +62,8 @@ impl App {
     }
 
     /// For an answer that takes a while. A key that cannot be checked counts as revoked.
-    pub(super) async fn is_key_in_force(&self) -> bool {
-        let Some(credential) = &self.credential else { return true };
+    pub(super) async fn is_still_allowed(&self) -> bool {
+        let Some(credential) = &self.credential else { return !(self.is_anonymous && self.live.has_keys()) };
         matches!(self.live.caller_with(credential).await, Ok(Some(_)))
     }
 

@@ -112,7 +112,7 @@ pub async fn events(app: App, Query(options): Query<Options>, headers: HeaderMap
                 Err(_) if wake_at == beat_at => text.push_str(": heartbeat\n\n"),
                 Err(_) => {}
             }
-            if !app.is_key_in_force().await {
+            if !app.is_still_allowed().await {
                 break;
             }
             if !text.is_empty() {

@@ -5,7 +5,7 @@ use axum::{
     extract::{Path, Query, RawQuery},
 };
 use serde::Deserialize;
-use trace::{TurnFilter, TurnPage, condition::is_label, insights::Insights, prompt::PromptVersion, shorten};
+use trace::{PromptVersion, TurnFilter, TurnPage, condition::is_label, insights::Insights, shorten};
 use utoipa::IntoParams;
 
 use super::{

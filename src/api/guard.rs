@@ -62,7 +62,7 @@ async fn run_as_caller(server: &App, mut request: Request, next: Next) -> Result
     request.extensions_mut().insert(app.clone());
     let started = Instant::now();
     let mut response = metered(next.run(request)).await;
-    if act == Act::Read && started.elapsed() > RECHECK_AFTER && !app.is_key_in_force().await {
+    if act == Act::Read && started.elapsed() > RECHECK_AFTER && !app.is_still_allowed().await {
         return Err(unknown_caller());
     }
     if let Some(key) = &app.live.caller.key_name

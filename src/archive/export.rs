@@ -134,8 +134,8 @@ pub async fn export(
         yield [&lines.finish(), closing.as_bytes()].concat();
         if !damaged.is_empty() {
             let names = damaged.join("\n");
-            tracing::error!(turns = names, "an export left damaged turns out");
             if on_damage == OnDamage::BreakOff {
+                tracing::error!(turns = names, "an export left damaged turns out");
                 // Or the error would overtake what was sent just before it.
                 tokio::time::sleep(std::time::Duration::from_millis(100)).await;
                 Err(StoreError::Damaged(names.clone()))?;

@@ -23,6 +23,14 @@ const SPANS_AT_ONCE: usize = 1_000;
 const RECORDS_AT_ONCE: usize = 64;
 const TURN_IDS_LISTED: usize = 100;
 
+/// A project may store its test runs, but nothing that the server's own agents would go on from.
+fn keep_only_the_trace_of_a_test(record: &mut Record) {
+    if let Some(turn) = record.turn.as_mut().filter(|turn| turn.test_run.is_some()) {
+        turn.origin = Origin::File;
+        record.journal.clear();
+    }
+}
+
 /// One file, which may be read in several parts.
 pub struct Import<'a> {
     live: &'a Live,
@@ -53,7 +61,10 @@ impl<'a> Import<'a> {
     }
 
     pub async fn add(&mut self, reading: Reading, report: impl Fn(ImportProgress)) -> Result<(), Refusal> {
-        let Reading { format, mut updates, records, scores, skipped, problems, .. } = reading;
+        let Reading { format, mut updates, mut records, scores, skipped, problems, share_read, .. } = reading;
+        if !self.live.caller.is_admin() {
+            records.iter_mut().for_each(keep_only_the_trace_of_a_test);
+        }
         self.check_rights(&records)?;
         let (live, summary) = (self.live, &mut self.summary);
         fit_to_stored(live, &mut updates).await?;
@@ -72,6 +83,7 @@ impl<'a> Import<'a> {
                 }
             }
         }
+        let total = share_read.map_or(total, |share| (total as f64 / share) as usize);
         // Until its last slice is in, a turn may look cut off; that is derived, and heals.
         let mut updates = updates.into_iter();
         while updates.len() > 0 {

@@ -92,7 +92,9 @@ impl Live {
     }
 
     pub(super) async fn purge(&self) -> Result<(), StoreError> {
-        self.is_log_due.fetch_or(!self.store.purge().await?, Relaxed);
+        let outcome = self.store.purge().await;
+        self.is_purge_due.store(outcome.as_ref().is_err_and(|error| !error.is_damage()), Relaxed);
+        self.is_log_due.fetch_or(!outcome?, Relaxed);
         Ok(())
     }
 

@@ -163,6 +163,8 @@ pub struct Core {
     has_keys: AtomicBool,
     /// A reader kept a deletion from emptying SQLite's log.
     is_log_due: AtomicBool,
+    /// Clearing out after a deletion failed, as on a full disk.
+    is_purge_due: AtomicBool,
 }
 
 impl Live {
@@ -174,6 +176,7 @@ impl Live {
         let core = Arc::new(Core {
             has_keys: store.has_keys().await?.into(),
             is_log_due: AtomicBool::new(false),
+            is_purge_due: AtomicBool::new(false),
             metrics: Metrics::default(),
             feed: Feed::new(replica.clone()),
             replica,

@@ -1,11 +1,10 @@
 //! The history of a system prompt, read from the turns that had it.
 
 use trace::{
-    TurnFilter,
+    PromptVersion, TurnFilter,
     condition::{Check, Condition},
     diff,
     gist_rules::system_prompt,
-    prompt::PromptVersion,
 };
 
 use super::Live;

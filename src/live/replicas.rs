@@ -39,6 +39,8 @@ pub(super) struct Order {
     is_following: AtomicBool,
     has_mail: Notify,
     must_ring: AtomicBool,
+    /// A database that has crashed meanwhile has lost the messages.
+    was_away: AtomicBool,
 }
 
 /// Commits, and publishes each turn's events on every replica in the order of its commits.
@@ -85,24 +87,19 @@ pub(super) async fn tell(live: &Live, events: &[(Audience, Event)]) {
     }
 }
 
-fn reset_all(live: &Live) {
-    live.feed.publish(vec![(Audience::default(), Event::Reset)]);
-}
-
 /// Reads the messages of all replicas.
 pub(super) async fn follow(live: Arc<Live>, mut inbox: Inbox) {
     let order = &live.order;
-    let mut was_away = false;
+
     order.is_following.store(true, Relaxed);
     loop {
         timeout(LOOK_AGAIN, order.has_mail.notified()).await.ok();
         let rings = order.must_ring.swap(false, Relaxed);
         let Ok(notices) = live.store.read_messages(&mut inbox, &live.replica, rings).await else {
-            was_away = true;
+            order.was_away.store(true, Relaxed);
             continue;
         };
-        // A database that crashed has lost the messages.
-        let mut has_missed = std::mem::take(&mut was_away);
+        let mut has_missed = order.was_away.swap(false, Relaxed);
         for notice in notices {
             match notice {
                 Notice::Own(message_id) => publish_held(&live, message_id),
@@ -115,7 +112,7 @@ pub(super) async fn follow(live: Arc<Live>, mut inbox: Inbox) {
             }
         }
         if has_missed {
-            reset_all(&live);
+            live.feed.publish(vec![(Audience::default(), Event::Reset)]);
         }
     }
 }
@@ -125,8 +122,8 @@ pub(super) async fn listen(live: Arc<Live>, mut bell: Bell) {
     loop {
         if bell.rung().await.is_err() {
             tracing::warn!("lost touch with the other replicas; listening again");
+            live.order.was_away.store(true, Relaxed);
             bell = new_bell(&live).await;
-            reset_all(&live);
         }
         live.order.has_mail.notify_one();
     }

@@ -71,6 +71,9 @@ async fn tidy(live: &Live) -> Result<(), StoreError> {
     let store = &live.store;
     // Another program may be filling the disk. The writer reports it if that has happened.
     store.hold_room().ok();
+    if live.is_purge_due.load(Relaxed) {
+        live.purge().await?;
+    }
     if live.is_log_due.swap(false, Relaxed) && !store.empty_log().await.unwrap_or(false) {
         live.is_log_due.store(true, Relaxed);
     }

@@ -17,6 +17,10 @@ pub(super) async fn watch(live: Arc<Live>) {
             hearing_since = now();
         }
         last_round = round;
+        // Another process may have made the first, which ends the streams that showed none.
+        if silent.is_ok() {
+            live.look_for_keys().await;
+        }
         let heard_for = round.ms_since(hearing_since);
         let due =
             silent.into_iter().flatten().filter(|&(_, heard_at, silent_at)| heard_for >= silent_at.ms_since(heard_at));

@@ -166,9 +166,7 @@ impl Store {
                     pending.extend([newer, older]);
                 }
                 Err(error) if error.is_damage() && cause == Cause::Retention => {
-                    let named =
-                        self.db.rows(sql!("SELECT id FROM turns WHERE key = ?", some[0])).await.unwrap_or_default();
-                    let turn: Option<&str> = named.first().and_then(|row| row.get(0).ok());
+                    let turn = read::id_by_index(&mut self.db.reader().await?, some[0]).await;
                     tracing::error!(%error, turn, "retention went past a turn that it cannot delete");
                 }
                 Err(error) => return Err(error),

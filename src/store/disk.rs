@@ -42,6 +42,10 @@ impl Disk {
         self.shortage().is_some()
     }
 
+    pub fn is_cramped(&self) -> bool {
+        self.shortage().is_some_and(|(free, _)| free < RESERVE)
+    }
+
     /// Call before storing anything new.
     pub fn hold_room(&self) -> Result<()> {
         let Some((free, size)) = self.shortage() else { return Ok(()) };

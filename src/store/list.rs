@@ -240,7 +240,9 @@ async fn rows_past_damage(
         conditions.keys = Some(vec![key]);
         match db.rows(sql!("SELECT t.key, t.body, t.started_at, t.id").and(conditions.rows(key))).await {
             Err(error) if error.is_damage() => {
-                unread.push(format!("the turn that started at {}", trace::Time::from_micros(start)))
+                let id = read::id_by_index(db, key).await;
+                unread
+                    .push(id.unwrap_or_else(|| format!("the turn that started at {}", trace::Time::from_micros(start))))
             }
             found => rows.extend(found?),
         }

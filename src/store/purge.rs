@@ -11,6 +11,8 @@ use super::{
 };
 
 const PAGES_AT_ONCE: i64 = 250;
+/// Each slice must fit into the room that was held back.
+const PAGES_WHEN_CRAMPED: i64 = 8;
 /// This server's own readers are done within a moment.
 const CHECKPOINT_ATTEMPTS: u32 = 20;
 
@@ -25,10 +27,11 @@ impl Store {
         if self.is_nearly_full() {
             self.shrink_file().await?;
         }
+        let slice = || if self.is_cramped() { PAGES_WHEN_CRAMPED } else { PAGES_AT_ONCE };
         // FTS5 only marks a row as deleted, until its segments are merged.
-        let mut pages = -PAGES_AT_ONCE;
+        let mut pages = -slice();
         while self.merge_index(pages).await? {
-            pages = PAGES_AT_ONCE;
+            pages = slice();
             self.keep_log_short().await;
         }
         self.shrink_file().await?;
@@ -41,6 +44,10 @@ impl Store {
         Ok(false)
     }
 
+    fn is_cramped(&self) -> bool {
+        self.disk.as_ref().is_some_and(|disk| disk.is_cramped())
+    }
+
     /// A negative number of pages begins a merge of every segment. Returns false once there was nothing to do.
     async fn merge_index(&self, pages: i64) -> Result<bool> {
         let mut db = self.db.writer().await?;
@@ -51,14 +58,19 @@ impl Store {
 
     async fn shrink_file(&self) -> Result<()> {
         loop {
+            self.keep_log_short().await;
+
             let mut db = self.db.writer().await?;
             let free_pages = db.number(sql!("PRAGMA freelist_count")).await?;
-            db.run(sql!("PRAGMA incremental_vacuum(128)")).await?;
+            db.run(sql!(if self.is_cramped() {
+                "PRAGMA incremental_vacuum(8)"
+            } else {
+                "PRAGMA incremental_vacuum(128)"
+            }))
+            .await?;
             if db.number(sql!("PRAGMA freelist_count")).await? >= free_pages {
                 return Ok(());
             }
-            drop(db);
-            self.keep_log_short().await;
         }
     }
 

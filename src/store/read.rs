@@ -45,6 +45,16 @@ pub(super) async fn state(db: &mut Connection, key: Key, head: Head) -> Result<T
     Ok(TurnState::new(head, spans))
 }
 
+/// For naming a turn whose row may be damaged. SQLite then reads only its index of ids.
+pub(super) async fn id_by_index(db: &mut Connection, key: Key) -> Option<String> {
+    let select = if db.is_postgres() {
+        "SELECT id FROM turns WHERE key = ?"
+    } else {
+        "SELECT id FROM turns INDEXED BY sqlite_autoindex_turns_1 WHERE +key = ?"
+    };
+    db.rows(sql!(select, key)).await.ok()?.first()?.get(0).ok()
+}
+
 /// By position.
 pub(super) async fn records(db: &mut Connection, key: Key, positions: &[usize]) -> Result<HashMap<usize, Record>> {
     let keys = positions.iter().map(|&at| key.row(at).into()).collect();

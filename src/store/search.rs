@@ -1,7 +1,8 @@
 //! Text as searchable words. Both databases index these words as they are, so they find the same turns.
 
-use std::{collections::HashSet, sync::OnceLock};
+use std::sync::OnceLock;
 
+use foldhash::{HashSet, HashSetExt};
 use formats::text::{composed, each_word, folded, is_unspaced};
 use serde_json::Value;
 use trace::{Kind, Payload, Span, chat, step_values::Call};

@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from support import call, fail, say
+from support import call, say
 from support.agents import Raw, column, decide, fork, only, refusal, steps
 
 TURN = (call("lookup", id="123"), "Order 123 has shipped.")

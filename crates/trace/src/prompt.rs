@@ -1,8 +1,6 @@
 //! The version of a system prompt. Prompts that differ only in dates and ids are one version.
 
-use serde::{Deserialize, Serialize};
-
-use crate::{Time, diff::Piece, hash};
+use crate::hash;
 
 pub const MONTHS: [&str; 12] = [
     "january",
@@ -25,22 +23,6 @@ const ID_WORDS: [&str; 9] =
 const AFTER_A_TIME: [&str; 6] = ["am", "pm", "utc", "gmt", "at", "of"];
 /// A shorter number is more likely an amount or a limit.
 const SHORTEST_BARE_ID: usize = 6;
-
-/// One version, and how it differs from the one that its agent had before.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
-pub struct PromptVersion {
-    pub version: String,
-    pub first_seen: Time,
-    pub first_turn: String,
-    pub first_release: Option<String>,
-    pub turns: u64,
-    /// Null if the sender named the version and left out the messages.
-    pub text: Option<String>,
-    pub previous: Option<String>,
-    /// The text before, and this one.
-    pub changes: Option<[Vec<Piece>; 2]>,
-}
 
 pub fn version_of(text: &str) -> String {
     let separates = |c: char| c.is_whitespace() || "\"'`,;()[]{}<>=*".contains(c);

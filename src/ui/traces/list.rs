@@ -6,7 +6,7 @@ use leptos::{html, prelude::*};
 use trace::format;
 
 use super::{
-    row::{LABEL_COLUMNS, LabelColumn, TurnRow},
+    row::{LABEL_COLUMNS, LabelColumn, PICKING, TurnRow},
     rows::{Row, Rows},
     toolbar::Toolbar,
 };
@@ -20,9 +20,6 @@ use crate::{
         widgets::{NoTurnsYet, Notice},
     },
 };
-
-/// The value of `compare` while the second turn is being chosen.
-pub const PICKING: &str = "?";
 
 #[derive(Clone)]
 enum Line {

@@ -1,7 +1,7 @@
 //! One version of a system prompt: when it was first seen, and how it differs from the one before.
 
 use leptos::prelude::*;
-use trace::{compare::Difference, format, links, prompt::PromptVersion};
+use trace::{PromptVersion, compare::Difference, format, links};
 
 use super::compare::Changes;
 use crate::ui::{

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use leptos::prelude::*;
 use trace::{Turn, format, search_box, shorten};
 
-use super::{list::PICKING, rows::Rows};
+use super::rows::Rows;
 use crate::ui::{
     clock,
     query::Query,
@@ -13,6 +13,9 @@ use crate::ui::{
     shared::use_shared,
     widgets::{Highlighted, StatusMark, Timer, Timing, status_word},
 };
+
+/// The value of `compare` while the second turn is being chosen.
+pub const PICKING: &str = "?";
 
 const SCORES_SHOWN: usize = 2;
 

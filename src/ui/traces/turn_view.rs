@@ -9,7 +9,7 @@ use super::{
     audit::AuditLog,
     export::ExportLinks,
     finder::{Finder, go_to},
-    list::PICKING,
+    row::PICKING,
     waterfall::Waterfall,
 };
 use crate::ui::{

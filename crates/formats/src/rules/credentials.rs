@@ -8,7 +8,8 @@ use trace::MASK;
 use super::secret_names::SecretName;
 
 /// Each has one group, which is the secret. What gives it away is kept.
-const SHAPES: [&str; 9] = [
+const SHAPES: [&str; 10] = [
+    r"(?-u:\b)ask_([0-9a-f]{32,})",
     r"(?-u:\b)(?:sk-|sk_live_|sk_test_|rk_live_|whsec_|gsk_|xai-|gh[pousr]_|github_pat_|glpat-|xox[abprs]-|AIza)([A-Za-z0-9_-]{16,})",
     r"(?-u:\b)(?:hf_|npm_)([A-Za-z0-9]{16,}[A-Za-z0-9_-]*)",
     r"(?-u:\b)(?:AKIA|ASIA)([A-Z0-9]{16,})",
@@ -43,6 +44,12 @@ static END_IN_URL: LazyLock<Regex> = LazyLock::new(|| regex(r"[&#\s\x22'\\)]"));
 /// A password may hold any sign, so a separator ends it only where another setting follows.
 static END: LazyLock<Regex> = LazyLock::new(|| regex(r"[\s\x22\\`]|[;&,][A-Za-z_ ]{2,}="));
 static END_OF_LINE: LazyLock<Regex> = LazyLock::new(|| regex(r"[\r\n\x22'\\]"));
+
+/// False only if no part of the text is a [`SecretName`].
+pub fn may_name_a_secret(text: &str) -> bool {
+    static NAME: LazyLock<Regex> = LazyLock::new(|| regex(NAME_END));
+    NAME.is_match(text)
+}
 
 /// The stretches of `text` that are secret, in no order. They may overlap.
 pub fn find(text: &str) -> Vec<Range<usize>> {

@@ -107,7 +107,8 @@ impl Redactor {
         if !text.trim_start().starts_with(['{', '[']) {
             return;
         }
-        let names_a_secret = text.split('"').any(|piece| SecretName::of(piece.trim_end_matches('\\')).is_some());
+        let names_a_secret = credentials::may_name_a_secret(text)
+            && text.split('"').any(|piece| SecretName::of(piece.trim_end_matches('\\')).is_some());
         if !names_a_secret && !self.patterns.iter().any(|pattern| pattern.is_match(text)) {
             return;
         }

@@ -19,6 +19,7 @@ pub fn read_file(bytes: &[u8], now: Time) -> Result<Reading, SourceError> {
 }
 
 pub fn read_file_into(mut reading: Reading, bytes: &[u8], now: Time) -> Result<Reading, SourceError> {
+    reading.expect_file(bytes);
     if otlp::read_protobuf_file(bytes, &mut reading) {
         return Ok(reading);
     }

@@ -6,7 +6,7 @@ use std::mem::take;
 use super::Reading;
 use crate::weight::{HEAVIEST, weight_of};
 
-const PART_WEIGHT: usize = 64 << 20;
+const PART_WEIGHT: usize = 128 << 20;
 
 pub const TOO_HEAVY: &str =
     "it would take more than 512 MiB of memory to read, as very many small JSON values do; send less at once";
@@ -26,6 +26,9 @@ pub struct Outlet {
     /// Of what the reader holds until its end.
     kept_weight: usize,
     has_stored: bool,
+    /// Of all that has been read, and of the whole file where that is known.
+    read_weight: usize,
+    file_weight: Option<usize>,
 }
 
 impl std::fmt::Debug for Outlet {
@@ -36,8 +39,21 @@ impl std::fmt::Debug for Outlet {
 
 impl Reading {
     pub fn into_intake(intake: impl Intake + 'static) -> Self {
-        let outlet = Outlet { intake: Box::new(intake), part_weight: 0, kept_weight: 0, has_stored: false };
+        let outlet = Outlet {
+            intake: Box::new(intake),
+            part_weight: 0,
+            kept_weight: 0,
+            has_stored: false,
+            read_weight: 0,
+            file_weight: None,
+        };
         Self { outlet: Some(outlet), ..Self::default() }
+    }
+
+    pub(super) fn expect_file(&mut self, bytes: &[u8]) {
+        if let Some(outlet) = &mut self.outlet {
+            outlet.file_weight = Some(weight_of(bytes));
+        }
     }
 
     pub(super) fn has_read_nothing(&self) -> bool {
@@ -62,12 +78,16 @@ impl Reading {
                     derived: take(&mut self.derived),
                     scores: take(&mut self.scores),
                     records: take(&mut self.records),
+                    share_read: outlet
+                        .file_weight
+                        .map(|whole| (outlet.read_weight as f64 / whole as f64).clamp(0.001, 1.0)),
                     ..Self::default()
                 });
             }
             outlet.part_weight = 0;
         }
         outlet.part_weight += weight;
+        outlet.read_weight += weight;
         outlet.intake.reserve(outlet.kept_weight + outlet.part_weight)
     }
 

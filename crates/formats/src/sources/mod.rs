@@ -42,6 +42,8 @@ pub struct Reading {
     pub skipped: usize,
     /// The first few things that were wrong.
     pub problems: Vec<String>,
+    /// For a part of a file that goes on: about how much of the file has been read, from 0 to 1.
+    pub share_read: Option<f64>,
     /// Without one, all that is read stays here.
     pub outlet: Option<intake::Outlet>,
 }
