@@ -10,7 +10,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -56,6 +56,13 @@ class Client:
     def post_spans(self, *spans: Mapping[str, Any]) -> None:
         self.post("/api/v1/spans", json.dumps({"spans": spans}))
 
+    def status_of_post(self, path: str, body: bytes) -> int:
+        """For a request that may be refused, which can happen before all of it is sent."""
+        with closing(self._connection):
+            with suppress(ConnectionError):
+                self._connection.request("POST", path, body, {"Content-Type": "application/json"})
+            return self._connection.getresponse().status
+
     def close(self) -> None:
         self._connection.close()
 
@@ -79,6 +86,10 @@ class Server:
         status = Path(f"/proc/{self.process.pid}/status").read_text()
         return int(status.partition("VmHWM:")[2].split()[0]) / 1024
 
+    def cpu_seconds(self) -> float:
+        """From Linux's clock for that process, which is finer than the ticks in /proc."""
+        return time.clock_gettime(~self.process.pid << 3 | 2)
+
     def stop(self) -> None:
         self.process.terminate()
         self.process.wait()
@@ -92,15 +103,25 @@ class Server:
 
 @contextmanager
 def serve(binary: Path, **env: str) -> Iterator[Server]:
-    """A server on an empty store, which sees none of the caller's settings."""
-    with tempfile.TemporaryDirectory(prefix="agent-steps-benchmark-") as directory:
-        command = [str(binary.resolve()), "serve", "--port", "0", "--data-dir", "data"]
-        with subprocess.Popen(command, cwd=directory, env=env, stdout=subprocess.PIPE, text=True) as process:
-            try:
-                ready = re.search(r":(\d+)$", process.stdout.readline() if process.stdout else "")
-                if not ready:
-                    raise SystemExit("the server did not start")
-                with closing(Client(int(ready[1]))) as client:
-                    yield Server(process, int(ready[1]), Path(directory, "data"), client)
-            finally:
-                process.kill()
+    """A server on an empty store."""
+    with (
+        tempfile.TemporaryDirectory(prefix="agent-steps-benchmark-") as directory,
+        serve_in(Path(directory), binary, **env) as server,
+    ):
+        yield server
+
+
+@contextmanager
+def serve_in(directory: Path, binary: Path, **env: str) -> Iterator[Server]:
+    """A server on the store and the configuration in this directory, which sees none of the caller's settings."""
+    command = [str(binary.resolve()), "serve", "--port", "0"]
+    env = {"AGENT_STEPS_DATA_DIR": "data", **env}  # As a flag, it would set AGENT_STEPS_DATABASE_URL aside.
+    with subprocess.Popen(command, cwd=directory, env=env, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            ready = re.search(r":(\d+)$", process.stdout.readline() if process.stdout else "")
+            if not ready:
+                raise SystemExit("the server did not start")
+            with closing(Client(int(ready[1]))) as client:
+                yield Server(process, int(ready[1]), directory / "data", client)
+        finally:
+            process.kill()

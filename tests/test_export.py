@@ -7,7 +7,7 @@ import json
 import pytest
 
 from support.generated import fill
-from support.traces import FIXTURES, expected_turns, native, of_kind, pick, usage
+from support.traces import FIXTURES, everything, expected_turns, native, of_kind, pick, usage
 
 AWKWARD = {"big": 2**70 + 1, "digits": "007", "nul": "a\0b", "z": 1, "a": None, "text": "订单\n\u2028"}
 PIXEL = {"mime_type": "image/png", "data": "iVBORw0KGgo="}
@@ -27,16 +27,6 @@ def rows(server, **filters):
 def import_samples(server):
     for name in expected_turns():
         server.post("/api/v1/import", (FIXTURES / "formats" / name).read_bytes())
-
-
-def everything(server):
-    """Every turn with its spans in full, less the counters that say how often each was written."""
-    turns = {}
-    for listed in server.turns(limit=1000):
-        turn = server.turn(listed["id"])
-        spans = [{**server.span(turn["id"], span["id"]), "revision": 0} for span in turn["spans"]]
-        turns[turn["id"]] = {**turn, "revision": 0, "spans": spans}
-    return turns
 
 
 def test_jsonl_imports_into_an_empty_store_with_nothing_lost(database, server, start_server):

@@ -5,7 +5,6 @@ import json
 import resource
 import select
 from contextlib import ExitStack
-from pathlib import Path
 
 import pytest
 
@@ -132,27 +131,3 @@ def test_a_full_queue_tells_an_otlp_exporter_to_retry(server):
     assert "ab" * 16 not in turn_ids(server)
     assert server.post("/v1/traces", export) == {}
     assert "ab" * 16 in turn_ids(server)
-
-
-def test_bodies_beyond_the_shared_budget_are_told_to_retry_until_there_is_room(server):
-    head = f"POST /api/v1/import HTTP/1.1\r\nHost: localhost\r\nContent-Length: {256 * MIB}\r\n\r\n"
-    body = json.dumps({"spans": [root()]})
-
-    def send():
-        return server.http.post("/api/v1/spans", content=body)
-
-    with ExitStack() as unfinished:
-        for _ in range(2):
-            unfinished.enter_context(raw_request(server, head)).sendall(bytes(256 * MIB - 1))
-        # Each probe takes room too, so it must not race with the last bytes of the uploads.
-        wait_until(lambda: unread_bytes(server) == 0, "the server to read the uploads")
-        wait_until(lambda: send().status_code == 503, "the budget to be used up")
-        assert "retry-after" in send().headers
-    wait_until(lambda: send().is_success, "the budget to be free again")
-
-
-def unread_bytes(server):
-    """In the kernel's queues, at both ends of the server's connections."""
-    rows = [line.split() for line in Path("/proc/net/tcp").read_text().splitlines()[1:]]
-    ours = [row for row in rows if any(end.endswith(f":{server.port:04X}") for end in row[1:3])]
-    return sum(int(queue, 16) for row in ours for queue in row[4].split(":"))

@@ -33,6 +33,8 @@ class Raw:
 class ToolServer(ThreadingHTTPServer):
     """`POST /NAME` answers `answers[NAME]`, a function of the input or a value, and by default repeats its input."""
 
+    request_queue_size = 128
+
     def __init__(self) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"

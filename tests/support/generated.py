@@ -71,3 +71,13 @@ def fill(server: Server, count: int = 120) -> list[Made]:
     assert server.post_spans(*spans)["rejected"] == 0
     wait_until(lambda: len(server.turns(q="generated", limit=1000)) == count, "the turns to be indexed")
     return turns
+
+
+def prose(chance: random.Random, size: int) -> str:
+    """About this many bytes, of which no long stretch comes twice."""
+    return " ".join(f"w{chance.randrange(10**6):06}" for _ in range(size // 8))
+
+
+def heavy_text(mebibytes: int) -> str:
+    """Short, and so quick to send, but estimated to take this much memory, since it could be JSON."""
+    return "{} " * (mebibytes * 4_500)
