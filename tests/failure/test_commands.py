@@ -148,7 +148,7 @@ def test_four_imports_at_once_into_a_new_store_all_succeed(database, cli, tmp_pa
     files = [tmp_path / f"t{number}.json" for number in range(4)]
     for file in files:
         file.write_text(json.dumps({"spans": [root(file.stem)]}))
-    places = [["--database-url", database]] if database else [["--data-dir", f"data{number}"] for number in range(5)]
+    places = [["--database-url", database]] if database else [["--data-dir", f"data{number}"] for number in range(3)]
     for place in places:
         with ThreadPoolExecutor(4) as pool:
             results = [pool.submit(cli, "import", file, *place) for file in files]

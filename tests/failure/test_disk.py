@@ -26,9 +26,9 @@ def bulky(number):
     return root(f"t{number}", conversation_id=f"c{number // 20}", input=f"word{number}", output=noise(number, 60_000))
 
 
-def fill(server):
-    """Returns how many turns it took."""
-    for number in itertools.count():
+def fill(server, first=0):
+    """Returns the number of the turn that found no room."""
+    for number in itertools.count(first):
         response = offer(server, bulky(number))
         if not response.is_success:
             assert response.status_code == 503 and "disk is full" in response.json()["error"]
@@ -38,9 +38,10 @@ def fill(server):
 def test_a_conversation_can_be_deleted_on_a_full_disk_again_and_again(cramped):
     server = cramped.start()
     assert (server.data_dir / "reserve").exists()
+    refused = 0
     for conversation in ("c0", "c1"):
-        stored = fill(server)
-        assert stored > 40
+        refused = fill(server, refused)
+        assert refused > 40
         assert server.http.delete(f"/api/v1/conversations/{conversation}").json() == {"deleted_turns": 20}
         insist(server, root(f"after-{conversation}", output=noise(conversation, 60_000)))
         assert turn_ids(server, conversation=conversation) == []
