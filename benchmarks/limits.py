@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
+from http.client import IncompleteRead
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
@@ -230,20 +231,24 @@ def mix(bench: Bench) -> Iterator[Row]:
             server.client.get("/api/v1/turns?q=anything")
         with start() as server, ThreadPoolExecutor() as pool:
 
-            def read(path: str) -> None:
+            def is_never_cut(path: str) -> bool:
                 for _ in range(3):
                     time.sleep(1)
                     # The client exits on a 503, which is a fair answer here.
                     with closing(Client(server.port)) as client, suppress(SystemExit):
-                        client.get(path)
+                        try:
+                            client.get(path)
+                        except IncompleteRead:
+                            return False
+                return True
 
             paths = ["/api/v1/turns/t/spans/root"] * 2 + ["/api/v1/turns/t/audit", f"{EXPORT}&turn=t"]
-            reads = pool.map(read, paths)
+            reads = pool.map(is_never_cut, paths)
             cost, statuses = post_at_once(server, requests)
-            list(reads)
+            whole = Goal("no answer cut off", all(list(reads)))
             cost.peak_mib = server.peak_memory_mib()
     case = f"{len(requests)} heavy writes and {len(paths)} readers of a heavy span"
-    yield Row(case, cost, [answered({200}, statuses), memory_within(GIBIBYTE, cost)])
+    yield Row(case, cost, [answered({200}, statuses), whole, memory_within(GIBIBYTE, cost)])
 
 
 def histories(bench: Bench) -> Iterator[Row]:

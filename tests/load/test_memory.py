@@ -133,12 +133,12 @@ def test_a_state_that_is_copied_into_itself_does_not_double_without_end(server):
     assert peak_memory(server) < 512 * MIB
 
 
-# At 3 MiB for each call, these are three parts.
+# At 5 MiB for each call, these are three parts.
 TURNS, CALLS = 2, 30
 
 
 def result(call):
-    return f"Call {call} {heavy_text(3)}"
+    return f"Call {call} {heavy_text(5)}"
 
 
 def native_body():
