@@ -1,6 +1,9 @@
 //! What there is to talk to.
 
-use trace::commands::{AgentCard, AgentKind, Roster, TriggerCard};
+use trace::{
+    commands::{AgentCard, AgentKind, Roster, TriggerCard},
+    keys::OWN_PROJECT,
+};
 
 use super::{demo, host::Host};
 use crate::{
@@ -12,7 +15,11 @@ use crate::{
 impl Host {
     pub async fn roster(&self) -> Result<Roster, Refusal> {
         let config = self.config();
-        let breakpoints = breakpoints::load(&self.live).await?;
+        let breakpoints = match self.live.caller.project {
+            Some(_) => breakpoints::load(&self.live).await?,
+            // These are the ones that pause the agents listed here.
+            None => breakpoints::load_all(&self.live).await?.in_project(Some(OWN_PROJECT)),
+        };
         let roster = Roster {
             breakpoints: breakpoints.everywhere,
             conversation_breakpoints: breakpoints.by_conversation,

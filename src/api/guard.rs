@@ -133,14 +133,15 @@ pub async fn sign_in(app: App, headers: HeaderMap, Form(form): Form<SignIn>) -> 
         && form.next.bytes().all(|byte| byte.is_ascii_graphic());
     let next = if is_own_page { &form.next } else { "/" };
     let token = form.token.trim();
-    let session = match app.access.holder_of(token, &app.live).await {
-        Ok(Some(holder)) if holder.caller.role != Role::Send => {
-            holder.credential.map_or_else(|| session(token), |it| it.session().into())
-        }
+    let holder = match app.access.holder_of(token, &app.live).await {
+        Ok(Some(holder)) if holder.caller.role != Role::Send => holder,
         Ok(Some(holder)) if holder.credential.is_some() => return sign_in_page(next, "That key can only send traces."),
         Ok(_) => return sign_in_page(next, "That is not this server's token."),
         Err(error) => return ApiError::from(error).into_response(),
     };
+    // A key with nobody to chat with would land on an empty page.
+    let next = if next == "/" && !holder.caller.reaches_agents() { "/traces" } else { next };
+    let session = holder.credential.map_or_else(|| session(token), |it| it.session().into());
     let is_https = text(&headers, "x-forwarded-proto") == Some("https")
         || text(&headers, "origin").is_some_and(|it| it.starts_with("https:"));
     let secure = if is_https { "; Secure" } else { "" };

@@ -127,7 +127,7 @@ pub async fn export(
         if takes_runs {
             for id in live.run_ids(run_label.as_deref()).await? {
                 if let Some(run) = live.stored_run(&id).await? {
-                    yield lines.push(Record::of_run(run));
+                    yield lines.push(Record::of_run(run, live.run_project(&id).await?));
                 }
             }
         }

@@ -23,8 +23,12 @@ const SPANS_AT_ONCE: usize = 1_000;
 const RECORDS_AT_ONCE: usize = 64;
 const TURN_IDS_LISTED: usize = 100;
 
-/// A project may store its test runs, but nothing that the server's own agents would go on from.
-fn keep_only_the_trace_of_a_test(record: &mut Record) {
+/// For a file from a project's key, which may not speak for other keys.
+fn distrust(record: &mut Record) {
+    for decision in record.spans.iter_mut().filter_map(|span| span.decision.as_mut()) {
+        decision.key_name = None;
+    }
+    // It may store its test runs, but nothing that the server's own agents would go on from.
     if let Some(turn) = record.turn.as_mut().filter(|turn| turn.test_run.is_some()) {
         turn.origin = Origin::File;
         record.journal.clear();
@@ -51,7 +55,9 @@ impl<'a> Import<'a> {
     fn check_rights(&self, records: &[Record]) -> Result<(), Refusal> {
         let caller = &self.live.caller;
         let may_import = |record: &Record| {
-            caller.is_admin() || record.is_plain_trace() || caller.role == Role::Full && record.is_outside_turn()
+            caller.is_admin()
+                || record.is_plain_trace()
+                || caller.role == Role::Full && (record.is_outside_turn() || record.is_run_alone())
         };
         if records.iter().all(may_import) {
             return Ok(());
@@ -63,7 +69,7 @@ impl<'a> Import<'a> {
     pub async fn add(&mut self, reading: Reading, report: impl Fn(ImportProgress)) -> Result<(), Refusal> {
         let Reading { format, mut updates, mut records, scores, skipped, problems, share_read, .. } = reading;
         if !self.live.caller.is_admin() {
-            records.iter_mut().for_each(keep_only_the_trace_of_a_test);
+            records.iter_mut().for_each(distrust);
         }
         self.check_rights(&records)?;
         let (live, summary) = (self.live, &mut self.summary);

@@ -1,6 +1,6 @@
 //! Puts one record of an export back. What the store already has is left as it is, unless the record goes further.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use formats::{
     rules::{Identity, PseudonymKey},
@@ -8,7 +8,7 @@ use formats::{
 };
 use hex::FromHex;
 use serde_json::Value;
-use trace::{Origin, SpanUpdate, Status, Turn, commands::Imported, shorten};
+use trace::{Origin, SpanUpdate, Status, Turn, commands::Imported, keys::Caller, shorten};
 
 use super::turn_records::take_bulk;
 use crate::{
@@ -30,6 +30,8 @@ pub async fn restore(live: &Live, record: Record) -> Result<Imported, Refusal> {
     }
     if let Some((run, attempts)) = record.run.filter(|(run, _)| run.label.is_some()) {
         let id = run.id.clone();
+        let live =
+            live.for_caller(Caller { project: live.caller.project.clone().or(record.run_project), ..Caller::OWNER });
         live.put_run(run).await?;
         for attempt in attempts {
             live.put_attempt(&id, attempt).await?;
@@ -105,10 +107,33 @@ pub async fn fill_in(live: &Live, record: Record) -> Result<Imported, Refusal> {
         let problem = format!("a line goes on with the turn {}, whose first line is missing", shorten(&id, 80));
         return Ok(Imported { skipped: spans.len(), problems: vec![problem], ..Imported::default() });
     };
-    let has_ended =
-        |span: &SpanUpdate| state.position(&span.id).is_some_and(|at| state.stored(at).0.status.is_finished());
-    let updates = spans.into_iter().filter(has_ended).map(|mut span| take_bulk(&mut span)).collect();
-    Ok(Imported { spans: 0, ..live.amend(updates).await?.into() })
+    let does_not_wait =
+        |span: &SpanUpdate| state.position(&span.id).is_some_and(|at| state.stored(at).0.status != Status::Paused);
+    let updates = spans.into_iter().filter(does_not_wait).map(|mut span| take_bulk(&mut span)).collect();
+    let mut imported = Imported { spans: 0, ..live.amend(updates).await?.into() };
+    if state.head.origin.is_own() && state.unfinished().next().is_none() {
+        match fill_in_journal(live, &id, record.journal).await {
+            Err(Refusal::Conflict(problem)) => imported.problems.push(problem),
+            outcome => outcome?,
+        }
+    }
+    Ok(imported)
+}
+
+/// Entries that the store has stay as they are.
+async fn fill_in_journal(live: &Live, turn_id: &str, entries: BTreeMap<String, Value>) -> Result<(), Refusal> {
+    let mut new = BTreeMap::new();
+    for (name, body) in entries {
+        if live.journal(turn_id, Some(&name)).await?.is_empty() {
+            new.insert(name, body);
+        }
+    }
+    if !new.is_empty() {
+        let mut journal = Journal::read(&new)?;
+        distrust(&mut journal, &HashSet::new());
+        live.control(Control { journal: journal.rows(live), ..Control::of(turn_id) }).await?;
+    }
+    Ok(())
 }
 
 /// Whether an export tells of the same turn as the stored copy, from after that copy was taken.

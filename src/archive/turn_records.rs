@@ -1,12 +1,15 @@
 //! A turn as the records of an export. The first has all its spans. Where their payloads are too heavy for one line,
 //! later records bring the rest.
 
+use std::collections::BTreeMap;
+
 use formats::{
     sources::archive::Record,
     weight::{weight_of, weight_of_value},
 };
 use futures::Stream;
-use trace::SpanUpdate;
+use serde_json::Value;
+use trace::{SpanUpdate, Status};
 
 use crate::{
     live::Live,
@@ -24,32 +27,64 @@ pub fn take_bulk(span: &mut SpanUpdate) -> SpanUpdate {
         output: span.output.take(),
         attributes: span.attributes.take(),
         images: span.images.take(),
+        thought: span.thought.take(),
+        task: span.task.take(),
+        error: span.error.take(),
         ..SpanUpdate::new(&span.turn_id, &span.id)
     }
 }
 
 fn weight_of_bulk(span: &SpanUpdate) -> usize {
     let values = span.input.iter().chain(&span.output).chain(span.attributes.iter().flat_map(|fields| fields.values()));
-    let images = span.images.iter().flatten().map(|image| weight_of(image.data.as_bytes()));
-    values.map(weight_of_value).chain(images).sum()
+    let images = span.images.iter().flatten().map(|image| &image.data);
+    let texts = [&span.thought, &span.task, &span.error].into_iter().flatten().chain(images);
+    values.map(weight_of_value).chain(texts.map(|text| weight_of(text.as_bytes()))).sum()
 }
 
 async fn spans_at(live: &Live, stored: &StoredTurn, positions: &[usize]) -> Result<Vec<SpanUpdate>, StoreError> {
     Ok(metered(live.spans_at(stored, positions)).await?.into_iter().map(Into::into).collect())
 }
 
-/// With the positions of the spans whose bulk it leaves out.
-async fn first_record(live: &Live, stored: &StoredTurn) -> Result<(Record, Vec<usize>), StoreError> {
+/// What a later line holds.
+#[derive(Default)]
+struct Rest {
+    positions: Vec<usize>,
+    journal: BTreeMap<String, Value>,
+}
+
+/// Shares a turn's contents out among lines.
+#[derive(Default)]
+struct Lines {
+    weight: usize,
+    later: Vec<Rest>,
+}
+
+impl Lines {
+    /// `None` while there is room on the first.
+    fn line_for(&mut self, weight: usize) -> Option<&mut Rest> {
+        if self.weight > 0 && self.weight + weight > LINE_WEIGHT {
+            self.later.push(Rest::default());
+            self.weight = 0;
+        }
+        self.weight += weight;
+        self.later.last_mut()
+    }
+}
+
+/// A call that waits, and the journal of a run that can go on, must be whole as soon as the turn is there.
+async fn first_record(live: &Live, stored: &StoredTurn) -> Result<(Record, Vec<Rest>), StoreError> {
     let state = &stored.state;
     let mut positions = Vec::from_iter(0..state.span_count());
     positions.sort_by_key(|&at| state.stored(at).0.order());
-    let (mut spans, mut left_out, mut weight) = (Vec::new(), Vec::new(), 0);
+    let mut lines = Lines::default();
+    let mut spans = Vec::new();
     for some in positions.chunks(SPANS_AT_ONCE) {
         for (mut span, &at) in spans_at(live, stored, some).await?.into_iter().zip(some) {
-            weight += weight_of_bulk(&span);
-            if weight > LINE_WEIGHT && span.ending().is_some() && !spans.is_empty() {
+            if span.status != Some(Status::Paused)
+                && let Some(rest) = lines.line_for(weight_of_bulk(&span))
+            {
                 take_bulk(&mut span);
-                left_out.push(at);
+                rest.positions.push(at);
             }
             spans.push(span);
         }
@@ -58,30 +93,28 @@ async fn first_record(live: &Live, stored: &StoredTurn) -> Result<(Record, Vec<u
     if let Some(proxied) = spans.iter_mut().find(|span| span.proxied == Some(true)) {
         proxied.same_turn_as = live.other_ids(&turn.id).await?;
     }
-    let rows = if turn.origin.is_own() { live.journal(&turn.id, None).await? } else { Vec::new() };
-    Ok((Record::of_turn(turn, spans, rows.into_iter().map(|row| (row.step, row.body)).collect()), left_out))
+    let mut journal = BTreeMap::new();
+    let mut rows = if turn.origin.is_own() { live.journal(&turn.id, None).await? } else { Vec::new() };
+    rows.sort_by(|one, other| one.step.cmp(&other.step));
+    for row in rows {
+        let rest = if state.has_paused() { None } else { lines.line_for(weight_of_value(&row.body)) };
+        rest.map_or(&mut journal, |rest| &mut rest.journal).insert(row.step, row.body);
+    }
+    Ok((Record::of_turn(turn, spans, journal), lines.later))
 }
 
 /// None if the turn has been deleted meanwhile.
 pub fn records<'a>(live: &'a Live, id: &'a str) -> impl Stream<Item = Result<Record, StoreError>> + 'a {
     async_stream::try_stream! {
         let Some(stored) = live.stored_turn(id).await? else { return };
-        let (first, left_out) = first_record(live, &stored).await?;
-        yield first;
-        let (mut rest, mut weight) = (Vec::new(), 0);
-        for some in left_out.chunks(SPANS_AT_ONCE) {
-            for mut span in spans_at(live, &stored, some).await? {
-                let more = weight_of_bulk(&span);
-                if weight + more > LINE_WEIGHT && !rest.is_empty() {
-                    yield Record::rest_of_turn(id.into(), std::mem::take(&mut rest));
-                    weight = 0;
-                }
-                weight += more;
-                rest.push(take_bulk(&mut span));
-            }
+        let (mut record, later) = first_record(live, &stored).await?;
+        let count = later.len();
+        for (done, Rest { positions, journal }) in later.into_iter().enumerate() {
+            record.lines_left = Some(count - done);
+            yield record;
+            let spans = spans_at(live, &stored, &positions).await?.iter_mut().map(take_bulk).collect();
+            record = Record::rest_of_turn(id.into(), spans, journal);
         }
-        if !rest.is_empty() {
-            yield Record::rest_of_turn(id.into(), rest);
-        }
+        yield record;
     }
 }

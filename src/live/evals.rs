@@ -34,6 +34,10 @@ impl Live {
         self.store.run(id).await
     }
 
+    pub async fn run_project(&self, id: &str) -> Result<Option<String>> {
+        self.store.run_project(id).await
+    }
+
     async fn run_by_id(&self, id: &str) -> Result<Option<Run>> {
         Ok(self.store.run(id).await?.map(|(record, attempts)| Run::of(record, attempts)))
     }

@@ -49,10 +49,7 @@ pub(super) async fn enforce(live: Arc<Live>, retention: Retention) {
             // Deleting is work that had to be done, so only the time of the purge makes the next wait longer.
             started = Instant::now();
             idle_ratio = PURGE_IDLE_RATIO;
-            // The replicas' messages go by themselves within a minute.
-            if !live.is_shared()
-                && let Err(error) = live.purge().await
-            {
+            if let Err(error) = live.purge().await {
                 tracing::error!(%error, "retention could not clear out what it deleted");
             }
             tracing::info!(turns = deleted.turns, "retention deleted old turns");

@@ -105,12 +105,24 @@ pub async fn change(live: &Live, tool: &str, conversation_id: Option<&str>, chan
         Change::Remove => Value::Null,
     };
     let stored_id = conversation_id.map(|id| live.stored_id(Identity::Conversation, id));
+    let mut changes = Vec::new();
+    // A key for all projects also takes out what a project's key has set, which may since have been revoked.
+    if live.caller.project.is_none() && value.is_null() {
+        for project in load_all(live).await?.0.into_keys().flatten() {
+            changes.push(SharedValue::new(
+                Scope::ProjectBreakpoints.text(),
+                json!([project, stored_id, tool]).to_string(),
+                Value::Null,
+            ));
+        }
+    }
     let (scope, name) = match (&live.caller.project, stored_id) {
         (Some(project), id) => (Scope::ProjectBreakpoints, json!([project, id, tool]).to_string()),
         (None, Some(id)) => (Scope::ConversationBreakpoints, json!([id, tool]).to_string()),
         (None, None) => (Scope::Breakpoints, tool.into()),
     };
-    live.share(vec![SharedValue::new(scope.text(), name, value)]).await?;
+    changes.push(SharedValue::new(scope.text(), name, value));
+    live.share(changes).await?;
     load_all(live).await?;
     live.announce_run_news().await;
     Ok(())

@@ -58,6 +58,11 @@ impl Store {
         Ok(Some((serde_json::from_str(row.get(0)?)?, attempts)))
     }
 
+    pub async fn run_project(&self, id: &str) -> Result<Option<String>> {
+        let rows = self.db.rows(sql!("SELECT project FROM eval_runs WHERE id = ?", id).and(self.own_rows())).await?;
+        rows.first().map_or(Ok(None), |row| row.get(0))
+    }
+
     pub async fn delete_run(&self, id: &str) -> Result<()> {
         let mut db = self.db.begin().await?;
         db.lock([Lock::Scope(id.into())]).await?;

@@ -20,8 +20,7 @@ impl Store {
     /// Returns false if a long reader keeps deleted words in SQLite's log, for a later [`Self::empty_log`].
     pub async fn purge(&self) -> Result<bool> {
         if self.db.is_postgres() {
-            let empty = "UPDATE changes SET body = '' WHERE id IN (SELECT id FROM changes WHERE body <> '' FOR UPDATE SKIP LOCKED)";
-            return self.db.writer().await?.run(sql!(empty)).await.map(|()| true);
+            return self.empty_messages().await.map(|()| true);
         }
         let _room = self.lend_room();
         if self.is_nearly_full() {

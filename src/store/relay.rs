@@ -54,6 +54,19 @@ impl Store {
         self.db.writer().await?.run(sql!(send, replica, compress(message)?, &*self.db.namespace, replica)).await
     }
 
+    /// For after a deletion, since they may quote what was deleted. A replica that finds one empty resets its readers, so
+    /// those of the last moment are first given time to be read.
+    pub(super) async fn empty_messages(&self) -> Result<()> {
+        let empty = "UPDATE changes SET body = '' WHERE id IN (SELECT id FROM changes
+            WHERE body <> '' AND at < now() - interval '300 milliseconds' FOR UPDATE SKIP LOCKED)";
+        self.db.writer().await?.run(sql!(empty)).await?;
+        if !self.db.rows(sql!("SELECT id FROM changes WHERE body <> '' LIMIT 1")).await?.is_empty() {
+            tokio::time::sleep(Duration::from_millis(300)).await;
+            self.db.writer().await?.run(sql!(empty)).await?;
+        }
+        Ok(())
+    }
+
     pub async fn forget_old_messages(&self) -> Result<()> {
         let old = "DELETE FROM changes WHERE id IN
             (SELECT id FROM changes WHERE at < now() - interval '1 minute' FOR UPDATE SKIP LOCKED)";

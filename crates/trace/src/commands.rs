@@ -293,7 +293,11 @@ impl Imported {
         self.spans += part.spans;
         self.new_spans += part.new_spans;
         self.skipped += part.skipped;
-        self.problems.extend(part.problems.iter().take(PROBLEMS_KEPT.saturating_sub(self.problems.len())).cloned());
+        for problem in &part.problems {
+            if self.problems.len() < PROBLEMS_KEPT && !self.problems.contains(problem) {
+                self.problems.push(problem.clone());
+            }
+        }
     }
 
     pub fn summary(&self) -> String {

@@ -36,7 +36,8 @@ fn picker_option(agent: &AgentCard) -> (String, String) {
 
 #[component]
 pub fn Header(chat: Chat) -> impl IntoView {
-    let roster = use_shared().roster;
+    let shared = use_shared();
+    let roster = shared.roster;
     let options = Memo::new(move |_| {
         let none_yet = chat.lost_agent.get().map(|_| (String::new(), "Choose an agent".into()));
         none_yet.into_iter().chain(roster.read().agents.iter().map(picker_option)).collect::<Vec<_>>()
@@ -59,7 +60,7 @@ pub fn Header(chat: Chat) -> impl IntoView {
     on_success(expect_context::<Sender>().start, move |_| shows_triggers.set(false));
     view! {
         <div class="bar">
-            <Show when=move || !chat.is_outside.get() fallback=watching>
+            <Show when=move || !chat.is_outside.get() && shared.chat_refusal().is_none() fallback=watching>
                 <Select name="Agent" options value=name choose=Callback::new(move |name| chat.picked_agent.set(Some(name))) />
             </Show>
             <span class="muted model">{model_name}</span>

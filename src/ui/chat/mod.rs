@@ -72,6 +72,7 @@ pub fn ChatPage() -> impl IntoView {
 #[component]
 fn Steps(chat: Chat, hides_chat: RwSignal<bool>) -> impl IntoView {
     let conversation = chat.conversation;
+    let shared = use_shared();
     let is_loading = move || conversation.scope.read().is_some() && conversation.loaded.read().is_none();
     let traces =
         move || conversation.scope.read().as_ref().map_or("/traces".into(), |scope| href("/traces", &[scope.pair()]));
@@ -98,7 +99,10 @@ fn Steps(chat: Chat, hides_chat: RwSignal<bool>) -> impl IntoView {
                 </For>
                 <Show when=move || conversation.turns.read().is_empty() && !is_loading()>
                     <Notice title="No steps yet">
-                        "Send a message, and each model call, tool call and change of state appears here as it happens."
+                        {move || match shared.chat_refusal() {
+                            Some(_) => "Open a conversation from History or Traces, and its steps appear here.",
+                            None => "Send a message, and each model call, tool call and change of state appears here as it happens.",
+                        }}
                     </Notice>
                 </Show>
             </FollowBottom>

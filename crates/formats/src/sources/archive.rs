@@ -34,6 +34,9 @@ pub struct Record {
     /// The id of a heavy turn on an earlier line, whose spans these fill in.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rest_of: Option<String>,
+    /// How many more lines its turn has.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lines_left: Option<usize>,
     /// For readers of the file. Importing derives all that it can from the spans instead.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub turn: Option<Turn>,
@@ -50,6 +53,9 @@ pub struct Record {
     /// A test run. Its turns have lines of their own.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub run: Option<(RunRecord, Vec<Attempt>)>,
+    /// Of the key that stored the run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub run_project: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     long_lists: Vec<LongList>,
     /// Set on every line but the last, so that a file which was cut off shows it.
@@ -94,8 +100,8 @@ impl Record {
         Self { agent_steps: VERSION, turn: Some(turn), spans, journal, ..Self::default() }
     }
 
-    pub fn rest_of_turn(id: String, spans: Vec<SpanUpdate>) -> Self {
-        Self { agent_steps: VERSION, rest_of: Some(id), spans, ..Self::default() }
+    pub fn rest_of_turn(id: String, spans: Vec<SpanUpdate>, journal: BTreeMap<String, Value>) -> Self {
+        Self { agent_steps: VERSION, rest_of: Some(id), spans, journal, ..Self::default() }
     }
 
     /// Those that may hold long lists.
@@ -107,8 +113,8 @@ impl Record {
         Self { agent_steps: VERSION, shared, pseudonym_keys, ..Self::default() }
     }
 
-    pub fn of_run(run: (RunRecord, Vec<Attempt>)) -> Self {
-        Self { agent_steps: VERSION, run: Some(run), ..Self::default() }
+    pub fn of_run(run: (RunRecord, Vec<Attempt>), run_project: Option<String>) -> Self {
+        Self { agent_steps: VERSION, run: Some(run), run_project, ..Self::default() }
     }
 
     /// Whether the readers that made its spans are older than today's.
@@ -119,6 +125,10 @@ impl Record {
     /// Whether it holds only what any sender of traces could have sent.
     pub fn is_plain_trace(&self) -> bool {
         self.agent_steps == 0 && self.is_outside_turn()
+    }
+
+    pub fn is_run_alone(&self) -> bool {
+        self.run.is_some() && self.turn.is_none() && self.shared.is_empty() && self.pseudonym_keys.is_empty()
     }
 
     /// Whether it holds nothing that belongs to the server's own agents, or to all projects.
@@ -142,6 +152,7 @@ pub(super) fn is_record(record: &Value) -> bool {
 pub(super) fn read(lines: Vec<&str>, reading: &mut Reading) {
     let mut unfolder = Unfolder::default();
     let mut awaits_more = false;
+    let mut unfinished: Option<(String, usize)> = None;
     for (index, line) in lines.into_iter().enumerate() {
         awaits_more = false;
         if !reading.has_room(weight_of(line.as_bytes())) {
@@ -156,6 +167,15 @@ pub(super) fn read(lines: Vec<&str>, reading: &mut Reading) {
         };
         awaits_more = record.more;
         let turn_id = record.turn.as_ref().map(|turn| &turn.id).or(record.rest_of.as_ref());
+        if let Some((id, left)) = unfinished.take()
+            && (record.rest_of.as_ref() != Some(&id) || record.lines_left.unwrap_or(0) + 1 != left)
+        {
+            reading.warn(format!(
+                "a line of the turn {} is missing, so some of its steps lack their contents",
+                trace::shorten(&id, 80)
+            ));
+        }
+        unfinished = turn_id.cloned().zip(record.lines_left);
         if record.agent_steps > VERSION {
             reading.skip("a newer agent-steps wrote this file; upgrade to read it".into());
         } else if record.spans.iter().any(|span| Some(&span.turn_id) != turn_id) {
