@@ -121,7 +121,8 @@ test("a double click revokes one key and no other, and only once it is confirmed
 
 test("a project's key shows its name and only its project, until it is revoked", async ({ app, browser, page, server }) => {
   await server.send(turnIn("shop"), turnIn("bank"));
-  await signIn(app, "/traces", await makeKey(server, "ann", "read", "shop"));
+  await signIn(app, "/", await makeKey(server, "ann", "read", "shop"));
+  await expect(page).toHaveURL(/\/traces/);
   await expect(page.getByRole("banner")).toContainText(/ann.*shop/s);
   await expect(app.link("Keys")).toBeHidden();
   await expect(app.rows).toHaveText([/Asked in shop/]);

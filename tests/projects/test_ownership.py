@@ -244,6 +244,15 @@ def test_only_their_own_projects_breakpoints_pause_the_servers_agents(start_serv
         assert server.send("Help me with order #123", status)["status"] == status
 
 
+def test_the_token_sees_the_breakpoints_that_pause_its_agents_and_removes_any_projects(shared, a):
+    path = f"/api/v1/breakpoints/{a.secret}"
+    for project, is_shown in [(a, False), (OwnProject(shared), True)]:
+        project.full.http.put(path).raise_for_status()
+        assert (a.secret in shared.get("/api/v1/agents")["breakpoints"]) == is_shown
+    shared.http.delete(path).raise_for_status()
+    assert a.read.get("/api/v1/agents")["breakpoints"] == []
+
+
 def test_a_project_sees_the_breakpoints_for_all_and_cannot_remove_them(start_server):
     server = start_server(env=TOKENS)
     a, b = Project(server), Project(server)
@@ -277,6 +286,17 @@ def test_an_export_of_a_whole_server_keeps_each_turn_and_run_in_its_project(star
     assert turn_ids(after.read) == ["t1"] and column(after.read.get("/api/v1/evals")["runs"], "label") == ["main"]
 
 
+def test_an_imported_run_lands_in_the_keys_project_and_replaces_no_others(a, b):
+    b.fill()
+    before = b.contents(), b.read.get(f"/api/v1/evals/{b.names['run']}")
+    [line] = (it for it in export(b.read).decode().splitlines() if "run" in json.loads(it))
+    line = line.replace('"passed"', '"failed"')
+    a.full.http.post("/api/v1/import", content=line)
+    a.full.post("/api/v1/import", line.replace(b.names["run"], a.names["run"]).encode())
+    assert column(a.read.get("/api/v1/evals")["runs"], "id") == [a.names["run"]]
+    assert (b.contents(), b.read.get(f"/api/v1/evals/{b.names['run']}")) == before
+
+
 def test_an_export_does_not_replace_another_projects_unfinished_turn(a, b):
     b.fill()
     before = b.contents()
@@ -302,10 +322,9 @@ def test_an_export_that_calls_itself_a_fork_of_another_projects_turn_gets_no_lin
     [
         {"turn": {"id": "t1"}, "spans": [root()], "journal": {"start": {}}},
         {"shared": [["bot:helper", "greeting", "Hi"]]},
-        {"run": [{"id": "r1", "label": "main"}, []]},
         {"pseudonym_keys": ["00" * 32]},
     ],
-    ids=["journal", "state", "run", "pseudonym keys"],
+    ids=["journal", "state", "pseudonym keys"],
 )
 def test_the_rest_of_an_export_needs_a_key_for_all_projects(a, part):
     assert "all projects" in refusal(a.full.http.post("/api/v1/import", json={"agent_steps": 1, **part}), 403)
