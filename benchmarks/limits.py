@@ -191,6 +191,9 @@ def dense(bench: Bench) -> Iterator[Row]:
     with bench.store() as start:
         with start() as server:
             cost, statuses = post_at_once(server, [(SPANS, dense_span(size, turn)) for turn in "tuvw"])
+            # Or the next server would be measured while it indexes them.
+            while b"has yet to take in" in server.client.get("/api/v1/turns?q=word"):
+                pass
         goals = [answered({200}, statuses), memory_within(GIBIBYTE, cost)]
         yield Row(f"{size / 1e6:g} MB of them, 4 at once", cost, goals)
         with start() as server:

@@ -13,10 +13,9 @@ use futures::Stream;
 use serde::Deserialize;
 use trace::{Turn, TurnFilter};
 
-use super::turn_records::records;
+use super::turn_records::{patiently, records};
 use crate::{
     live::{Live, Scope, View},
-    memory::metered,
     refusal::Refusal,
     store::StoreError,
 };
@@ -108,7 +107,7 @@ pub async fn export(
                             yield lines.push(record);
                         }
                     }
-                } else if let Some(Some(piece)) = unless_damaged(metered(piece(&live, format, &turn)).await, &turn, &mut damaged)? {
+                } else if let Some(Some(piece)) = unless_damaged(patiently(|| piece(&live, format, &turn)).await, &turn, &mut damaged)? {
                     yield [separator.as_bytes(), &piece].concat();
                     separator = between;
                 }

@@ -41,8 +41,20 @@ fn weight_of_bulk(span: &SpanUpdate) -> usize {
     values.map(weight_of_value).chain(texts.map(|text| weight_of(text.as_bytes()))).sum()
 }
 
+/// An export that has begun cannot be answered with "try again", so it waits for memory however long that takes.
+pub async fn patiently<T, Read: Future<Output = Result<T, StoreError>>>(
+    read: impl Fn() -> Read,
+) -> Result<T, StoreError> {
+    loop {
+        match metered(read()).await {
+            Err(StoreError::NoRoom(_)) => {}
+            outcome => return outcome,
+        }
+    }
+}
+
 async fn spans_at(live: &Live, stored: &StoredTurn, positions: &[usize]) -> Result<Vec<SpanUpdate>, StoreError> {
-    Ok(metered(live.spans_at(stored, positions)).await?.into_iter().map(Into::into).collect())
+    Ok(patiently(|| live.spans_at(stored, positions)).await?.into_iter().map(Into::into).collect())
 }
 
 /// What a later line holds.

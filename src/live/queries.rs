@@ -118,7 +118,9 @@ impl Live {
         let mut entries = Vec::new();
         for (index, span) in state.shown_spans().iter().enumerate() {
             let mut decision = None;
-            if let Some(at) = state.position(&span.id).filter(|_| span.waited_ms.is_some()) {
+            // A tool call of the store's first format has its decision, but no time of waiting.
+            let may_have_waited = span.waited_ms.is_some() || span.kind.is_tool_call();
+            if let Some(at) = state.position(&span.id).filter(|_| may_have_waited) {
                 decision =
                     self.store.payload_field(key, at, &["decision"]).await?.map(serde_json::from_value).transpose()?;
             }
