@@ -127,7 +127,7 @@ async fn import_file(import: &mut Import<'_>, received: Received, report: impl F
     let mut parts = InParts::read(received, |reading, bytes| sources::read_file_into(reading, bytes, now()));
     loop {
         match parts.next().await? {
-            Step::Part(part) => import.add(part, &report).await?,
+            Step::Part(part) => import.add(*part, &report).await?,
             Step::End(last) => return Ok(import.add(last.map_err(ApiError::unreadable)?, &report).await?),
         }
     }

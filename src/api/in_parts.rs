@@ -69,7 +69,7 @@ impl<T: Send + 'static> InParts<T> {
         tokio::select! {
             Some((part, stored)) = self.parts.recv() => {
                 self.storing = Some(stored);
-                Ok(Step::Part(part))
+                Ok(Step::Part(Box::new(part)))
             }
             outcome = &mut self.reader => {
                 let bug = |_| ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, "reading this hit a bug in agent-steps; see its log");
@@ -80,7 +80,7 @@ impl<T: Send + 'static> InParts<T> {
 }
 
 pub enum Step<T> {
-    Part(Reading),
+    Part(Box<Reading>),
     /// What the reader returned, which holds the last part.
     End(T),
 }

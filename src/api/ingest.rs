@@ -68,7 +68,7 @@ async fn store_parts<T: Send + 'static>(
     let mut receipt = Receipt::default();
     loop {
         match parts.next().await? {
-            Step::Part(part) => receipt.add(app.live.receive(route, origin, part, Vec::new()).await?),
+            Step::Part(part) => receipt.add(app.live.receive(route, origin, *part, Vec::new()).await?),
             Step::End(last) => return Ok((receipt, last)),
         }
     }

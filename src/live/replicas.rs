@@ -39,6 +39,9 @@ pub(super) struct Order {
     is_following: AtomicBool,
     has_mail: Notify,
     must_ring: AtomicBool,
+    /// Messages are read after each commit anyway, so meanwhile the bell needs no answer.
+    is_committing: AtomicBool,
+
     /// A database that has crashed meanwhile has lost the messages.
     was_away: AtomicBool,
 }
@@ -59,7 +62,11 @@ pub(super) async fn commit(
             held.pop_first();
         }
     }
-    writing.commit().await?;
+    order.is_committing.store(true, Relaxed);
+    let outcome = writing.commit().await;
+    order.is_committing.store(false, Relaxed);
+    outcome?;
+
     if order.is_following.load(Relaxed) && !live.closing.is_cancelled() {
         order.must_ring.store(true, Relaxed);
         order.has_mail.notify_one();
@@ -125,7 +132,9 @@ pub(super) async fn listen(live: Arc<Live>, mut bell: Bell) {
             live.order.was_away.store(true, Relaxed);
             bell = new_bell(&live).await;
         }
-        live.order.has_mail.notify_one();
+        if !live.order.is_committing.load(Relaxed) {
+            live.order.has_mail.notify_one();
+        }
     }
 }
 

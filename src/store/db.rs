@@ -13,6 +13,8 @@ use super::{Result, StoreError, waits::Waits};
 
 /// Rows in one statement. Small enough that prepared statements are used again.
 const ROWS_AT_ONCE: usize = 128;
+/// Up to this many rows are never split over statements.
+const FEW_ROWS: usize = 6;
 
 /// How long PostgreSQL may say nothing about a statement, before its connection is given up.
 const WRITE_PATIENCE: Duration = Duration::from_secs(10);
@@ -129,6 +131,40 @@ impl Sql {
         let first = pieces.next().unwrap_or_default().to_owned();
         pieces.zip(1..).fold(first, |text, (piece, number)| text + &format!("${number}{piece}"))
     }
+}
+
+/// The statements that insert these rows.
+pub fn inserts_of<T: Table>(rows: impl IntoIterator<Item = T>, on_conflict: OnConflict) -> Vec<Sql> {
+    let rows: Vec<Vec<Arg>> = rows.into_iter().map(Table::into_args).collect();
+    if rows.is_empty() {
+        return Vec::new();
+    }
+    let start = format!("INSERT INTO {} ({}) VALUES ", T::NAME, T::COLUMNS.join(", "));
+    let end = match on_conflict {
+        OnConflict::Keep => "ON CONFLICT DO NOTHING".into(),
+        OnConflict::Clause(clause) => clause.into(),
+        OnConflict::Replace(key) => {
+            let others = T::COLUMNS.iter().filter(|column| !key.split(", ").any(|part| part == **column));
+            let changes: Vec<String> = others.map(|column| format!("{column} = excluded.{column}")).collect();
+            format!("ON CONFLICT ({key}) DO UPDATE SET {}", changes.join(", "))
+        }
+    };
+    inserts(Sql { text: start, args: Vec::new() }, rows, Sql { text: end, args: Vec::new() })
+}
+
+fn inserts(start: Sql, rows: Vec<Vec<Arg>>, end: Sql) -> Vec<Sql> {
+    let mut rows = rows.into_iter();
+    let mut statements = Vec::new();
+    while rows.len() > 0 {
+        // Taking a power of two at a time keeps the number of distinct statements small.
+        let count = if rows.len() <= FEW_ROWS { rows.len() } else { 1 << rows.len().min(ROWS_AT_ONCE).ilog2() };
+        let mut sql = start.clone();
+        for (index, row) in rows.by_ref().take(count).enumerate() {
+            sql = sql.then(if index > 0 { "," } else { "" }, vec![]).list(row);
+        }
+        statements.push(sql.and(end.clone()));
+    }
+    statements
 }
 
 pub enum Row {
@@ -295,35 +331,30 @@ impl Connection {
 
     /// Inserts any number of rows.
     pub async fn put<T: Table>(&mut self, rows: impl IntoIterator<Item = T>, on_conflict: OnConflict) -> Result<()> {
-        let rows: Vec<Vec<Arg>> = rows.into_iter().map(Table::into_args).collect();
-        if rows.is_empty() {
-            return Ok(());
-        }
-        let start = format!("INSERT INTO {} ({}) VALUES ", T::NAME, T::COLUMNS.join(", "));
-        let end = match on_conflict {
-            OnConflict::Keep => "ON CONFLICT DO NOTHING".into(),
-            OnConflict::Clause(clause) => clause.into(),
-            OnConflict::Replace(key) => {
-                let others = T::COLUMNS.iter().filter(|column| !key.split(", ").any(|part| part == **column));
-                let changes: Vec<String> = others.map(|column| format!("{column} = excluded.{column}")).collect();
-                format!("ON CONFLICT ({key}) DO UPDATE SET {}", changes.join(", "))
-            }
-        };
-        self.insert(Sql { text: start, args: Vec::new() }, rows, Sql { text: end, args: Vec::new() }).await
+        self.run_in_order(inserts_of(rows, on_conflict)).await
     }
 
     /// Runs `start (…), (…) end` over any number of rows.
     pub async fn insert(&mut self, start: Sql, rows: Vec<Vec<Arg>>, end: Sql) -> Result<()> {
-        let mut rows = rows.into_iter();
-        // Taking a power of two at a time keeps the number of distinct statements small.
-        while let Some(bits) = rows.len().min(ROWS_AT_ONCE).checked_ilog2() {
-            let mut sql = start.clone();
-            for (index, row) in rows.by_ref().take(1 << bits).enumerate() {
-                sql = sql.then(if index > 0 { "," } else { "" }, vec![]).list(row);
-            }
-            self.run(sql.and(end.clone())).await?;
+        self.run_in_order(inserts(start, rows, end)).await
+    }
+
+    async fn run_in_order(&mut self, statements: Vec<Sql>) -> Result<()> {
+        for statement in statements {
+            self.run(statement).await?;
         }
         Ok(())
+    }
+
+    /// For writes that do not read each other's rows. PostgreSQL gets a few as one statement, since each trip to it
+    /// costs more than a small write does.
+    pub async fn run_together(&mut self, writes: Vec<Sql>) -> Result<()> {
+        const NAMES: [&str; 4] = ["WITH first AS (", "), second AS (", "), third AS (", "), fourth AS ("];
+        if !self.is_postgres() || !(2..=NAMES.len()).contains(&writes.len()) {
+            return self.run_in_order(writes).await;
+        }
+        let named = NAMES.into_iter().zip(writes).map(|(name, write)| sql!(name).and(write));
+        self.run(named.fold(Sql::default(), Sql::and).and(sql!(") SELECT"))).await
     }
 
     pub async fn commit(mut self) -> Result<()> {

@@ -225,7 +225,10 @@ async fn delete_where(db: &mut Connection, condition: Sql) -> Result<Vec<Place>>
         places.push(Place::new(row.get(3)?, row.get(4)?));
     }
     delete_contents(db, &keys).await?;
-    totals::add(db, -listed_turns, -spans).await?;
+    if let Some(subtraction) = totals::addition(db, -listed_turns, -spans) {
+        db.run(subtraction).await?;
+    }
+
     Ok(places)
 }
 

@@ -46,6 +46,7 @@ const HARMLESS: [&str; 11] = [
 ];
 const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
 const PING_PATIENCE: Duration = Duration::from_secs(2);
+const JUST_USED: Duration = Duration::from_millis(50);
 const NOTICE_PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct Database {
@@ -66,9 +67,14 @@ pub async fn connect(url: &str) -> Result<Database, OpenError> {
         return Err(OpenError::Encoding(encoding));
     }
     let pool = PgPoolOptions::new().max_connections(12).acquire_timeout(Duration::from_secs(5));
-    let pool = pool.test_before_acquire(false).before_acquire(|db, _| {
-        // A connection that has gone silent must leave time to make another.
+    let pool = pool.test_before_acquire(false).before_acquire(|db, usage| {
         Box::pin(async move {
+            // The pool has tested it on taking it back.
+            if usage.idle_for < JUST_USED {
+                return Ok(true);
+            }
+            // A connection that has gone silent must leave time to make another.
+
             let answer = tokio::time::timeout(PING_PATIENCE, db.ping()).await;
             answer.map_err(|timeout| sqlx::Error::Io(timeout.into()))?.map(|()| true)
         })

@@ -2,23 +2,23 @@
 
 use super::{
     Result, Store,
-    db::{Connection, sql},
+    db::{Connection, Sql, sql},
 };
 
 const ADD_TO_OWN_ROW: &str =
     "ON CONFLICT (writer) DO UPDATE SET turns = totals.turns + excluded.turns, spans = totals.spans + excluded.spans";
 
-pub(super) async fn add(db: &mut Connection, turns: i64, spans: i64) -> Result<()> {
+/// The statement that adds to the counts, unless there is nothing to add.
+pub(super) fn addition(db: &Connection, turns: i64, spans: i64) -> Option<Sql> {
     if (turns, spans) == (0, 0) {
-        return Ok(());
+        return None;
     }
-    let add = if db.is_postgres() {
+    Some(if db.is_postgres() {
         sql!("INSERT INTO totals (writer, turns, spans) VALUES (pg_backend_pid(), ?, ?)", turns, spans)
             .and(sql!(ADD_TO_OWN_ROW))
     } else {
         sql!("UPDATE totals SET turns = turns + ?, spans = spans + ?", turns, spans)
-    };
-    db.run(add).await
+    })
 }
 
 impl Store {

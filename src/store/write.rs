@@ -8,7 +8,7 @@ use super::{
     Key, Result, Store,
     chunks::Chunks,
     codec::compress,
-    db::{Connection, OnConflict, sql},
+    db::{Connection, OnConflict, inserts_of, sql},
     links::{self, Linked},
     locks::Lock,
     read,
@@ -243,12 +243,15 @@ impl Writing {
     pub async fn commit(self) -> Result<()> {
         let Self { mut db, chunks, turns, spans, unindexed, .. } = self;
         chunks.save(&mut db).await?;
-        db.put(turns.into_values(), OnConflict::Replace("key")).await?;
-        db.put(spans.into_values(), OnConflict::Replace("key")).await?;
+        let mut writes = inserts_of(turns.into_values(), OnConflict::Replace("key"));
+        writes.extend(inserts_of(spans.into_values(), OnConflict::Replace("key")));
+
         let extend = "ON CONFLICT (turn_key) DO UPDATE SET revision = excluded.revision,
             since = CASE WHEN excluded.since < 0 THEN excluded.since ELSE unindexed.since END";
-        db.put(unindexed, OnConflict::Clause(extend)).await?;
-        totals::add(&mut db, self.new_turns, self.new_spans).await?;
+        writes.extend(inserts_of(unindexed, OnConflict::Clause(extend)));
+        writes.extend(totals::addition(&db, self.new_turns, self.new_spans));
+        db.run_together(writes).await?;
+
         db.commit().await?;
         self.store.keep_log_short().await;
         Ok(())
