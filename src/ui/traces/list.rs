@@ -6,7 +6,7 @@ use leptos::{html, prelude::*};
 use trace::format;
 
 use super::{
-    row::{LABEL_COLUMNS, LabelColumn, PICKING, TurnRow},
+    row::{LABEL_COLUMNS, LabelColumn, TurnRow},
     rows::{Row, Rows},
     toolbar::Toolbar,
 };
