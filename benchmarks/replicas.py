@@ -113,7 +113,8 @@ def freeze(frozen: Server, relay: Relay, other: Server, senders_each: int) -> di
     with sending(doomed), sending(bystanders):
         time.sleep(WARM_UP_SECONDS)
         relay.holding.set()
-        relay.held.wait(5)
+        if not relay.held.wait(5):
+            raise SystemExit("the relay held no commit")
         time.sleep(0.1)  # The first to be held may be the indexer's commit.
         frozen.process.send_signal(signal.SIGSTOP)
         with sending(latecomers, [sender.turn for sender in doomed]):
@@ -136,9 +137,11 @@ def main() -> None:
         serve(options.binary, AGENT_STEPS_DATABASE_URL=other_relay.url) as second,
     ):
         # By turns, so that a growing store and other work on the machine weigh on both alike.
+        commits_at_start = relay.commits.value
         runs = [capacity(it, options.senders, options.seconds) for it in [[first], [first, second]] * ROUNDS]
-        if not relay.commits.value:
-            raise SystemExit("the relay saw no commit, so none was delayed")
+        # A commit holds at most one span of each sender.
+        if (relay.commits.value - commits_at_start) * options.senders < runs[0][0] * options.seconds:
+            raise SystemExit("the relay saw too few commits, so not all were delayed")
         frozen = freeze(first, relay, second, options.senders)
 
     one, two = (

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 FORK = multiprocessing.get_context("fork")
 # PostgreSQL's messages Query, Parse and Bind. The last two name a prepared statement.
 PLAIN_COMMIT = re.compile(rb"Q\0\0..COMMIT\b", re.DOTALL)
-PREPARED_COMMIT = re.compile(rb"P\0\0..(\w*)\0COMMIT\0", re.DOTALL)
+PREPARED_COMMIT = re.compile(rb"P\0\0..(\w*)\0COMMIT *\0", re.DOTALL)
 BIND = rb"B\0\0..\0%s\0"
 
 

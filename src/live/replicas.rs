@@ -41,7 +41,6 @@ pub(super) struct Order {
     must_ring: AtomicBool,
     /// Messages are read after each commit anyway, so meanwhile the bell needs no answer.
     is_committing: AtomicBool,
-
     /// A database that has crashed meanwhile has lost the messages.
     was_away: AtomicBool,
 }

@@ -74,7 +74,6 @@ pub async fn connect(url: &str) -> Result<Database, OpenError> {
                 return Ok(true);
             }
             // A connection that has gone silent must leave time to make another.
-
             let answer = tokio::time::timeout(PING_PATIENCE, db.ping()).await;
             answer.map_err(|timeout| sqlx::Error::Io(timeout.into()))?.map(|()| true)
         })

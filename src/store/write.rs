@@ -245,13 +245,11 @@ impl Writing {
         chunks.save(&mut db).await?;
         let mut writes = inserts_of(turns.into_values(), OnConflict::Replace("key"));
         writes.extend(inserts_of(spans.into_values(), OnConflict::Replace("key")));
-
         let extend = "ON CONFLICT (turn_key) DO UPDATE SET revision = excluded.revision,
             since = CASE WHEN excluded.since < 0 THEN excluded.since ELSE unindexed.since END";
         writes.extend(inserts_of(unindexed, OnConflict::Clause(extend)));
         writes.extend(totals::addition(&db, self.new_turns, self.new_spans));
         db.run_together(writes).await?;
-
         db.commit().await?;
         self.store.keep_log_short().await;
         Ok(())
