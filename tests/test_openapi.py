@@ -48,7 +48,7 @@ class Api:
     def validate(self, value, schema):
         Draft202012Validator({**closed(schema), "components": self.components}).validate(value)
 
-    def __call__(self, name, body=None, expect=200, **values):
+    def __call__(self, name, /, body=None, expect=200, **values):
         method, path, operation = self.operations[name]
         query = {key: value for key, value in values.items() if f"{{{key}}}" not in path}
         assert query.keys() <= {parameter["name"] for parameter in operation.get("parameters", [])}

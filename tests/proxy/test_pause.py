@@ -358,7 +358,12 @@ def test_a_server_can_be_stopped_while_it_holds_a_call(hold, server):
     _, response = hold()
     cards(server, "paused")
     assert server.stop() == 0
-    assert b"refund" not in response.read1()
+    # The connection is cut, or an error that names the tool comes first. Neither holds the call.
+    try:
+        received = response.read()
+    except http.client.IncompleteRead as cut:
+        received = cut.partial
+    assert b"tool_calls" not in received
 
 
 def test_step_mode_holds_every_call(wrap, server):
