@@ -46,6 +46,7 @@ class Client:
 
     def __init__(self, port: int) -> None:
         self._connection = http.client.HTTPConnection("127.0.0.1", port, timeout=300)
+        self._used_at = time.monotonic()
 
     def get(self, path: str) -> bytes:
         return self._request("GET", path, None)
@@ -67,9 +68,13 @@ class Client:
         self._connection.close()
 
     def _request(self, method: str, path: str, body: bytes | None) -> bytes:
+        # The server closes a connection that is idle for long. After this, the request opens another.
+        if time.monotonic() - self._used_at > 30:
+            self._connection.close()
         self._connection.request(method, path, body, {"Content-Type": "application/json"})
         response = self._connection.getresponse()
         answer = response.read()
+        self._used_at = time.monotonic()
         if response.status != 200:
             raise SystemExit(f"{method} {path} answered {response.status}: {answer.decode()}")
         return answer

@@ -35,7 +35,7 @@ test("a run fills in while it goes, is set against another, and is deleted with 
   await app.link("second", table(page, "All runs")).click();
   await expect(cells).toHaveText([/^2 of 2/, /^1 of 2/]);
   await page.getByRole("combobox", { name: "Baseline" }).selectOption({ index: 1 });
-  await expect(grid.getByRole("columnheader")).toHaveText([/Case/, /second\s*same/, /first\s*baseline/]);
+  await expect(grid.getByRole("columnheader")).toHaveText([/Case/, /second\s*No difference beyond noise/, /first\s*baseline/]);
 
   await app.button("Delete run").click();
   await app.button("Delete for good").click();

@@ -23,6 +23,8 @@ for (const [name, url, route, loading] of [
     await page.route("**/api/v1/events?*", () => {});
     await app.reload();
     await expect(notice).toContainText(loading);
+    // So it would at its first sign of the server. The next check starts only once that has been taken in.
+    await page.waitForRequest("**/ui/roster*");
     fail();
     await expect(notice).toContainText("The server cannot be reached");
     isDown = false;
