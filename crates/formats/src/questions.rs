@@ -124,6 +124,7 @@ mod tests {
             "\u{feff}Question;Answer Contains\r\nHello, you;Hi\r\n\r\nBye;\r\n",
             "Questions\n\nQUESTION\tanswer-contains\nHello, you\tHi\nBye",
             "sep=;\nquestion;answer_contains;\n Hello, you ;Hi;\n;;\nBye;;\n",
+            "```csv\nquestion,answer_contains\n\"Hello, you\",Hi\nBye,\n```\n",
         ] {
             assert_eq!(read(saved.as_bytes()).as_ref(), Ok(&clean), "{saved}");
         }

@@ -33,12 +33,18 @@ fn rows(text: &str, separator: u8) -> Vec<Row> {
         line: record.position().map_or(0, line),
         cells: record.iter().map(|cell| cell.trim().to_owned()).collect(),
     };
-    reader.records().flatten().map(row).filter(|row| row.filled() > 0).collect()
+    reader.records().flatten().map(row).filter(|row| row.filled() > 0 && !row.is_code_fence()).collect()
 }
 
 impl Row {
     pub fn filled(&self) -> usize {
         self.cells.iter().filter(|cell| !cell.is_empty()).count()
+    }
+
+    /// A table that was copied from a chat comes between such lines.
+    fn is_code_fence(&self) -> bool {
+        let language = self.cells[0].strip_prefix("```");
+        self.filled() == 1 && language.is_some_and(|name| name.chars().all(char::is_alphanumeric))
     }
 }
 
