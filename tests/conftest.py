@@ -10,10 +10,19 @@ from typing import Any
 
 import pytest
 
+from agent_steps import _forwarder, _native, _watch
 from support import ModelServer, Server
 from support.agent_os import AgentOS
 from support.postgres import Postgres, find_binaries
 from support.server import run_cli
+
+
+def close_package_senders() -> None:
+    """The Python package retries what a stopped server did not take, and a later test may be given that port."""
+    for forwarder in list(_forwarder._forwarders):
+        forwarder.close()
+    _native.forwarder.cache_clear()
+    _watch._forwarder.cache_clear()
 
 
 @pytest.fixture
@@ -32,6 +41,7 @@ def start_server(tmp_path: Path, request: pytest.FixtureRequest) -> Iterator[Cal
         return servers[-1].start()
 
     yield start
+    close_package_senders()
     for server in servers:
         server.close()
         print(f"--- {server.directory.name}\n{server.log}")  # pytest shows this only after a failure.
