@@ -37,7 +37,10 @@ mod bundle {
         println!("cargo::rerun-if-env-changed=LEPTOS_OUTPUT_NAME");
         if (is_release || cfg!(feature = "bundle")) && env::var_os("LEPTOS_OUTPUT_NAME").is_none() {
             let wasm = build_wasm(&root, &out, is_release)?;
-            assets.extend(bind(&wasm, &out.join("pkg"), is_release)?);
+            let folder = out.join("pkg");
+            fs::remove_dir_all(&folder).ok();
+            bind(&split(&wasm, &folder)?, &folder, is_release)?;
+            assets.extend(files(&folder, "pkg/")?);
         }
 
         let (mut version, mut table) = (blake3::Hasher::new(), String::new());
@@ -100,6 +103,8 @@ mod bundle {
             .args(["rustc", "--lib", "--locked", "--no-default-features", "--features=csr"])
             .args(["--target", TARGET, "--profile", profile, "--target-dir"])
             .arg(&target_dir)
+            // The splitter needs the linker's record of what refers to what.
+            .args(["--", "--cfg=split_bundle", "-Clink-arg=--emit-relocs"])
             .env("CARGO_BUILD_BUILD_DIR", &target_dir)
             // In place of the server's flags. Type-erased views build several times faster.
             .env("CARGO_ENCODED_RUSTFLAGS", "--cfg=erase_components")
@@ -118,12 +123,24 @@ mod bundle {
         Ok(wasm)
     }
 
-    fn bind(wasm: &Path, folder: &Path, is_release: bool) -> Result<Vec<(String, Vec<u8>)>> {
-        fs::remove_dir_all(folder).ok();
+    /// Writes the parts that are fetched later into `folder`, and returns the part that every page starts with.
+    fn split(wasm: &Path, folder: &Path) -> Result<PathBuf> {
+        let (bytes, first_part) = (fs::read(wasm)?, folder.with_extension("wasm"));
+        let mut options = wasm_split_cli_support::Options::new(&bytes);
+        options.output_dir = folder;
+        options.main_out_path = &first_part;
+        options.main_module = "./app.js";
+        wasm_split_cli_support::transform(options).map_err(|error| format!("wasm-split: {error:#}"))?;
+        Ok(first_part)
+    }
+
+    fn bind(wasm: &Path, folder: &Path, is_release: bool) -> Result<()> {
         let mut bindgen = wasm_bindgen_cli_support::Bindgen::new();
         bindgen
             .input_path(wasm)
             .out_name("app")
+            // The other parts call what the first may not use.
+            .keep_lld_exports(true)
             .remove_name_section(true)
             .remove_producers_section(is_release)
             .demangle(false);
@@ -131,6 +148,6 @@ mod bundle {
             .web(true)
             .and_then(|bindgen| bindgen.generate(folder))
             .map_err(|error| format!("wasm-bindgen: {error:#}"))?;
-        files(folder, "pkg/")
+        Ok(())
     }
 }

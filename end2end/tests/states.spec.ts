@@ -85,3 +85,18 @@ test("a link to turns with no failed step says so", async ({ app, server }) => {
   await expect(app.rows).toHaveCount(2);
   await expect(app.button("Remove the filter with no failed step")).toBeVisible();
 });
+
+test("Chat starts without the other pages' code, and a page that cannot be fetched says so", async ({ app, page }) => {
+  const fetched: string[] = [];
+  page.on("request", (request) => fetched.push(request.url()));
+  await app.open("/");
+  await expect(app.steps).toContainText("No steps yet");
+  expect(fetched.filter((url) => url.endsWith(".wasm"))).toHaveLength(1);
+
+  await page.route("**/*.wasm", (request) => request.abort());
+  await app.link("Insights").click();
+  await expect(page.locator(".notice")).toContainText("could not be fetched");
+  await page.unroute("**/*.wasm");
+  await app.button("Reload").click();
+  await expect(page.locator(".notice")).toContainText("No turns yet");
+});

@@ -13,6 +13,7 @@ mod evals;
 mod filters;
 mod insights;
 mod keys;
+mod lazy;
 mod live_turn;
 mod memory;
 mod query;
@@ -28,12 +29,21 @@ mod top_bar;
 mod traces;
 mod widgets;
 
+use lazy::{split_off, when_fetched};
 use leptos::prelude::*;
 use leptos_router::{
     components::{Route, Router, Routes},
     path,
 };
 use shared::{Link, Shared};
+
+type Page = fn() -> AnyView;
+
+split_off!(traces, fetch_traces: Page = || view! { <traces::TracesPage /> }.into_any());
+split_off!(other_pages, fetch_insights: Page = || view! { <insights::InsightsPage /> }.into_any());
+split_off!(other_pages, fetch_evals: Page = || view! { <evals::EvalsPage /> }.into_any());
+split_off!(other_pages, fetch_connect: Page = || view! { <connect::ConnectPage /> }.into_any());
+split_off!(other_pages, fetch_keys: Page = || view! { <keys::KeysPage /> }.into_any());
 
 #[component]
 pub fn App() -> impl IntoView {
@@ -62,11 +72,11 @@ pub fn App() -> impl IntoView {
             <connect::DropAnywhere />
             <Routes fallback=|| "There is no such page.">
                 <Route path=path!("/") view=chat::ChatPage />
-                <Route path=path!("/traces") view=traces::TracesPage />
-                <Route path=path!("/insights") view=insights::InsightsPage />
-                <Route path=path!("/evals") view=evals::EvalsPage />
-                <Route path=path!("/connect") view=connect::ConnectPage />
-                <Route path=path!("/keys") view=keys::KeysPage />
+                <Route path=path!("/traces") view=|| when_fetched(fetch_traces(), |page| page()) />
+                <Route path=path!("/insights") view=|| when_fetched(fetch_insights(), |page| page()) />
+                <Route path=path!("/evals") view=|| when_fetched(fetch_evals(), |page| page()) />
+                <Route path=path!("/connect") view=|| when_fetched(fetch_connect(), |page| page()) />
+                <Route path=path!("/keys") view=|| when_fetched(fetch_keys(), |page| page()) />
             </Routes>
         </Router>
     }

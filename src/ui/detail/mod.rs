@@ -1,6 +1,7 @@
 //! The detail panel: one span in full, and what can be done from it.
 
 mod actions;
+mod contents;
 mod fork;
 mod messages;
 mod overview;
@@ -11,25 +12,23 @@ mod sections;
 
 use std::sync::Arc;
 
-use actions::Actions;
+use contents::{Contents, Shown};
 use leptos::{html, prelude::*};
-use overview::Overview;
-use playground::Playground;
 use resize::ResizeHandle;
 pub use save_test::SaveTest;
-use sections::Sections;
-use trace::{Kind, Payload, Preview, Span, format};
+use trace::{Kind, Span};
 
 use super::{
-    api,
+    lazy::{split_off, when_fetched},
     live_turn::LiveTurn,
     settings::use_settings,
     steps::Panel,
-    widgets::{Highlighted, Notice, StatusMark, closest, focus, is_narrow, span_word},
+    widgets::{StatusMark, closest, focus, is_narrow, span_word},
 };
 
-/// A step whose previews stand for more than this loads only when asked for.
-const LOADS_BY_ITSELF: usize = 1_000_000;
+type ShowContents = fn(Shown) -> AnyView;
+
+split_off!(details, fetch_contents: ShowContents = |shown| view! { <Contents shown /> }.into_any());
 
 /// `find` gives a turn that the page has loaded, by its id.
 #[component]
@@ -49,44 +48,6 @@ pub fn DetailPanel(find: Callback<String, Option<LiveTurn>>) -> impl IntoView {
 fn Details(panel: Panel, live: LiveTurn, at: usize) -> impl IntoView {
     let span = Signal::<Arc<Span>>::from(live.cell(at).span);
     let width = use_settings().details_width;
-    let wants_all = RwSignal::new(false);
-    let size = Memo::new(move |_| {
-        span.with(|span| {
-            [&span.input_preview, &span.output_preview].into_iter().flatten().filter_map(|it| it.bytes).sum::<usize>()
-        })
-    });
-    let is_held_back = Memo::new(move |_| size.get() > LOADS_BY_ITSELF && !wants_all.get());
-    let resource = LocalResource::new(move || {
-        let (span, is_held_back) = (span.get(), is_held_back.get());
-        async move {
-            if is_held_back {
-                None
-            } else {
-                Some(api::span(&span.turn_id, &span.id).await.map(|detail| Arc::new(detail.payload)))
-            }
-        }
-    });
-    // What the reader has opened stays open while the payload is the same.
-    let loaded = Memo::<Option<api::Result<Arc<Payload>>>>::new(move |_| resource.get().flatten());
-    let content = move || {
-        match loaded.get() {
-        _ if is_held_back.get() => {
-            let start = |preview: &Option<Preview>| preview.as_ref().map(|it| view! { <pre class="box">{it.with_ellipsis()}</pre> });
-            view! {
-                {start(&span.read().input_preview)}
-                {start(&span.read().output_preview)}
-                <button type="button" on:click=move |_| wants_all.set(true)>{format!("Load all {}", format::bytes(size.get()))}</button>
-            }
-            .into_any()
-        }
-        None => view! { <Notice title="Loading…" /> }.into_any(),
-        Some(Err(error)) => view! {
-            <Notice title=error.to_string()><button type="button" on:click=move |_| resource.refetch()>"Try again"</button></Notice>
-        }
-        .into_any(),
-        Some(Ok(payload)) => view! { <Sections span=span.get_untracked() payload /> }.into_any(),
-    }
-    };
     let query = panel.query;
     let is_replaying = Memo::new(move |_| query.get("replay").is_some() && span.read().kind == Kind::Llm);
     let close_button = NodeRef::<html::Button>::new();
@@ -99,9 +60,7 @@ fn Details(panel: Panel, live: LiveTurn, at: usize) -> impl IntoView {
     });
     on_cleanup(move || on_escape.remove());
     let word = Memo::new(move |_| span_word(&span.read()));
-    let live = StoredValue::new(live);
-    let playground =
-        move || view! { <Playground span=span.get_untracked() turn=live.read_value().turn.get_untracked() /> };
+    let contents = move |show: ShowContents| show(Shown { panel, live: live.clone(), span, is_replaying });
     view! {
         <section class="details" class:whole=is_replaying aria-label="Step details" style:width=move || format!("{}px", width.get())>
             <ResizeHandle width />
@@ -113,12 +72,7 @@ fn Details(panel: Panel, live: LiveTurn, at: usize) -> impl IntoView {
                 <button type="button" class="close" node_ref=close_button aria-label=move || if is_replaying.get() { "Close the playground" } else { "Close details" } on:click=move |_| close()></button>
             </div>
             <div class="scroll" tabindex="0" role="group" aria-label="Span">
-                <Show when=move || !is_replaying.get() fallback=playground>
-                    <Matches panel span_id=span.read_untracked().id.clone() />
-                    {move || view! { <Overview span=span.get() /> }}
-                    <Actions query live=live.get_value() span />
-                    {content}
-                </Show>
+                {when_fetched(fetch_contents(), contents)}
             </div>
         </section>
     }
@@ -145,17 +99,4 @@ fn look_after_focus(close_button: NodeRef<html::Button>, is_replaying: Memo<bool
             }
         });
     });
-}
-
-/// Where the search within the turn found its words in this step.
-#[component]
-fn Matches(panel: Panel, span_id: String) -> impl IntoView {
-    let words = panel.query.memo("find");
-    move || {
-        let hit = panel.hits.read().iter().find(|hit| hit.span_id == span_id)?.clone();
-        let passage = |text: String| view! { <li><Highlighted text words=words.get().unwrap_or_default() /></li> };
-        Some(
-            view! { <ul class="box matches" aria-label="Matches">{hit.passages.into_iter().map(passage).collect_view()}</ul> },
-        )
-    }
 }
