@@ -1,4 +1,4 @@
-//! Keeps the search index close behind the commits, and brings it up to date for a query that needs it.
+//! Keeps the search index and the rollups close behind the commits, and brings the index up to date for a query.
 
 use std::{
     collections::HashMap,
@@ -136,5 +136,22 @@ pub(super) async fn keep_up(live: Arc<Live>) {
             tracing::error!(%error, "indexing failed");
         }
         tokio::time::timeout(IDLE_CHECK, live.indexer.news.notified()).await.ok();
+    }
+}
+
+/// A period that keeps changing is added up again and again, so this rests ten times as long as it works.
+pub(super) async fn keep_rollups(live: Arc<Live>) {
+    let mut rest = IDLE_CHECK;
+    loop {
+        tokio::time::sleep(rest).await;
+        let started = Instant::now();
+        let mut has_more = true;
+        while has_more && started.elapsed() < IDLE_CHECK {
+            has_more = live.store.renew_rollups(now()).await.unwrap_or_else(|error| {
+                tracing::error!(%error, "adding turns up for Insights failed");
+                false
+            });
+        }
+        rest = IDLE_CHECK.max(10 * started.elapsed());
     }
 }

@@ -229,6 +229,7 @@ impl Live {
         }
         self.spawn(watchdog::watch(self.clone()));
         self.spawn(indexer::keep_up(self.clone()));
+        self.spawn(indexer::keep_rollups(self.clone()));
         self.spawn(rereader::reread_old_turns(self.clone()));
         self.spawn(retention::enforce(self.clone(), retention));
         Ok(())

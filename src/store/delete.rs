@@ -11,7 +11,7 @@ use super::{
     db::{Arg, Connection, Sql, sql},
     error::Result,
     locks::Lock,
-    read, totals,
+    read, rollups, totals,
     write::{TurnRow, Writing},
 };
 
@@ -249,7 +249,6 @@ async fn delete_contents(db: &mut Connection, keys: &[Key]) -> Result<()> {
     let key_args: Vec<Arg> = keys.iter().map(|&key| key.into()).collect();
     for statement in [
         "DELETE FROM journal WHERE turn_key IN",
-        "DELETE FROM digests WHERE turn_key IN",
         "DELETE FROM labels WHERE turn_key IN",
         "DELETE FROM sketches WHERE turn_key IN",
         "DELETE FROM turn_links WHERE turn_key IN",
@@ -257,5 +256,7 @@ async fn delete_contents(db: &mut Connection, keys: &[Key]) -> Result<()> {
     ] {
         db.rows_in(statement, key_args.clone(), "").await?;
     }
+    let starts = rollups::delete_digests(db, keys).await?;
+    rollups::forget(db, starts).await?;
     chunks::release(db, keys).await
 }

@@ -1,15 +1,25 @@
 //! Adding up the turns' digests, for Insights.
 
-use trace::{Time, TurnFilter, insights::Tally};
+use std::ops::Range;
+
+use trace::{
+    Time, TurnFilter,
+    insights::{Digest, Tally},
+};
 
 use super::{
     Key, Result, Store,
     conditions::{Conditions, kinds, without_narrowing},
-    db::{Connection, Row, sql},
+    db::{Connection, Row, Sql, sql},
+    labels::PLAIN,
+    periods::gaps,
+    rollups,
     scan::Watcher,
 };
 
 const DIGESTS_AT_ONCE: i64 = 2_048;
+/// Up to this many turns are quick to read one by one, which gives exact percentiles.
+const ADDED_UP_EXACTLY: u64 = 20_000;
 
 impl Store {
     /// Adds every turn that the filter matches to the tally that `start` makes of the first and the last one's times.
@@ -17,7 +27,7 @@ impl Store {
         &self,
         filter: &TurnFilter,
         watcher: Watcher<'_>,
-        start: impl FnOnce(Option<(Time, Time)>) -> Tally,
+        start: impl Fn(Option<(Time, Time)>) -> Tally,
     ) -> Result<Tally> {
         let Some(filter) = &self.narrowed(filter) else { return Ok(start(None)) };
         let mut conditions = Conditions::of(&mut self.db.reader().await?, filter).await?;
@@ -35,9 +45,17 @@ impl Store {
         };
         let first = db.number(edge("LIMIT 1")).await?.map(Time::from_micros);
         let last = db.number(edge("DESC LIMIT 1")).await?.map(Time::from_micros);
-        let mut tally = start(first.zip(last));
+        let Some((first, last)) = first.zip(last) else { return Ok(start(None)) };
+        let empty = || start(Some((first, last)));
+        let times = first.micros()..last.micros() + 1;
+        if is_about_all_plain_turns(filter)
+            && let Some(tally) = tally_by_rollups(&mut db, filter.project.as_deref(), times.clone(), empty()).await?
+        {
+            return Ok(tally);
+        }
+        let mut tally = empty();
         if *filter == without_narrowing(filter) {
-            tally_in_bulk(&mut db, filter, &mut tally).await?;
+            each_digest(&mut db, times, kinds(filter), |digest| tally.add(digest)).await?;
             return Ok(tally);
         }
         let query = sql!("SELECT body FROM digests WHERE turn_key IN (SELECT t.key")
@@ -60,33 +78,69 @@ impl Store {
     }
 }
 
-/// Fetches the digests joined end to end, since a row costs far more to pass on than to add up.
-async fn tally_in_bulk(db: &mut Connection, filter: &TurnFilter, tally: &mut Tally) -> Result<()> {
-    let from = filter.from.unwrap_or_default();
-    let to = filter.to.unwrap_or(Time::from_micros(i64::MAX));
-    let select = "SELECT MAX(turn_key), string_agg(body, '') FROM (SELECT turn_key, body FROM digests
-        WHERE turn_key > ? AND started_at >= ? AND started_at < ? AND kind IN";
-    let batch = |after: i64| {
-        sql!(select, after, from, to)
-            .and(kinds(filter))
-            .and(sql!("ORDER BY turn_key LIMIT ?) AS batch", DIGESTS_AT_ONCE))
-    };
-    let mut last_key = 0;
-    if filter.from.is_some() {
-        // The subtraction also makes the database go by the index of times, and not through all older keys.
-        let before_first = sql!("SELECT MIN(key - 1) FROM turns WHERE started_at >= ? AND started_at < ?", from, to);
-        last_key = db.number(before_first).await?.unwrap_or(i64::MAX);
+fn is_about_all_plain_turns(filter: &TurnFilter) -> bool {
+    let is_plain = filter.forks == Some(false) && !filter.takes_tests();
+    is_plain && *filter == TurnFilter { project: filter.project.clone(), ..without_narrowing(filter) }
+}
+
+/// `None` where the digests must be read instead. All the turns start within `times`.
+async fn tally_by_rollups(
+    db: &mut Connection,
+    project: Option<&str>,
+    times: Range<i64>,
+    mut tally: Tally,
+) -> Result<Option<Tally>> {
+    let Some(buckets) = tally.periods_for_rollups() else { return Ok(None) };
+    let with_turns = |bucket: Range<i64>| bucket.start.max(times.start)..bucket.end.min(times.end);
+    let mut rollups = rollups::within(db, &Vec::from_iter(buckets.into_iter().map(with_turns))).await?;
+    if let Some(project) = project {
+        rollups.iter_mut().for_each(|(_, rollup)| rollup.keep_project(project));
     }
-    while let Some(row) = db.rows(batch(last_key)).await?.pop()
-        && let Some(key) = row.get::<Option<i64>>(0)?
-    {
-        let mut bytes: &[u8] = row.get(1)?;
-        while !bytes.is_empty() {
-            let (digest, rest) = postcard::take_from_bytes(bytes)?;
-            tally.add(digest);
-            bytes = rest;
+    if rollups.iter().map(|(_, rollup)| rollup.turns()).sum::<u64>() <= ADDED_UP_EXACTLY {
+        return Ok(None);
+    }
+    for gap in gaps(times, rollups.iter().map(|(period, _)| *period)) {
+        let add = |digest: Digest| {
+            if project.is_none() || digest.label("project") == project {
+                tally.add(digest);
+            }
+        };
+        each_digest(db, gap, sql!("(?)", PLAIN), add).await?;
+    }
+    for (period, rollup) in rollups {
+        tally.add_rollup(Time::from_micros(period.start), rollup);
+    }
+    Ok((!tally.rollups_may_hide_a_jump()).then_some(tally))
+}
+
+/// Fetches the digests joined end to end, since a row costs far more to pass on than to take.
+pub(super) async fn each_digest(
+    db: &mut Connection,
+    mut times: Range<i64>,
+    kinds: Sql,
+    mut take: impl FnMut(Digest),
+) -> Result<()> {
+    let within =
+        |times: &Range<i64>| sql!("FROM digests WHERE started_at >= ? AND started_at < ?", times.start, times.end);
+    while !times.is_empty() {
+        let last = sql!("SELECT started_at + 1")
+            .and(within(&times))
+            .and(sql!("ORDER BY started_at LIMIT 1 OFFSET ?", DIGESTS_AT_ONCE));
+        let end = db.number(last).await?.unwrap_or(times.end);
+        let batch = sql!("SELECT string_agg(body, '') FROM (SELECT body")
+            .and(within(&(times.start..end)))
+            .and(sql!("AND kind IN"))
+            .and(kinds.clone())
+            .and(sql!("ORDER BY started_at, turn_key) AS batch"));
+        for row in db.rows(batch).await? {
+            let mut bytes = row.get::<Option<&[u8]>>(0)?.unwrap_or_default();
+            while !bytes.is_empty() {
+                let (digest, rest) = postcard::take_from_bytes(bytes)?;
+                take(digest);
+                bytes = rest;
+            }
         }
-        last_key = key;
+        times.start = end;
     }
     Ok(())
 }

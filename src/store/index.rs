@@ -16,6 +16,7 @@ use super::{
     labels::{self, Unprompted},
     read,
     record::{self, Record},
+    rollups,
     search::{self, Searched},
     tables::{DigestRecord, LabelRecord, SketchRecord, UnindexedRecord},
 };
@@ -183,7 +184,7 @@ impl Store {
         let mut digests = Vec::new();
         let mut labels = Vec::new();
         let mut sketches = Vec::new();
-        let mut outdated: Vec<Arg> = Vec::new();
+        let mut outdated = Vec::new();
         let mut requeued = Vec::new();
         for turn in done {
             // Meanwhile the turn may have been deleted, changed, or indexed by another process.
@@ -194,7 +195,7 @@ impl Store {
                 }
                 documents.extend(document_rows(&turn, db.is_postgres()));
                 if since != 0 {
-                    outdated.push(turn.key.into());
+                    outdated.push(turn.key);
                 }
                 digests.extend(turn.derived.digest);
                 labels.extend(turn.derived.labels);
@@ -211,12 +212,11 @@ impl Store {
         } else {
             db.insert(sql!("INSERT INTO search (rowid, words) VALUES"), documents, sql!("")).await?;
         }
-        for statement in [
-            "DELETE FROM digests WHERE turn_key IN",
-            "DELETE FROM labels WHERE turn_key IN",
-            "DELETE FROM sketches WHERE turn_key IN",
-        ] {
-            db.rows_in(statement, outdated.clone(), "").await?;
+        let old_starts = rollups::delete_digests(&mut db, &outdated).await?;
+        let new_starts: Vec<i64> = digests.iter().map(|digest| digest.started_at.micros()).collect();
+        rollups::outdate(&mut db, [old_starts, new_starts].concat()).await?;
+        for statement in ["DELETE FROM labels WHERE turn_key IN", "DELETE FROM sketches WHERE turn_key IN"] {
+            db.rows_in(statement, outdated.iter().map(|&key| key.into()).collect(), "").await?;
         }
         db.put(labels, OnConflict::Keep).await?;
         db.put(sketches, OnConflict::Replace("turn_key")).await?;

@@ -24,6 +24,7 @@ const SQLITE_MIGRATIONS: &[&str] = &[
     include_str!("../../migrations/sqlite/0003_turn_links.sql"),
     include_str!("../../migrations/sqlite/0004_labels_scores_and_runs.sql"),
     include_str!("../../migrations/sqlite/0005_projects_and_keys.sql"),
+    include_str!("../../migrations/sqlite/0006_rollups.sql"),
 ];
 const POSTGRES_MIGRATIONS: &[&str] = &[
     include_str!("../../migrations/postgres/0001_initial.sql"),
@@ -31,6 +32,7 @@ const POSTGRES_MIGRATIONS: &[&str] = &[
     include_str!("../../migrations/postgres/0003_turn_links.sql"),
     include_str!("../../migrations/postgres/0004_labels_scores_and_runs.sql"),
     include_str!("../../migrations/postgres/0005_projects_and_keys.sql"),
+    include_str!("../../migrations/postgres/0006_rollups.sql"),
 ];
 
 #[derive(Clone, Debug)]

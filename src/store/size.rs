@@ -10,6 +10,7 @@ const POSTGRES_RECORDS: &str = "SELECT CAST((SELECT COALESCE(SUM(pg_column_size(
     + (SELECT COALESCE(SUM(pg_column_size(body) + 56), 0) FROM chunks)
     + (SELECT COUNT(*) * 60 FROM chunk_uses)
     + (SELECT COALESCE(SUM(pg_column_size(d.*) + 8), 0) FROM digests d)
+    + (SELECT COALESCE(SUM(pg_column_size(body) + 56), 0) FROM rollups)
     + (SELECT COALESCE(SUM(pg_column_size(l.*) + 8), 0) FROM labels l)
     + (SELECT COALESCE(SUM(pg_column_size(s.*) + 8), 0) FROM sketches s)
     + (SELECT COALESCE(SUM(pg_column_size(body) + COALESCE(pg_column_size(sealed), 0) + 56), 0) FROM journal)

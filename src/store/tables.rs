@@ -62,6 +62,15 @@ tables! {
         kind: i64,
         body: Vec<u8>,
     }
+    rollups: RollupRecord {
+        length: i64,
+        start: i64,
+        body: Vec<u8>,
+    }
+    changed_periods: ChangedPeriodRecord {
+        length: i64,
+        start: i64,
+    }
     labels: LabelRecord {
         name: String,
         text: String,

@@ -4,26 +4,11 @@ use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::digest::Digest;
+use super::{
+    digest::Digest,
+    spread::{Percentiles, Spread},
+};
 use crate::{Time, hash, stats::plus};
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
-pub struct Percentiles {
-    pub p50: Option<f64>,
-    pub p95: Option<f64>,
-}
-
-impl Percentiles {
-    /// By nearest rank, so each is a value that occurred.
-    fn of(values: &mut [f32]) -> Self {
-        let mut rank = |percent: usize| {
-            let at = (values.len() * percent).div_ceil(100).checked_sub(1)?;
-            Some((f64::from(*values.select_nth_unstable_by(at, f32::total_cmp).1) * 1e3).round() / 1e3)
-        };
-        Self { p50: rank(50), p95: rank(95) }
-    }
-}
 
 /// Of a score's values that are numbers.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -58,12 +43,12 @@ pub struct Period {
 
 const MOST_SCORE_NAMES: usize = 100;
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct Sums {
     pub period: Period,
     users: HashSet<u64>,
-    latencies: Vec<f32>,
-    ttfts: Vec<f32>,
+    latencies: Spread,
+    ttfts: Spread,
 }
 
 impl Sums {
@@ -84,35 +69,59 @@ impl Sums {
         plus(&mut period.cost_usd, total.cost_usd);
         plus(&mut period.credits, total.credits);
         self.users.extend(digest.label("user").map(|user| hash::of([user])));
-        self.latencies.extend(digest.duration_ms.map(|ms| ms as f32));
-        self.ttfts.extend(&digest.ttft_ms);
+        self.latencies.add(digest.duration_ms.map(|ms| ms as f32));
+        self.ttfts.add(digest.ttft_ms.iter().copied());
         for (name, value) in &digest.scores {
             if let Some(number) = value.parse().ok().filter(|number: &f64| number.is_finite()) {
-                self.add_score(name, number);
+                self.add_score(name, 1, number);
             }
         }
     }
 
-    fn add_score(&mut self, name: &str, number: f64) {
+    pub fn merge(&mut self, other: &Self) {
+        let (period, more) = (&mut self.period, &other.period);
+        period.turns += more.turns;
+        period.failed_turns += more.failed_turns;
+        period.turns_with_failed_steps += more.turns_with_failed_steps;
+        period.flagged_turns += more.flagged_turns;
+        period.unpriced_calls += more.unpriced_calls;
+        plus(&mut period.input_tokens, more.input_tokens);
+        plus(&mut period.output_tokens, more.output_tokens);
+        plus(&mut period.cost_usd, more.cost_usd);
+        plus(&mut period.credits, more.credits);
+        self.users.extend(&other.users);
+        self.latencies.merge(&other.latencies);
+        self.ttfts.merge(&other.ttfts);
+        for score in &more.scores {
+            self.add_score(&score.name, score.count, score.mean);
+        }
+    }
+
+    pub fn round_durations(&mut self) {
+        self.latencies.round();
+        self.ttfts.round();
+    }
+
+    fn add_score(&mut self, name: &str, count: u64, mean: f64) {
         let scores = &mut self.period.scores;
         match scores.binary_search_by(|known| known.name.as_str().cmp(name)) {
             Ok(at) => {
                 let score = &mut scores[at];
-                score.count += 1;
-                score.mean += (number - score.mean) / score.count as f64;
+                score.count += count;
+                score.mean += (mean - score.mean) * count as f64 / score.count as f64;
             }
             Err(at) if scores.len() < MOST_SCORE_NAMES => {
-                scores.insert(at, ScoreMean { name: name.into(), count: 1, mean: number })
+                scores.insert(at, ScoreMean { name: name.into(), count, mean })
             }
             Err(_) => {}
         }
     }
 
-    pub fn finish(mut self) -> Period {
+    pub fn finish(self) -> Period {
         Period {
             users: self.users.len() as u64,
-            latency_ms: Percentiles::of(&mut self.latencies),
-            ttft_ms: Percentiles::of(&mut self.ttfts),
+            latency_ms: self.latencies.percentiles(),
+            ttft_ms: self.ttfts.percentiles(),
             ..self.period
         }
     }

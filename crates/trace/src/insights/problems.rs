@@ -92,6 +92,7 @@ pub(super) struct Case<'a> {
     pub cost_usd: Option<f64>,
 }
 
+#[derive(Serialize, Deserialize)]
 pub(super) struct Cases {
     pub problem: Problem,
     first_release_at: Time,
@@ -125,6 +126,33 @@ impl Cases {
         if let Some(user) = case.user {
             *self.by_user.entry(user.into()).or_default() += 1;
         }
+    }
+
+    /// All of `other`'s turns lie in one bucket.
+    pub fn merge(&mut self, other: Self, bucket: Option<usize>) {
+        let (problem, more) = (&mut self.problem, other.problem);
+        problem.first_seen = if problem.turns == 0 { more.first_seen } else { problem.first_seen.min(more.first_seen) };
+        problem.last_seen = problem.last_seen.max(more.last_seen);
+        problem.turns += more.turns;
+        plus(&mut problem.cost_usd, more.cost_usd);
+        if let Some(count) = bucket.and_then(|at| problem.trend.get_mut(at)) {
+            *count += more.turns;
+        }
+        if more.first_release.is_some()
+            && (problem.first_release.is_none() || other.first_release_at < self.first_release_at)
+        {
+            problem.first_release = more.first_release;
+            self.first_release_at = other.first_release_at;
+        }
+        for (user, turns) in other.by_user {
+            *self.by_user.entry(user).or_default() += turns;
+        }
+    }
+
+    /// The same problem, with no turns yet.
+    pub fn emptied(&self, buckets: usize) -> Self {
+        let Problem { kind, title, filters, .. } = &self.problem;
+        Self::of(Problem { kind: *kind, title: title.clone(), filters: filters.clone(), ..Problem::default() }, buckets)
     }
 
     pub fn finish(self) -> Problem {

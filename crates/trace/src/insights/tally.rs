@@ -1,50 +1,26 @@
-//! Adds digests up one at a time, so that memory grows by only a few bytes with each.
+//! Adds digests and rollups up one at a time, so that memory grows by only a few bytes with each.
 
-use std::collections::{BTreeMap, HashMap};
+use std::{
+    collections::{BTreeMap, HashMap},
+    ops::Range,
+};
 
 use serde::{Deserialize, Serialize};
 
 use super::{
     digest::Digest,
-    jumps,
+    jumps::{self, Course},
     period::{Period, Sums},
-    problems::{Case, Cases, Problem, ProblemKind, problems_of},
+    problems::{Case, Cases, Problem, ProblemKind},
+    rollup::Rollup,
+    tables::{Finding, MOST_SCORE_VALUES, Row, ScoreRow, Tables},
 };
 use crate::{Time, format, stats::Part};
 
 const MOST_ROWS: usize = 2_000;
-/// A score with more values than this is a measure, whose values are not listed.
-const MOST_SCORE_VALUES: usize = 12;
 const MOST_BUCKETS: i64 = 60;
 const BUCKET_MINUTES: [i64; 9] = [1, 5, 15, 30, 60, 180, 360, 720, 1_440];
 const MINUTE: i64 = 60_000_000;
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
-pub struct Row {
-    pub turns: u64,
-    /// The turns in which it failed.
-    pub failed_turns: u64,
-    pub sum: Part,
-}
-
-/// An error cause or a looping tool.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
-pub struct Finding {
-    pub name: String,
-    pub turns: u64,
-    pub times: u64,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
-pub struct ScoreRow {
-    pub name: String,
-    pub turns: u64,
-    /// The turns that have each value, if there are few values.
-    pub values: BTreeMap<String, u64>,
-}
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
@@ -52,6 +28,8 @@ pub struct Insights {
     pub total: Period,
     /// The costs are at the demo rate. Where there is any real cost, those at the demo rate are left out.
     pub simulated: bool,
+    /// The percentiles are within 1%, and not exact.
+    pub rounded: bool,
     pub problems: Vec<Problem>,
     pub buckets: Vec<Period>,
     /// With `group_by`, the largest first.
@@ -104,19 +82,12 @@ pub struct Tally {
     groups: HashMap<Option<String>, Sums>,
     has_simulated_cost: bool,
     has_real_cost: bool,
-    tables: [HashMap<String, Row>; 3],
-    errors: HashMap<String, Finding>,
-    loops: HashMap<String, Finding>,
-    scores: BTreeMap<String, ScoreRow>,
-    problems: HashMap<String, Cases>,
+    tables: Tables,
     samples: BTreeMap<Option<String>, Vec<Sample>>,
     names: HashMap<String, u32>,
-}
-
-fn note(findings: &mut HashMap<String, Finding>, name: &str, times: u64) {
-    let finding = findings.entry(name.into()).or_default();
-    finding.turns += 1;
-    finding.times += times;
+    has_rollups: bool,
+    /// By project, the durations and the costs of the turns that came in rollups.
+    courses: BTreeMap<Option<String>, (Course, Course)>,
 }
 
 impl Tally {
@@ -130,9 +101,11 @@ impl Tally {
             from.micros() - (from.micros() + utc_offset_minutes.clamp(-1_440, 1_440) * MINUTE).rem_euclid(width);
         let bucket =
             |start: i64| Sums::over(Time::from_micros(start).max(from), Time::from_micros(start + width).min(to));
+        let buckets: Vec<Sums> = (first..from.micros() + range).step_by(width as usize).map(bucket).collect();
         Self {
             total: Sums::over(from, to),
-            buckets: (first..from.micros() + range).step_by(width as usize).map(bucket).collect(),
+            tables: Tables::new(buckets.len()),
+            buckets,
             first,
             width,
             group_by,
@@ -140,12 +113,20 @@ impl Tally {
         }
     }
 
+    /// The times of the buckets, which no rollup may cross. `None` if the turns must be added one by one.
+    pub fn periods_for_rollups(&self) -> Option<Vec<Range<i64>>> {
+        let period = |sums: &Sums| sums.period.from.micros()..sums.period.to.micros();
+        self.group_by.is_none().then(|| self.buckets.iter().map(period).collect())
+    }
+
     fn bucket_of(&self, at: Time) -> Option<usize> {
         usize::try_from((at.micros() - self.first) / self.width).ok().filter(|&bucket| bucket < self.buckets.len())
     }
 
     pub fn add(&mut self, mut digest: Digest) {
-        self.keep_real_money_apart(&mut digest);
+        if !self.takes_cost(digest.simulated, digest.total.cost_usd) {
+            digest.forget_costs();
+        }
         let at = Time::from_micros(digest.started_at);
         let bucket = self.bucket_of(at);
         self.total.add(&digest);
@@ -153,61 +134,48 @@ impl Tally {
             self.buckets[bucket].add(&digest);
         }
         self.add_to_groups(&digest, at);
-        self.add_scores(&digest);
         self.add_sample(&digest, at);
+        self.tables.add(digest, bucket);
+    }
 
-        let case = Case {
-            at,
-            bucket,
-            release: digest.label("release"),
-            user: digest.label("user"),
-            cost_usd: digest.total.cost_usd,
-        };
-        for problem in problems_of(&digest) {
-            let buckets = self.buckets.len();
-            self.problems
-                .entry(format!("{:?}", problem.filters))
-                .or_insert_with(|| Cases::of(problem, buckets))
-                .add(&case);
-        }
-        digest.causes.sort_unstable();
-        for same in digest.causes.chunk_by(PartialEq::eq) {
-            note(&mut self.errors, &same[0], same.len() as u64);
-        }
-        for (tool, times) in &digest.repeated {
-            note(&mut self.loops, tool, (*times).into());
-        }
-        for (table, parts) in self.tables.iter_mut().zip([digest.agents, digest.models, digest.tools]) {
-            for mut part in parts {
-                let row = table.entry(std::mem::take(&mut part.name)).or_default();
-                row.turns += 1;
-                row.failed_turns += u64::from(part.errors > 0);
-                row.sum.add(&part);
+    /// It starts at that time, and lies within one of the [`Self::periods_for_rollups`].
+    pub fn add_rollup(&mut self, start: Time, rollup: Rollup) {
+        self.has_rollups = true;
+        let bucket = self.bucket_of(start);
+        for (source, mut share) in rollup.0 {
+            if !self.takes_cost(source.simulated, share.sums.period.cost_usd) {
+                share.forget_costs();
             }
+            self.total.merge(&share.sums);
+            if let Some(bucket) = bucket {
+                self.buckets[bucket].merge(&share.sums);
+            }
+            self.tables.merge(share.tables, bucket);
+            let (durations, costs) = self.courses.entry(source.project).or_default();
+            durations.merge(share.durations);
+            costs.merge(share.costs);
         }
     }
 
-    /// At the first real cost, all that has been added up so far is simulated, and is dropped.
-    fn keep_real_money_apart(&mut self, digest: &mut Digest) {
-        self.has_simulated_cost |= digest.simulated;
-        if digest.simulated && self.has_real_cost {
-            digest.forget_costs();
-        } else if !digest.simulated && !self.has_real_cost && digest.total.cost_usd > Some(0.0) {
+    /// Real and simulated money are kept apart. At the first real cost, all that has been added up so far is dropped.
+    fn takes_cost(&mut self, is_simulated: bool, cost_usd: Option<f64>) -> bool {
+        self.has_simulated_cost |= is_simulated;
+        if !is_simulated && !self.has_real_cost && cost_usd > Some(0.0) {
             self.has_real_cost = true;
             if self.has_simulated_cost {
                 self.forget_costs();
             }
         }
+        !(is_simulated && self.has_real_cost)
     }
 
     fn forget_costs(&mut self) {
-        let sums = self.buckets.iter_mut().chain(self.groups.values_mut()).chain([&mut self.total]);
-        let costs = sums
-            .map(|sums| &mut sums.period.cost_usd)
-            .chain(self.tables.iter_mut().flat_map(HashMap::values_mut).map(|row| &mut row.sum.cost_usd))
-            .chain(self.problems.values_mut().map(|cases| &mut cases.problem.cost_usd))
-            .chain(self.samples.values_mut().flatten().map(|sample| &mut sample.cost_usd));
-        costs.for_each(|cost| *cost = None);
+        for sums in self.buckets.iter_mut().chain(self.groups.values_mut()).chain([&mut self.total]) {
+            sums.period.cost_usd = None;
+        }
+        self.tables.forget_costs();
+        self.samples.values_mut().flatten().for_each(|sample| sample.cost_usd = None);
+        self.courses.values_mut().for_each(|(_, costs)| *costs = Course::default());
     }
 
     fn add_to_groups(&mut self, digest: &Digest, at: Time) {
@@ -228,21 +196,6 @@ impl Tally {
         }
     }
 
-    fn add_scores(&mut self, digest: &Digest) {
-        let mut scores: Vec<&(String, String)> = digest.scores.iter().collect();
-        scores.sort();
-        scores.dedup();
-        for same_name in scores.chunk_by(|one, other| one.0 == other.0) {
-            let row = self.scores.entry(same_name[0].0.clone()).or_default();
-            row.turns += 1;
-            for (_, value) in same_name {
-                if row.values.len() <= MOST_SCORE_VALUES {
-                    *row.values.entry(value.clone()).or_default() += 1;
-                }
-            }
-        }
-    }
-
     fn add_sample(&mut self, digest: &Digest, at: Time) {
         let mut position = |name: &str| match self.names.get(name) {
             Some(&known) => known,
@@ -255,6 +208,21 @@ impl Tally {
         let user = digest.label("user").map(&mut position);
         let sample = Sample { at, duration_ms: digest.duration_ms, cost_usd: digest.total.cost_usd, release, user };
         self.samples.entry(digest.label("project").map(Into::into)).or_default().push(sample);
+    }
+
+    /// Only single turns show when a jump came, and whom it hit. If this is true, they must be added up instead.
+    /// Call it last, since it uses up what jumps are found in.
+    pub fn rollups_may_hide_a_jump(&mut self) -> bool {
+        for (project, samples) in std::mem::take(&mut self.samples) {
+            let (durations, costs) = self.courses.entry(project).or_default();
+            for sample in samples {
+                durations.add(sample.at.micros(), sample.duration_ms);
+                costs.add(sample.at.micros(), sample.cost_usd);
+            }
+        }
+        std::mem::take(&mut self.courses)
+            .into_values()
+            .any(|(durations, costs)| durations.may_jump() || costs.may_jump())
     }
 
     fn jumps(&mut self) -> Vec<Problem> {
@@ -308,13 +276,13 @@ impl Tally {
 
     pub fn finish(mut self) -> Insights {
         let mut problems = self.jumps();
-        problems.extend(self.problems.into_values().map(Cases::finish));
+        problems.extend(self.tables.problems.into_values().map(Cases::finish));
         let mut warnings = Vec::new();
-        let [agents, models, tools] = self.tables.map(|table| {
+        let [agents, models, tools] = self.tables.parts.map(|table| {
             let rows = table.into_iter().map(|(name, row)| Row { sum: Part { name, ..row.sum }, ..row });
             largest(rows.collect(), |row| (row.sum.api_calls, &row.sum.name), "names", &mut warnings)
         });
-        let [errors, loops] = [self.errors, self.loops].map(|findings| {
+        let [errors, loops] = [self.tables.errors, self.tables.loops].map(|findings| {
             let rows = findings.into_iter().map(|(name, finding)| Finding { name, ..finding });
             largest(rows.collect(), |row| (row.turns, &row.name), "causes", &mut Vec::new())
         });
@@ -330,6 +298,7 @@ impl Tally {
         Insights {
             total: self.total.finish(),
             simulated: self.has_simulated_cost && !self.has_real_cost,
+            rounded: self.has_rollups,
             problems: largest(problems, |problem| (problem.turns, &problem.title), "problems", &mut warnings),
             buckets: self.buckets.into_iter().map(Sums::finish).collect(),
             groups: largest(
@@ -343,7 +312,7 @@ impl Tally {
             tools,
             errors,
             loops,
-            scores: self.scores.into_iter().take(MOST_ROWS).map(score).collect(),
+            scores: self.tables.scores.into_iter().take(MOST_ROWS).map(score).collect(),
             warnings,
         }
     }
