@@ -44,7 +44,7 @@ test("Chat follows whichever conversation is newest, read-only", async ({ app, s
   await expect(app.answers).toHaveText(["One"]);
   await server.send(...turn("second", { output: "Two", conversation_id: "c2" }, {}));
   await expect(app.answers).toHaveText(["Two"]);
-  await expect(app.chat).toContainText("read-only");
+  await expect(app.chat).toContainText("you cannot write in it");
   await expect(app.message).toBeHidden();
   await app.inspect("tool");
   await app.button("Edit result and fork").click();

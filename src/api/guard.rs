@@ -44,7 +44,10 @@ pub async fn allow_listed_senders(State(app): State<App>, request: Request, next
 }
 
 fn unknown_caller() -> ApiError {
-    ApiError::new(StatusCode::UNAUTHORIZED, "the token is missing or wrong; send it as `Authorization: Bearer TOKEN`")
+    ApiError::new(
+        StatusCode::UNAUTHORIZED,
+        "the token is missing or wrong; send it in the Authorization header, after the word `Bearer`",
+    )
 }
 
 /// Runs the request as its caller, if that may make it.

@@ -4,14 +4,16 @@ import json
 import os
 import shutil
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
 from support import call
-from support.agents import column, decide, details, fork, only, steps
+from support.agents import act, column, decide, details, fork, only, steps
 from support.process import ROOT
 from support.server import run_cli
+from support.traces import wait_for_span
 
 # So that `python3` is the one with the MCP SDK.
 OWN_PYTHON = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
@@ -124,3 +126,12 @@ def test_the_program_asks_a_real_model_once_it_has_a_key(server, model, library)
     assert column(steps(turn, "llm"), "name") == ["gpt-4o-mini"] * 2
     assert "Ulysses" in only(server, turn, "tool")["output"]["error"]
     assert not (library / "loans.txt").exists()
+
+
+def test_the_sdk_program_of_the_readme_is_paused_and_edited_with_no_key(server, cli):
+    command = ["python3", ROOT / "examples/sdk/library.py", 'Lend me "Emma" for 90 days']
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(cli, "run", "--url", server.url, "--step", "--", *command, env=OWN_PYTHON)
+        paused = wait_for_span(server, "tool", "paused")
+        act(server, paused, "decision", wait=False, decision="approve", input={"title": "Emma", "days": 14})
+    assert "Lent Emma for 14 days" in running.result().stdout

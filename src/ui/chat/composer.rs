@@ -118,7 +118,7 @@ pub fn Composer(chat: Chat) -> impl IntoView {
                     {move || match chat.last_turn.get().is_some_and(|turn| turn.origin.is_own()) {
                         _ if let Some(cause) = refusal.get() => cause,
                         true => "This page follows the newest turn, so it is read-only. Press New to talk to an agent.",
-                        false => "This conversation comes from another program, so it is read-only here. Press New to talk to an agent.",
+                        false => "This conversation comes from another program, so you cannot write in it. Press New to talk to an agent.",
                     }}
                 </p>
                 <div class="options"><DebugLevel /><Breakpoints chat /></div>

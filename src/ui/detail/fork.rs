@@ -15,7 +15,7 @@ use crate::{
         api,
         query::{Query, href},
         settings::use_settings,
-        widgets::{Checkbox, Field, JsonTree, Loaded, Problem, dispatch_once, error_of, on_success},
+        widgets::{Checkbox, Field, JsonTree, Loaded, Problem, dispatch_once, error_of, focus_within, on_success},
     },
 };
 
@@ -98,8 +98,10 @@ fn Fields(span: Arc<Span>, options: ForkOptions, forks: RwSignal<Vec<String>>) -
             </div>
         }
     });
+    let form = NodeRef::new();
+    form.on_load(move |_| request_animation_frame(move || focus_within(form, "textarea, input")));
     view! {
-        <div class="form" role="group" aria-label="Fork">
+        <div class="form" role="group" aria-label="Fork" node_ref=form>
             {result.map(|result| view! { <Field label="Result" value=result.text rows=8 /> })}
             {effects}
             {message.map(|message| view! { <Field label="User's text" value=message.text rows=2 /> })}
