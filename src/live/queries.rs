@@ -12,7 +12,7 @@ use trace::{
 };
 
 use super::Live;
-use crate::store::{StoreError, StoredTurn};
+use crate::store::{OpenedTurn, StoreError, StoredTurn};
 
 type Result<T> = std::result::Result<T, StoreError>;
 
@@ -45,7 +45,7 @@ impl Live {
     }
 
     pub async fn turn(&self, id: &str) -> Result<Option<TurnDetail>> {
-        let Some(stored) = self.store.turn(id).await? else { return Ok(None) };
+        let Some(OpenedTurn { stored, params, forks }) = self.store.opened_turn(id).await? else { return Ok(None) };
         let (turn, mut spans, state) = (self.whole_turn(&stored).await?, stored.state.shown_spans(), &stored.state);
         if spans.iter().any(|span| span.kind == Kind::Iteration) {
             let outline = Outline::of(&turn, &spans);
@@ -57,10 +57,7 @@ impl Live {
                 }
             }
         }
-        let mut stats = Stats::of(&turn, &spans);
-        if let Some(root) = state.root() {
-            stats.params = self.store.payload_field(stored.key, root, &["attributes", "params"]).await?;
-        }
+        let stats = Stats { params, ..Stats::of(&turn, &spans) };
 
         let has_tasks =
             |span: &&std::sync::Arc<trace::Span>| span.output_preview.as_ref().is_some_and(|plan| plan.json);
@@ -73,7 +70,7 @@ impl Live {
         let plan = self.store.payloads(stored.key, plan.as_slice()).await?.pop();
         let mut plan: Option<Vec<PlanTask>> = plan.and_then(|plan| serde_json::from_value(plan.output?).ok());
         plan.iter_mut().flatten().for_each(|task| task.settle(turn.status));
-        Ok(Some(TurnDetail { turn, spans, stats, plan, forks: self.store.forks(&state.head.id).await? }))
+        Ok(Some(TurnDetail { turn, spans, stats, plan, forks }))
     }
 
     pub async fn span(&self, turn_id: &str, span_id: &str) -> Result<Option<SpanDetail>> {

@@ -39,8 +39,6 @@ pub(super) struct Order {
     is_following: AtomicBool,
     has_mail: Notify,
     must_ring: AtomicBool,
-    /// Messages are read after each commit anyway, so meanwhile the bell needs no answer.
-    is_committing: AtomicBool,
     /// A database that has crashed meanwhile has lost the messages.
     was_away: AtomicBool,
 }
@@ -61,10 +59,7 @@ pub(super) async fn commit(
             held.pop_first();
         }
     }
-    order.is_committing.store(true, Relaxed);
-    let outcome = writing.commit().await;
-    order.is_committing.store(false, Relaxed);
-    outcome?;
+    writing.commit().await?;
 
     if order.is_following.load(Relaxed) && !live.closing.is_cancelled() {
         order.must_ring.store(true, Relaxed);
@@ -131,9 +126,7 @@ pub(super) async fn listen(live: Arc<Live>, mut bell: Bell) {
             live.order.was_away.store(true, Relaxed);
             bell = new_bell(&live).await;
         }
-        if !live.order.is_committing.load(Relaxed) {
-            live.order.has_mail.notify_one();
-        }
+        live.order.has_mail.notify_one();
     }
 }
 

@@ -9,7 +9,11 @@ use zstd::{
 
 use super::{Result, StoreError, db::Arg};
 
-const DICTIONARY: &[u8] = include_bytes!("dictionary.txt");
+/// The header holds entropy tables, which zstd's `ZDICT_finalizeDictionary` made from the records of the test
+/// fixtures. Building tables for each small frame would take as long as all the rest of its compression. Frames that
+/// were made with the text alone are read with it too.
+const DICTIONARY: [&[u8]; 2] = [include_bytes!("dictionary_header.bin"), include_bytes!("dictionary.txt")];
+const LEVEL: i32 = 1;
 /// A frame that claims more has a damaged header.
 const LARGEST_FRAME: u64 = 1 << 30;
 
@@ -45,9 +49,10 @@ fn with_zstd<T>(work: impl FnOnce(&mut Compressor, &mut Decompressor) -> std::io
         let (compressor, decompressor) = match slot {
             Some(pair) => pair,
             None => {
-                let mut compressor = Compressor::with_dictionary(3, DICTIONARY)?;
+                let dictionary = DICTIONARY.concat();
+                let mut compressor = Compressor::with_dictionary(LEVEL, &dictionary)?;
                 compressor.set_parameter(CParameter::ChecksumFlag(true))?;
-                slot.insert((compressor, Decompressor::with_dictionary(DICTIONARY)?))
+                slot.insert((compressor, Decompressor::with_dictionary(&dictionary)?))
             }
         };
         Ok(work(compressor, decompressor)?)
@@ -62,4 +67,18 @@ pub fn decompress(body: &[u8]) -> Result<Vec<u8>> {
     let size = zstd::zstd_safe::get_frame_content_size(body).ok().flatten().filter(|&size| size <= LARGEST_FRAME);
     let size = size.ok_or_else(|| StoreError::Damaged("a record is not a zstd frame".into()))?;
     with_zstd(|_, decompressor| decompressor.decompress(body, size as usize))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_frame_that_was_made_with_the_text_alone_is_read() {
+        let record =
+            br#"{"input":{"messages":[{"role":"system","content":"You are a helpful assistant. Be brief."}]}}"#;
+        let frame = Compressor::with_dictionary(3, DICTIONARY[1]).unwrap().compress(record).unwrap();
+        assert!(frame.len() < record.len() / 2);
+        assert_eq!(decompress(&frame).unwrap(), record);
+    }
 }

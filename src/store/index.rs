@@ -1,6 +1,6 @@
 //! The search index and the digests, built behind the commits from a queue that survives a crash.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use serde_json::Value;
 use trace::{
@@ -180,7 +180,7 @@ impl Store {
         let queued = rows.iter().map(|row| Ok((Key(row.get(0)?), (row.get(1)?, row.get(2)?))));
         let queued: HashMap<Key, (i64, i64)> = queued.collect::<Result<_>>()?;
 
-        let mut documents = Vec::new();
+        let mut documents = BTreeMap::new();
         let mut digests = Vec::new();
         let mut labels = Vec::new();
         let mut sketches = Vec::new();
@@ -193,7 +193,9 @@ impl Store {
                 if since < 0 {
                     delete_words(&mut db, turn.key).await?;
                 }
-                documents.extend(document_rows(&turn, db.is_postgres()));
+                if !turn.words.is_empty() {
+                    documents.insert(turn.key.row(turn.revision as usize), turn.words);
+                }
                 if since != 0 {
                     outdated.push(turn.key);
                 }
@@ -206,12 +208,7 @@ impl Store {
                 requeued.push(UnindexedRecord { turn_key: turn.key, since, revision, queued_at: now });
             }
         }
-        if db.is_postgres() {
-            let select = "INSERT INTO search SELECT key, array_to_tsvector(string_to_array(words, ' ')) FROM (VALUES";
-            db.insert(sql!(select), documents, sql!(") AS new (key, words)")).await?;
-        } else {
-            db.insert(sql!("INSERT INTO search (rowid, words) VALUES"), documents, sql!("")).await?;
-        }
+        add_documents(&mut db, documents).await?;
         let old_starts = rollups::delete_digests(&mut db, &outdated).await?;
         let new_starts: Vec<i64> = digests.iter().map(|digest| digest.started_at.micros()).collect();
         rollups::outdate(&mut db, [old_starts, new_starts].concat()).await?;
@@ -226,16 +223,20 @@ impl Store {
     }
 }
 
-fn document_rows(turn: &Indexed, is_postgres: bool) -> Vec<Vec<Arg>> {
-    let row = |words: &str| vec![turn.key.row(turn.revision as usize).into(), words.into()];
-    if is_postgres {
-        let words: Vec<&str> = turn.words.split_ascii_whitespace().collect();
-        words.chunks(WORDS_PER_ROW).map(|words| row(&words.join(" "))).collect()
-    } else if turn.words.is_empty() {
-        Vec::new()
-    } else {
-        vec![row(&turn.words)]
+/// `documents` are by the key of their row.
+async fn add_documents(db: &mut Connection, documents: BTreeMap<i64, String>) -> Result<()> {
+    if !db.is_postgres() {
+        // FTS5 writes a segment for each statement, and for each row that is out of order.
+        let insert = "INSERT INTO search (rowid, words) SELECT CAST(key AS INTEGER), value FROM json_each(?)";
+        return db.run(sql!(insert, Arg::Text(Some(serde_json::to_string(&documents)?)))).await;
     }
+    let mut rows = Vec::new();
+    for (&key, document) in &documents {
+        let words: Vec<&str> = document.split_ascii_whitespace().collect();
+        rows.extend(words.chunks(WORDS_PER_ROW).map(|words| vec![key.into(), words.join(" ").into()]));
+    }
+    let select = "INSERT INTO search SELECT key, array_to_tsvector(string_to_array(words, ' ')) FROM (VALUES";
+    db.insert(sql!(select), rows, sql!(") AS new (key, words)")).await
 }
 
 /// `None` if it has been deleted.

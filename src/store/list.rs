@@ -8,7 +8,7 @@ use super::{
     count::{self, COUNTED_EXACTLY, Total},
     db::{Connection, Row, Sql, sql},
     read,
-    scan::Watcher,
+    scan::{Watcher, may_scan},
     search::Highlighter,
     snippets::snippet,
 };
@@ -69,9 +69,14 @@ impl Store {
     pub async fn turns(&self, filter: &TurnFilter, listing: Listing<'_>) -> Result<TurnPage> {
         let window = Window::of(filter)?;
         let Some(filter) = &self.narrowed(filter) else { return Ok(TurnPage::default()) };
-        let mut conditions = Conditions::of(&mut self.db.reader().await?, filter).await?;
-        let scanned = self.scan_for_page(&mut conditions, window, listing).await?;
         let mut db = self.db.reader().await?;
+        let mut conditions = Conditions::of(&mut db, filter).await?;
+        let mut scanned = None;
+        if may_scan(filter) {
+            drop(db);
+            scanned = self.scan_for_page(&mut conditions, window, listing).await?;
+            db = self.db.reader().await?;
+        }
         let mut page = TurnPage::default();
         let rows = match page_rows(&mut db, &conditions, window).await {
             Err(error) if error.is_damage() && filter.sort.unwrap_or_default() == Sort::Time => {

@@ -61,7 +61,7 @@ pub use links::{Link, Linked};
 pub use list::Listing;
 pub use locks::Lock;
 pub use open::{IfMissing, Location};
-pub use read::StoredTurn;
+pub use read::{OpenedTurn, StoredTurn};
 pub use record::Record;
 pub use relay::{Bell, Inbox, Notice};
 pub use runs::{Lease, LeaseState, RunChange};

@@ -20,6 +20,14 @@ pub struct StoredTurn {
     pub state: TurnState,
 }
 
+pub struct OpenedTurn {
+    pub stored: StoredTurn,
+    /// What its sender says that the run was called with.
+    pub params: Option<Value>,
+    /// Their ids, oldest first.
+    pub forks: Vec<String>,
+}
+
 pub(super) fn turn_body(row: &Row, column: usize) -> Result<(Head, Turn)> {
     Ok(serde_json::from_slice(&decompress(row.get(column)?)?)?)
 }
@@ -75,6 +83,19 @@ pub(super) async fn payloads(db: &mut Connection, key: Key, positions: &[usize])
     Ok(payloads)
 }
 
+/// One value within a payload, by the names that lead to it. The rest is not parsed.
+async fn payload_field(db: &mut Connection, key: Key, at: usize, path: &[&str]) -> Result<Option<Value>> {
+    let Some(record) = records(db, key, &[at]).await?.remove(&at) else { return Ok(None) };
+    let whole = record.heavy_json(db).await?;
+    let mut json: &[u8] = &whole;
+    for name in path {
+        let fields: HashMap<String, &RawValue> = serde_json::from_slice(json)?;
+        let Some(&field) = fields.get(*name) else { return Ok(None) };
+        json = field.get().as_bytes();
+    }
+    record::parse(json).await
+}
+
 impl Store {
     async fn find(&self, db: &mut Connection, id: &str) -> Result<Option<(Key, Head, Turn)>> {
         let query = sql!("SELECT key, body FROM turns WHERE key =").and(key_of(id)).and(self.own_rows());
@@ -89,6 +110,21 @@ impl Store {
         Ok(Some(StoredTurn { key, state: state(&mut db, key, head).await? }))
     }
 
+    /// All on one connection, since changing connections takes longer than reading a small turn.
+    pub async fn opened_turn(&self, id: &str) -> Result<Option<OpenedTurn>> {
+        let mut db = self.db.reader().await?;
+        let Some((key, head, _)) = self.find(&mut db, id).await? else { return Ok(None) };
+        let forks =
+            sql!("SELECT id FROM turns WHERE forked_from = ?", &head.id).and(self.own_rows()).and(sql!("ORDER BY key"));
+        let forks = db.rows(forks).await?.iter().map(|row| row.get(0)).collect::<Result<_>>()?;
+        let state = state(&mut db, key, head).await?;
+        let params = match state.root() {
+            Some(root) => payload_field(&mut db, key, root, &["attributes", "params"]).await?,
+            None => None,
+        };
+        Ok(Some(OpenedTurn { stored: StoredTurn { key, state }, params, forks }))
+    }
+
     /// The turn as a list shows it, without reading its spans.
     pub async fn listed_turn(&self, id: &str) -> Result<Option<(Head, Turn)>> {
         Ok(self.find(&mut self.db.reader().await?, id).await?.map(|(_, head, turn)| (head, turn)))
@@ -101,21 +137,14 @@ impl Store {
     }
 
     pub async fn payloads(&self, key: Key, positions: &[usize]) -> Result<Vec<Payload>> {
+        if positions.is_empty() {
+            return Ok(Vec::new());
+        }
         payloads(&mut self.db.reader().await?, key, positions).await
     }
 
-    /// One value within a payload, by the names that lead to it. The rest is not parsed.
     pub async fn payload_field(&self, key: Key, at: usize, path: &[&str]) -> Result<Option<Value>> {
-        let mut db = self.db.reader().await?;
-        let Some(record) = records(&mut db, key, &[at]).await?.remove(&at) else { return Ok(None) };
-        let whole = record.heavy_json(&mut db).await?;
-        let mut json: &[u8] = &whole;
-        for name in path {
-            let fields: HashMap<String, &RawValue> = serde_json::from_slice(json)?;
-            let Some(&field) = fields.get(*name) else { return Ok(None) };
-            json = field.get().as_bytes();
-        }
-        record::parse(json).await
+        payload_field(&mut self.db.reader().await?, key, at, path).await
     }
 
     /// One span as stored, without reading the others.
@@ -140,11 +169,5 @@ impl Store {
         let payload: Payload = record.heavy(&mut db).await?;
         let (span, _) = light_span(&record, &payload.attributes)?;
         Ok(Some((span, payload)))
-    }
-
-    pub async fn forks(&self, turn_id: &str) -> Result<Vec<String>> {
-        let query =
-            sql!("SELECT id FROM turns WHERE forked_from = ?", turn_id).and(self.own_rows()).and(sql!("ORDER BY key"));
-        self.db.rows(query).await?.iter().map(|row| row.get(0)).collect()
     }
 }

@@ -6,7 +6,7 @@ use std::collections::HashSet;
 
 use tokio::sync::Semaphore;
 use trace::{
-    Marks, Payload, ScanProgress, Span,
+    Marks, Payload, ScanProgress, Span, TurnFilter,
     condition::Check,
     step_values::{Answer, Sketch, StepFilter},
 };
@@ -36,6 +36,11 @@ pub(super) struct Scan {
     phrases: Vec<Phrase>,
     /// Each with the turns that have all its words, or `None` if any may hold it.
     absent_phrases: Vec<(Phrase, Option<HashSet<Key>>)>,
+}
+
+pub(super) fn may_scan(filter: &TurnFilter) -> bool {
+    let is_about_text = |check: &Check| matches!(check, Check::Phrase(_) | Check::Without(_));
+    filter.step_filter().is_some() || filter.conditions.iter().any(|condition| is_about_text(&condition.check))
 }
 
 impl Store {

@@ -104,6 +104,8 @@ pub(super) async fn connect(directory: &Path) -> Result<Pools, OpenError> {
         .journal_mode(SqliteJournalMode::Wal)
         .pragma("cache_size", "-8000")
         .pragma("secure_delete", "ON")
+        // Each statement of many rows keeps a journal of its own, which would otherwise go to a temporary file.
+        .pragma("temp_store", "MEMORY")
         .pragma("wal_autocheckpoint", "2000")
         .pragma("journal_size_limit", "16777216");
     let writer = pool(1).idle_timeout(None).connect_with(writing).await.map_err(unopened)?;

@@ -7,8 +7,7 @@ from pathlib import Path
 import zstandard
 
 from support import Server
-from support.operating import ZSTD_MAGIC, stored_text
-from support.process import ROOT
+from support.operating import ZSTD_MAGIC, decompressor, stored_text
 from support.server import run_cli
 
 LARGEST_PAGE = 1 << 16
@@ -16,8 +15,7 @@ LARGEST_PAGE = 1 << 16
 
 def in_files(directory: Path) -> str:
     """The files' bytes and each zstd frame among them, so free pages and the write-ahead log count too."""
-    dictionary = zstandard.ZstdCompressionDict((ROOT / "src/store/dictionary.txt").read_bytes())
-    zstd = zstandard.ZstdDecompressor(dictionary)
+    zstd = decompressor()
     pieces = []
     for path in directory.iterdir():
         with suppress(FileNotFoundError):

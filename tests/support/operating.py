@@ -95,10 +95,14 @@ def connect(server: Server) -> closing[Any]:
     return closing(sqlite3.connect(server.data_dir / "agent-steps.db", isolation_level=None, timeout=TIMEOUT))
 
 
+def decompressor() -> zstandard.ZstdDecompressor:
+    pieces = [(ROOT / "src/store" / name).read_bytes() for name in ("dictionary_header.bin", "dictionary.txt")]
+    return zstandard.ZstdDecompressor(zstandard.ZstdCompressionDict(b"".join(pieces)))
+
+
 def stored_text(server: Server, *, without: str = "") -> str:
     """Every value in every table, decompressed, in lower case as the search index has it."""
-    dictionary = zstandard.ZstdCompressionDict((ROOT / "src/store/dictionary.txt").read_bytes())
-    zstd = zstandard.ZstdDecompressor(dictionary)
+    zstd = decompressor()
     listing = (
         "SELECT tablename FROM pg_tables WHERE schemaname = 'public'"
         if server.database

@@ -109,7 +109,17 @@ pub trait Loose {
 
 impl Loose for Value {
     fn field(&self, names: &[&str]) -> &Value {
-        names.iter().find_map(|name| self.get(name)?.present()).unwrap_or(&Value::Null)
+        // Most names that are asked for are not there, and among few fields their lengths show that sooner than a hash.
+        const FEW_FIELDS: usize = 24;
+        let Some(fields) = self.as_object() else { return &Value::Null };
+        let get = |name: &str| {
+            if fields.len() > FEW_FIELDS {
+                fields.get(name)
+            } else {
+                fields.iter().find(|(key, _)| *key == name).map(|(_, value)| value)
+            }
+        };
+        names.iter().find_map(|name| get(name)?.present()).unwrap_or(&Value::Null)
     }
 
     fn text(&self) -> Option<String> {

@@ -49,26 +49,41 @@ pub fn is_unspaced(c: char) -> bool {
 
 /// Calls `take` with each word of a text that has been [`folded`].
 pub fn each_word<'a>(text: &'a str, mut take: impl FnMut(&'a str)) {
-    for run in text.split_ascii_whitespace().filter(|run| !is_encoded(run)) {
-        for word in run.split(|c: char| !c.is_alphanumeric() || is_unspaced(c)) {
-            if (1..=LONGEST_WORD).contains(&word.len()) {
-                take(word);
-            }
+    let mut rest = text.trim_ascii_start();
+    while !rest.is_empty() {
+        let plain_end = rest.bytes().position(|byte| !byte.is_ascii_alphanumeric()).unwrap_or(rest.len());
+        let more = rest[plain_end..].bytes().position(|byte| byte.is_ascii_whitespace());
+        let (run, after) = rest.split_at(more.map_or(rest.len(), |more| plain_end + more));
+        // Most runs are one plain word, and need not be read again.
+        if run.len() == plain_end && run.len() <= LONGEST_WORD {
+            take(run);
+        } else if !is_encoded(run) {
+            each_word_of_run(run, &mut take);
         }
-        if run.is_ascii() {
+        rest = after.trim_ascii_start();
+    }
+}
+
+/// `run` has no space in it.
+fn each_word_of_run<'a>(run: &'a str, take: &mut impl FnMut(&'a str)) {
+    for word in run.split(|c: char| !c.is_alphanumeric() || is_unspaced(c)) {
+        if (1..=LONGEST_WORD).contains(&word.len()) {
+            take(word);
+        }
+    }
+    if run.is_ascii() {
+        return;
+    }
+    let mut pair_start = None;
+    for (at, c) in run.char_indices() {
+        if !is_unspaced(c) {
+            pair_start = None;
             continue;
         }
-        let mut pair_start = None;
-        for (at, c) in run.char_indices() {
-            if !is_unspaced(c) {
-                pair_start = None;
-                continue;
-            }
-            let end = at + c.len_utf8();
-            take(&run[at..end]);
-            if let Some(start) = pair_start.replace(at) {
-                take(&run[start..end]);
-            }
+        let end = at + c.len_utf8();
+        take(&run[at..end]);
+        if let Some(start) = pair_start.replace(at) {
+            take(&run[start..end]);
         }
     }
 }

@@ -1,7 +1,8 @@
 //! Finds credentials in text: by their own shape, or by the name that they are given.
 
-use std::{ops::Range, sync::LazyLock};
+use std::{cell::Cell, hash::BuildHasher, ops::Range, sync::LazyLock};
 
+use foldhash::quality::RandomState;
 use regex::Regex;
 use trace::MASK;
 
@@ -51,10 +52,29 @@ pub fn may_name_a_secret(text: &str) -> bool {
     NAME.is_match(text)
 }
 
+/// Senders give each text several times in a span, and again in each later model call. So the 64-bit hashes of texts
+/// that were found clean are remembered, each until another takes its place.
+fn may_hold_a_credential(text: &str) -> bool {
+    const PLACES: usize = 1_024;
+    static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::default);
+    thread_local! {
+        static CLEAN: Vec<Cell<Option<u64>>> = vec![Cell::new(None); PLACES];
+    }
+    let hash = HASHER.hash_one(text);
+    CLEAN.with(|clean| {
+        let place = &clean[hash as usize % PLACES];
+        let may_hold_one = place.get() != Some(hash) && EITHER.is_match(text);
+        if !may_hold_one {
+            place.set(Some(hash));
+        }
+        may_hold_one
+    })
+}
+
 /// The stretches of `text` that are secret, in no order. They may overlap.
 pub fn find(text: &str) -> Vec<Range<usize>> {
     let mut found = Vec::new();
-    if !EITHER.is_match(text) {
+    if !may_hold_a_credential(text) {
         return found;
     }
     for shape in SHAPED.captures_iter(text) {
