@@ -124,7 +124,7 @@ pub async fn import(
 }
 
 async fn import_file(import: &mut Import<'_>, received: Received, report: impl Fn(ImportProgress)) -> Result<()> {
-    let mut parts = InParts::read(received, |reading, bytes| sources::read_file_into(reading, bytes, now()));
+    let mut parts = InParts::read(received, None, |reading, bytes| sources::read_file_into(reading, bytes, now()));
     loop {
         match parts.next().await? {
             Step::Part(part) => import.add(*part, &report).await?,

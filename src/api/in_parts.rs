@@ -9,18 +9,23 @@ use tokio::{
     sync::{mpsc, oneshot},
     task::JoinHandle,
 };
+use trace::SpanUpdate;
 
 use super::{
     body::Received,
     error::{ApiError, Result},
 };
-use crate::memory::{NoRoom, Share};
+use crate::{
+    live::Preparer,
+    memory::{NoRoom, Share},
+};
 
 /// Room is taken in steps of this many bytes.
 const STEP: usize = 64 << 10;
 
 struct Handover {
     parts: mpsc::Sender<(Reading, oneshot::Sender<()>)>,
+    preparer: Option<Preparer>,
     memory: Share,
     reserved: usize,
     no_room: Arc<OnceLock<NoRoom>>,
@@ -44,6 +49,12 @@ impl Intake for Handover {
         }
         self.no_room.get().is_none() && !self.parts.is_closed()
     }
+
+    fn prepare(&mut self, update: &mut SpanUpdate) {
+        if let Some(preparer) = &self.preparer {
+            preparer.prepare(update);
+        }
+    }
 }
 
 pub struct InParts<T> {
@@ -55,10 +66,15 @@ pub struct InParts<T> {
 }
 
 impl<T: Send + 'static> InParts<T> {
-    pub fn read(received: Received, read: impl FnOnce(Reading, &[u8]) -> T + Send + 'static) -> Self {
+    pub fn read(
+        received: Received,
+        preparer: Option<Preparer>,
+        read: impl FnOnce(Reading, &[u8]) -> T + Send + 'static,
+    ) -> Self {
         let (sender, parts) = mpsc::channel(1);
         let no_room = Arc::<OnceLock<NoRoom>>::default();
-        let handover = Handover { parts: sender, memory: Share::current(), reserved: 0, no_room: no_room.clone() };
+        let handover =
+            Handover { parts: sender, preparer, memory: Share::current(), reserved: 0, no_room: no_room.clone() };
         let reader = tokio::task::spawn_blocking(move || read(Reading::into_intake(handover), received.bytes()));
         Self { parts, storing: None, reader, no_room }
     }

@@ -77,7 +77,9 @@ async fn store_parts<T: Send + 'static>(
 async fn receive(app: App, route: &str, signal: Signal, headers: HeaderMap, body: Body) -> Result<Response> {
     let encoding = required_encoding(&headers)?;
     let received = Received::read(&headers, body, LARGEST_BODY).await?;
-    let parts = InParts::read(received, move |reading, bytes| otlp::read_into(reading, bytes, encoding, signal));
+    let parts = InParts::read(received, Some(app.live.preparer()), move |reading, bytes| {
+        otlp::read_into(reading, bytes, encoding, signal)
+    });
     let (mut receipt, last) = store_parts(&app, route, Origin::Batch, parts).await?;
     receipt.add(app.live.receive(route, Origin::Batch, last.map_err(ApiError::invalid)?, Vec::new()).await?);
     if receipt.accepted == 0 && receipt.reasons.iter().any(|reason| reason == TOO_HEAVY) {
@@ -172,7 +174,7 @@ pub struct SpansReceipt {
     security(("token" = []), ("ingestToken" = []), ())
 )]
 pub async fn spans(app: App, headers: HeaderMap, body: Body) -> Result<Json<SpansReceipt>> {
-    let parts = InParts::read(Received::read(&headers, body, LARGEST_BODY).await?, native::read_into);
+    let parts = InParts::read(Received::read(&headers, body, LARGEST_BODY).await?, None, native::read_into);
     let (mut receipt, last) = store_parts(&app, "/api/v1/spans", Origin::Live, parts).await?;
     let (reading, signs) = last.map_err(ApiError::invalid)?;
     receipt.add(app.live.receive("/api/v1/spans", Origin::Live, reading, signs.heartbeats).await?);

@@ -35,7 +35,14 @@ impl Gate<'_> {
         updates
     }
 
+    pub fn admits(&self, update: &mut SpanUpdate) -> bool {
+        self.admit(update).is_ok()
+    }
+
     fn admit(&self, update: &mut SpanUpdate) -> Result<(), Rejection> {
+        if update.prepared.is_some() {
+            return Ok(());
+        }
         let parent_id = update.parent_id.as_ref().filter(|id| !id.is_empty());
         for (field, id) in [("turn_id", Some(&update.turn_id)), ("id", Some(&update.id)), ("parent_id", parent_id)] {
             if id.is_some_and(|id| !is_valid_id(id)) {

@@ -110,7 +110,7 @@ impl Batch<'_> {
     pub async fn apply(&mut self, updates: Vec<SpanUpdate>, receipt: &mut Receipt) -> Result<(), StoreError> {
         self.load_for(updates.iter().collect()).await?;
         let prices = &self.rules.prices;
-        for (update, index) in updates.into_iter().zip(0..) {
+        for (mut update, index) in updates.into_iter().zip(0..) {
             let Some(turn) = self.turns.get_mut(&update.turn_id) else { continue };
             let count = turn.state.span_count();
             let at = turn.state.position(&update.id).unwrap_or(count);
@@ -118,10 +118,19 @@ impl Batch<'_> {
                 receipt.reject(format!("the turn {} already has {SPANS_PER_TURN} spans, the limit", update.turn_id));
                 continue;
             }
+            receipt.accepted += 1;
+            receipt.added += usize::from(at == count);
+            if let Some(prepared) = update.prepared.take() {
+                if at == count {
+                    turn.add(update, *prepared);
+                    continue;
+                }
+                update.take_back(serde_json::from_slice(&prepared.payload.json)?);
+            }
             // A microsecond apart, so that spans with no times keep the order they were sent in.
             let arrival = Time::from_micros(self.now.micros() + index);
             let leaves_payload = turn.can_leave_payload(at, &update);
-            if !leaves_payload && at < turn.row.span_count {
+            if !leaves_payload && at < count {
                 // An earlier update may have changed what this one needs.
                 turn.load_payloads(&mut self.writing, [at].into_iter()).await?;
             }
@@ -134,8 +143,6 @@ impl Batch<'_> {
                     turn.indexing = Indexing::StartOver;
                 }
             }
-            receipt.accepted += 1;
-            receipt.added += usize::from(at == count);
         }
         Ok(())
     }

@@ -6,7 +6,7 @@ use std::{
     collections::{BTreeMap, BTreeSet, VecDeque},
     sync::{
         Arc, OnceLock,
-        atomic::{AtomicUsize, Ordering},
+        atomic::{AtomicBool, AtomicUsize, Ordering},
     },
 };
 
@@ -113,6 +113,8 @@ pub(super) struct Feed {
     grown: watch::Sender<()>,
     subscribers: AtomicUsize,
     most_subscribers: AtomicUsize,
+    /// Until then nobody holds an id to resume from, so no event need be kept.
+    has_had_subscriber: AtomicBool,
 }
 
 impl Feed {
@@ -123,6 +125,7 @@ impl Feed {
             grown: watch::Sender::new(()),
             subscribers: AtomicUsize::new(0),
             most_subscribers: MOST_SUBSCRIBERS.into(),
+            has_had_subscriber: AtomicBool::new(false),
         }
     }
 
@@ -158,7 +161,8 @@ impl Feed {
             let item = Item::new(recent.end(), audience, event);
             recent.items.push_back(item);
         }
-        let excess = recent.items.len().saturating_sub(EVENTS_KEPT);
+        let kept = if self.has_had_subscriber.load(Ordering::Relaxed) { EVENTS_KEPT } else { 0 };
+        let excess = recent.items.len().saturating_sub(kept);
         recent.items.drain(..excess);
         recent.first += excess as u64;
         drop(recent);
@@ -202,6 +206,7 @@ impl Subscription {
         conversation_ids: Option<Vec<String>>,
         last_event_id: Option<&str>,
     ) -> Option<Self> {
+        live.feed.has_had_subscriber.store(true, Ordering::Relaxed);
         let has_room =
             live.feed.subscribers.fetch_add(1, Ordering::Relaxed) < live.feed.most_subscribers.load(Ordering::Relaxed);
         let grown = live.feed.grown.subscribe();

@@ -14,16 +14,18 @@ use super::{
     jobs::{Job, Receipt},
     now,
 };
-use crate::store::{Fresh, IndexPass, Key};
+use crate::store::{Fresh, IndexPass, Indexed, Key};
 
 /// Lets a burst of spans finish first, and a running turn's changes gather.
 const DELAY: Duration = Duration::from_millis(500);
 /// Picks up what another replica or a crash left behind, and what has rested.
 const IDLE_CHECK: Duration = Duration::from_secs(2);
+/// Newer turns may still be on their way from the writer, and are left to the next pass.
+const WRITERS_HEAD_START_MS: f64 = 250.0;
 /// A replica leaves newer turns to the one that wrote them, which has them in memory.
 const OTHERS_HEAD_START_MS: f64 = 1_500.0;
 /// Beyond this, turns are read back from the store.
-const FRESH_BYTES: usize = 32 << 20;
+const FRESH_BYTES: usize = 16 << 20;
 const FRESH_AT_ONCE: usize = 512;
 /// In spans and kilobytes. Any change has a turn read again, so in the background a larger one rests in proportion.
 const LEAST_EFFORT_TO_REST: usize = 1_000;
@@ -35,8 +37,8 @@ const LOCK_ATTEMPTS: u32 = 200;
 pub(super) struct Indexer {
     news: Notify,
     one_at_a_time: tokio::sync::Mutex<()>,
-    /// With their size.
-    fresh: Mutex<(Vec<Fresh>, usize)>,
+    /// What turns that came whole will add, with its size.
+    fresh: Mutex<(Vec<Indexed>, usize)>,
     resting_until: Mutex<HashMap<Key, Instant>>,
 }
 
@@ -45,7 +47,7 @@ impl Indexer {
         self.news.notify_one();
     }
 
-    pub fn hand_over(&self, turn: Fresh) {
+    fn keep(&self, turn: Indexed) {
         let (turns, bytes) = &mut *self.fresh.lock();
         if *bytes + turn.size() <= FRESH_BYTES {
             *bytes += turn.size();
@@ -53,10 +55,10 @@ impl Indexer {
         }
     }
 
-    fn take_fresh(&self) -> Vec<Fresh> {
+    fn take_fresh(&self) -> Vec<Indexed> {
         let (turns, bytes) = &mut *self.fresh.lock();
-        let some: Vec<Fresh> = turns.drain(..turns.len().min(FRESH_AT_ONCE)).collect();
-        *bytes -= some.iter().map(Fresh::size).sum::<usize>();
+        let some: Vec<Indexed> = turns.drain(..turns.len().min(FRESH_AT_ONCE)).collect();
+        *bytes -= some.iter().map(Indexed::size).sum::<usize>();
         some
     }
 
@@ -80,6 +82,17 @@ enum Need {
 }
 
 impl Live {
+    /// Works out what these will add to the index, beside the next commit and before their text leaves the cache.
+    pub(super) fn index_fresh(&self, turns: Vec<Fresh>) {
+        if !turns.is_empty() {
+            let live = self.as_owner();
+            // One that fails here is read back from the store.
+            tokio::spawn(async move {
+                turns.into_iter().flat_map(Fresh::into_indexed).for_each(|turn| live.indexer.keep(turn))
+            });
+        }
+    }
+
     /// Returns once all that was committed before the call can be searched.
     pub(super) async fn catch_up(&self) -> Result<(), LiveError> {
         for _ in 0..LOCK_ATTEMPTS {
@@ -93,20 +106,25 @@ impl Live {
 
     /// Goes through the queue once. Returns false if that left something to do.
     async fn index_queue(&self, need: Need) -> Result<bool, LiveError> {
+        let started = now();
         let mut is_done = true;
         let passes = self.indexer.fresh.lock().0.len().div_ceil(FRESH_AT_ONCE);
         // The last pass takes nothing, but waits for one that another task has begun.
         for pass in 0..=passes {
             let _turn = self.indexer.one_at_a_time.lock().await;
             let fresh = if pass < passes { self.indexer.take_fresh() } else { Vec::new() };
-            self.follow_up(self.store.index_fresh(fresh, now()).await?).await?;
+            self.follow_up(self.store.add_to_index(fresh, now()).await?).await?;
         }
-        let is_shared_work = need == Need::Background && self.is_shared();
-        let queued_by = now().plus_ms(if is_shared_work { -OTHERS_HEAD_START_MS } else { 0.0 });
+        let queued_by = match need {
+            Need::Query => now(),
+            Need::Background => {
+                started.plus_ms(if self.is_shared() { -OTHERS_HEAD_START_MS } else { -WRITERS_HEAD_START_MS })
+            }
+        };
         let mut after = None;
         loop {
             let _turn = self.indexer.one_at_a_time.lock().await;
-            let in_memory: Vec<Key> = self.indexer.fresh.lock().0.iter().map(|turn| turn.key).collect();
+            let in_memory: Vec<Key> = self.indexer.fresh.lock().0.iter().map(Indexed::key).collect();
             let is_skipped =
                 |key| need == Need::Background && (self.indexer.is_resting(key) || in_memory.contains(&key));
             let pass = self.store.index_some(after, queued_by, is_skipped, now()).await?;

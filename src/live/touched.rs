@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use trace::{Event, Origin, Payload, SpanUpdate, Time, Turn, TurnState, keys::Caller};
+use trace::{Event, Origin, PackedPayload, Payload, Prepared, SpanUpdate, Time, Turn, TurnState, keys::Caller};
 
 use super::feed::Audience;
 use crate::store::{Gathered, Indexing, Place, Record, StoreError, TurnRow, Writing};
@@ -15,6 +15,8 @@ pub struct Touched {
     pub state: TurnState,
     pub heard_at: Time,
     pub payloads: BTreeMap<usize, Payload>,
+    /// Those of new spans that came prepared, until something needs their values.
+    packed: HashMap<usize, PackedPayload>,
     /// The stored form of spans whose payloads are left as they are.
     records: HashMap<usize, Record>,
     /// The positions of the spans that this transaction has changed.
@@ -33,6 +35,7 @@ impl Touched {
             row,
             state,
             payloads: BTreeMap::new(),
+            packed: HashMap::new(),
             records: HashMap::new(),
             gathered: None,
             changed: BTreeSet::new(),
@@ -68,6 +71,13 @@ impl Touched {
         }
     }
 
+    /// For an update whose span is new.
+    pub fn add(&mut self, update: SpanUpdate, Prepared { span, marks, payload }: Prepared) {
+        let at = self.state.add(update, span, marks);
+        self.changed.insert(at);
+        self.packed.insert(at, payload);
+    }
+
     /// Reads what these updates need of the spans that are stored.
     pub async fn load_for(&mut self, writing: &mut Writing, updates: &[&SpanUpdate]) -> Result<(), StoreError> {
         let (mut light, mut heavy) = (BTreeSet::new(), BTreeSet::new());
@@ -91,7 +101,14 @@ impl Touched {
         writing: &mut Writing,
         positions: impl Iterator<Item = usize>,
     ) -> Result<(), StoreError> {
-        let unread: Vec<usize> = positions.filter(|at| !self.payloads.contains_key(at)).collect();
+        let mut unread = Vec::new();
+        for at in positions {
+            if let Some(packed) = self.packed.remove(&at) {
+                self.payloads.insert(at, serde_json::from_slice(&packed.json)?);
+            } else if !self.payloads.contains_key(&at) {
+                unread.push(at);
+            }
+        }
         if !unread.is_empty() {
             let payloads = writing.payloads(self.row.key, &unread).await?;
             self.payloads.extend(unread.into_iter().zip(payloads));
@@ -106,11 +123,8 @@ impl Touched {
 
     /// Those of all its spans, in their order.
     pub async fn take_payloads(&mut self, writing: &mut Writing) -> Result<Vec<Payload>, StoreError> {
-        let mut payloads = writing.payloads(self.row.key, &Vec::from_iter(0..self.state.span_count())).await?;
-        for (at, changed) in std::mem::take(&mut self.payloads) {
-            payloads.get_mut(at).into_iter().zip([changed]).for_each(|(stored, changed)| *stored = changed);
-        }
-        Ok(payloads)
+        self.load_payloads(writing, 0..self.state.span_count()).await?;
+        Ok(std::mem::take(&mut self.payloads).into_values().collect())
     }
 
     /// The program of one of the server's own turns may add its spans to it, and change none of the proxy's.
@@ -134,11 +148,18 @@ impl Touched {
         state.head.revision += u32::from(is_news);
         self.gathered = (self.row.span_count == 0 && !state.is_open()).then(Gathered::default);
         for &at in &self.changed {
+            if let Some(packed) = self.packed.remove(&at) {
+                writing.put_span(self.row.key, state, at, &packed.json)?;
+                if let Some(gathered) = &mut self.gathered {
+                    gathered.add_packed(packed);
+                }
+                continue;
+            }
             match (self.payloads.remove(&at), self.records.get(&at)) {
                 (None, Some(stored)) => writing.put_light_span(self.row.key, state, at, stored)?,
                 (payload, _) => {
                     let payload = payload.unwrap_or_default();
-                    writing.put_span(self.row.key, state, at, &payload)?;
+                    writing.put_span(self.row.key, state, at, &serde_json::to_vec(&payload)?)?;
                     if let Some(gathered) = &mut self.gathered {
                         gathered.add(state.stored(at).0, &payload);
                     }

@@ -204,17 +204,19 @@ impl<'a> Writer<'a> {
         for (before, after) in turns.iter().zip(&changes).filter(|(turn, _)| turn.state.is_listed()) {
             live.metrics.count_turn(before.row.turn.as_ref().filter(|_| before.row.listed), after);
         }
+        let mut fresh = Vec::new();
         for Touched { row, state, gathered, .. } in turns {
             match gathered {
                 Some(gathered) => {
                     if state.span_count() >= WORTH_CACHING {
                         self.cache.keep(row.key, state.clone());
                     }
-                    live.indexer.hand_over(Fresh { key: row.key, state, gathered });
+                    fresh.push(Fresh { key: row.key, state, gathered });
                 }
                 None => self.cache.keep(row.key, state),
             }
         }
+        live.index_fresh(fresh);
         live.indexer.wake();
         Ok(())
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use serde_json::Value;
 use trace::{
-    Head, Marks, Payload, Preview, Span, Time, TurnState,
+    Head, Marks, PackedPayload, Payload, Preview, Span, Time, TurnState,
     insights::Digest,
     step_values::{Call, Sketch},
 };
@@ -28,7 +28,8 @@ const BYTES_AT_ONCE: usize = 8 << 20;
 /// PostgreSQL refuses a `tsvector` of a megabyte.
 const WORDS_PER_ROW: usize = 8_000;
 
-struct Indexed {
+/// What the index will hold of a turn.
+pub struct Indexed {
     key: Key,
     id: String,
     /// One for each span and each kilobyte of text that was read.
@@ -55,12 +56,35 @@ pub struct Gathered {
     sketches: Vec<Sketch>,
 }
 
+fn sketch_of(span: &Span, payload: &Payload) -> Option<Sketch> {
+    search::is_counted_call(span).then(|| Sketch::of(&search::call_of(span, payload)))
+}
+
+pub fn packed_payload(span: &Span, payload: &Payload) -> PackedPayload {
+    // Growing from nothing, a usual payload would be copied several times.
+    const USUAL_BYTES: usize = 4_096;
+    let mut json = Vec::with_capacity(USUAL_BYTES);
+    serde_json::to_writer(&mut json, payload).expect("a payload's keys are all strings");
+    json.shrink_to_fit();
+    let mut searched_text = String::with_capacity(json.len() / 2);
+    search::push_text(span, payload, &mut searched_text);
+    PackedPayload { json, searched_text, sketch: sketch_of(span, payload) }
+}
+
 impl Gathered {
     pub fn add(&mut self, span: &Span, payload: &Payload) {
         search::push_text(span, payload, &mut self.text);
-        if search::is_counted_call(span) {
-            self.sketches.push(Sketch::of(&search::call_of(span, payload)));
-        }
+        self.sketches.extend(sketch_of(span, payload));
+        self.keep_text_short();
+    }
+
+    pub fn add_packed(&mut self, packed: PackedPayload) {
+        self.text.push_str(&packed.searched_text);
+        self.sketches.extend(packed.sketch);
+        self.keep_text_short();
+    }
+
+    fn keep_text_short(&mut self) {
         if self.text.len() > BYTES_AT_ONCE {
             self.text = search::document(&self.text);
         }
@@ -74,10 +98,22 @@ pub struct Fresh {
     pub gathered: Gathered,
 }
 
-impl Fresh {
+impl Indexed {
+    pub fn key(&self) -> Key {
+        self.key
+    }
+
     /// Roughly, in bytes.
     pub fn size(&self) -> usize {
-        self.gathered.text.capacity() + self.state.span_count() * 2 * size_of::<Span>()
+        const BYTES_PER_EFFORT: usize = 200;
+        size_of::<Self>() + self.words.capacity() + self.effort * BYTES_PER_EFFORT
+    }
+}
+
+impl Fresh {
+    pub fn into_indexed(self) -> Result<Indexed> {
+        let effort = self.state.span_count() + self.gathered.text.len() / 1_000;
+        self.indexed(0, effort)
     }
 
     fn indexed(self, since: i64, effort: usize) -> Result<Indexed> {
@@ -109,14 +145,6 @@ pub struct IndexPass {
 }
 
 impl Store {
-    pub async fn index_fresh(&self, turns: Vec<Fresh>, now: Time) -> Result<IndexPass> {
-        let index = |turn: Fresh| {
-            let effort = turn.state.span_count() + turn.gathered.text.len() / 1_000;
-            turn.indexed(0, effort)
-        };
-        self.finish_pass(turns.into_iter().map(index).collect::<Result<_>>()?, now).await
-    }
-
     /// Indexes the next few of the turns that were queued by `queued_by`.
     pub async fn index_some(
         &self,
@@ -150,10 +178,10 @@ impl Store {
             }
         }
         drop(db);
-        Ok(IndexPass { last, ..self.finish_pass(done, now).await? })
+        Ok(IndexPass { last, ..self.add_to_index(done, now).await? })
     }
 
-    async fn finish_pass(&self, mut done: Vec<Indexed>, now: Time) -> Result<IndexPass> {
+    pub async fn add_to_index(&self, mut done: Vec<Indexed>, now: Time) -> Result<IndexPass> {
         if done.is_empty() {
             return Ok(IndexPass::default());
         }
@@ -262,7 +290,7 @@ async fn index_turn(db: &mut Connection, key: Key, since: i64) -> Result<Option<
                 if is_new {
                     gathered.add(&span, &payload);
                 } else {
-                    gathered.sketches.push(Sketch::of(&search::call_of(&span, &payload)));
+                    gathered.sketches.extend(sketch_of(&span, &payload));
                 }
                 Result::Ok(())
             };

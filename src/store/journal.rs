@@ -58,7 +58,7 @@ impl Writing {
         let mut records = BTreeMap::new();
         for JournalRow { step, body, real } in rows {
             let sealed = self.store.sealed(&body, &real)?;
-            let body = pack(&mut self.chunks, turn_key, &(), &body)?;
+            let body = pack(&mut self.chunks, turn_key, &(), &serde_json::to_vec(&body)?)?;
             records.insert(step.clone(), JournalRecord { turn_key, step, body, sealed });
         }
         self.db.put(records.into_values(), OnConflict::Replace("turn_key, step")).await

@@ -55,7 +55,7 @@ use db::{Db, Sql, sql};
 pub use delete::{Deleted, Place, Selection, TurnRef};
 use error::Result;
 pub use error::{OpenError, StoreError};
-pub use index::{Fresh, Gathered, IndexPass};
+pub use index::{Fresh, Gathered, IndexPass, Indexed, packed_payload};
 pub use journal::{JournalRow, Real};
 pub use links::{Link, Linked};
 pub use list::Listing;

@@ -25,14 +25,12 @@ fn start_with(light: &impl Serialize) -> Result<Vec<u8>> {
     Ok(record)
 }
 
-pub fn pack(chunks: &mut Chunks, turn: Key, light: &impl Serialize, heavy: &impl Serialize) -> Result<Vec<u8>> {
+pub fn pack(chunks: &mut Chunks, turn: Key, light: &impl Serialize, heavy_json: &[u8]) -> Result<Vec<u8>> {
     let mut record = start_with(light)?;
-    let start = record.len();
-    serde_json::to_writer(&mut record, heavy)?;
-    if record.len() - start > LARGEST_INLINE {
-        let reference = chunks.add(turn, &record[start..]);
-        record.truncate(start);
-        record.extend(reference);
+    if heavy_json.len() > LARGEST_INLINE {
+        record.extend(chunks.add(turn, heavy_json));
+    } else {
+        record.extend(heavy_json);
     }
     compress(&record)
 }

@@ -80,11 +80,12 @@ pub fn push_text(span: &Span, payload: &Payload, text: &mut String) {
 /// Each distinct word once, separated by spaces.
 pub fn document(text: &str) -> String {
     let text = folded(text);
-    let mut document = String::new();
+    let mut document = String::with_capacity(text.len().min(1 << 20) / 2);
     let mut seen = HashSet::with_capacity(text.len().min(1 << 20) / 8);
     each_word(&text, |word| {
         if seen.insert(word) {
-            document.extend([word, " "]);
+            document.push_str(word);
+            document.push(' ');
         }
     });
     document

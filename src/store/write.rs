@@ -182,9 +182,9 @@ impl Writing {
         Ok(())
     }
 
-    pub fn put_span(&mut self, key: Key, state: &TurnState, at: usize, payload: &Payload) -> Result<()> {
+    pub fn put_span(&mut self, key: Key, state: &TurnState, at: usize, payload_json: &[u8]) -> Result<()> {
         let (span, marks) = state.stored(at);
-        let body = pack(&mut self.chunks, key, &(marks, span), payload)?;
+        let body = pack(&mut self.chunks, key, &(marks, span), payload_json)?;
         self.spans.insert(key.row(at), SpanRecord { key: key.row(at), id: span.id.clone(), body });
         Ok(())
     }

@@ -17,12 +17,13 @@ fn update(fields: Value) -> SpanUpdate {
     serde_json::from_value(whole).unwrap()
 }
 
+fn price(model: &str, usage: &Usage, _: Time) -> Option<Cost> {
+    (model == "priced").then(|| Cost { input_usd: usage.input_tokens.unwrap_or(0) as f64 * 1e-6, output_usd: 0.1 })
+}
+
 fn merged(updates: impl IntoIterator<Item = SpanUpdate>) -> (TurnState, Vec<Payload>) {
     let mut state = TurnState::new(Head { id: "t".into(), ..Head::default() }, []);
     let mut payloads = std::collections::BTreeMap::<String, Payload>::new();
-    let price = |model: &str, usage: &Usage, _: Time| {
-        (model == "priced").then(|| Cost { input_usd: usage.input_tokens.unwrap_or(0) as f64 * 1e-6, output_usd: 0.1 })
-    };
     for update in updates {
         let payload = payloads.entry(update.id.clone()).or_default();
         state.apply(update, Some(payload), at(10_000), &price);
@@ -77,6 +78,32 @@ proptest! {
         prop_assert_eq!(actual.turn(), expected.turn());
         prop_assert_eq!(actual.shown_spans(), expected.shown_spans());
         prop_assert_eq!(payloads, expected_payloads);
+    }
+
+    #[test]
+    fn merging_each_update_alone_first_changes_nothing((_, mut updates) in shuffled_with_repeats()) {
+        for update in updates.iter_mut().filter(|update| update.ended_at.is_some()) {
+            update.started_at = Some(at(0));
+            update.model = Some("priced".into());
+        }
+        let mut state = TurnState::new(Head { id: "t".into(), ..Head::default() }, []);
+        let mut payloads = std::collections::BTreeMap::<String, Payload>::new();
+        for mut update in updates.clone() {
+            let stored = payloads.entry(update.id.clone()).or_default();
+            if update.can_be_merged_alone() {
+                let (span, marks, payload) = update.merge_alone(&price);
+                if state.position(&update.id).is_none() {
+                    *stored = payload;
+                    state.add(update, span, marks);
+                    continue;
+                }
+                update.take_back(payload);
+            }
+            state.apply(update, Some(stored), at(10_000), &price);
+        }
+        let (expected, expected_payloads) = merged(updates);
+        prop_assert_eq!((state.turn(), state.shown_spans()), (expected.turn(), expected.shown_spans()));
+        prop_assert_eq!(Vec::from_iter(payloads.into_values()), expected_payloads);
     }
 
     #[test]

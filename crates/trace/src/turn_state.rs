@@ -260,6 +260,17 @@ impl TurnState {
         Some(Applied { at, payload: change })
     }
 
+    /// For an update whose span is new, and has been [merged alone](SpanUpdate::merge_alone). Returns its position.
+    pub fn add(&mut self, mut update: SpanUpdate, span: Span, marks: Marks) -> usize {
+        let is_from_root = update.root == Some(true) || update.parent_id.is_none() && !self.is_proxied();
+        self.head.take_from(&mut update, is_from_root);
+        self.marks.push(marks);
+        let at = self.ledger.push(Arc::new(Span { turn_id: update.turn_id, revision: self.head.revision + 1, ..span }));
+        self.note(at, None);
+        self.waiting.take();
+        at
+    }
+
     /// Works a span's gist out again, for one that an earlier version stored. Returns whether it changed.
     pub fn refresh(&mut self, at: usize, payload: &Payload) -> bool {
         let gist = gist_of(self.ledger.span(at), payload);

@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Decision, Image, Kind, Object, Pause, Score, SpanDetail, Status, TeamRole, Time, Turn, Usage, is_default};
+use crate::{
+    Decision, Image, Kind, Object, Pause, Prepared, Score, SpanDetail, Status, TeamRole, Time, Turn, Usage, is_default,
+};
 
 /// An omitted field keeps its value.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -137,6 +139,9 @@ pub struct SpanUpdate {
     /// Messages of a model call's input that come one at a time. Their keys give their order.
     #[serde(skip)]
     pub message_pieces: BTreeMap<String, Value>,
+    /// Set by the server once it has redacted the update and [merged it alone](Self::merge_alone).
+    #[serde(skip)]
+    pub prepared: Option<Box<Prepared>>,
 }
 
 impl SpanUpdate {

@@ -3,6 +3,8 @@
 
 use std::mem::take;
 
+use trace::SpanUpdate;
+
 use super::Reading;
 use crate::weight::{HEAVIEST, weight_of};
 
@@ -17,6 +19,9 @@ pub trait Intake: Send + Sync {
 
     /// Whether reading may go on, and hold this many bytes in all.
     fn reserve(&mut self, weight: usize) -> bool;
+
+    /// Is offered an update that its reader will not look at again.
+    fn prepare(&mut self, update: &mut SpanUpdate);
 }
 
 pub struct Outlet {
@@ -48,6 +53,13 @@ impl Reading {
             file_weight: None,
         };
         Self { outlet: Some(outlet), ..Self::default() }
+    }
+
+    pub(super) fn push_finished(&mut self, mut update: SpanUpdate) {
+        if let Some(outlet) = &mut self.outlet {
+            outlet.intake.prepare(&mut update);
+        }
+        self.updates.push(update);
     }
 
     pub(super) fn expect_file(&mut self, bytes: &[u8]) {

@@ -47,7 +47,7 @@ impl Collector {
         if is_read_by_older && rereading::has_otlp_attributes(&update) {
             derived = reread_export(&update);
         }
-        self.reading.updates.push(update);
+        self.reading.push_finished(update);
         self.reading.derived += derived.len();
         self.reading.updates.extend(derived);
     }
