@@ -25,6 +25,10 @@ mod store;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
+/// How long freed memory is kept for use again. A second, which is the default, makes the peak of ingest a tenth higher.
+const PURGE_DELAY_MS: std::ffi::c_long = 30;
+
 fn main() -> std::process::ExitCode {
+    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, PURGE_DELAY_MS);
     cli::main()
 }

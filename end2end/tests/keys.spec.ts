@@ -131,6 +131,10 @@ test("a project's key shows its name and only its project, until it is revoked",
   await server.send(turnIn("bank", "bank-2"), turnIn("shop", "shop-2"));
   await expect(app.questions).toHaveText([/Asked in shop/, /Asked in shop-2/]);
   await expectAccessible(page, "Chat with a read key");
+  await app.inspect("handler");
+  await expect(app.details.getByRole("button", { name: "Close details" })).toBeVisible();
+  await expect(app.details.locator(".actions")).toBeAttached();
+  await expect(page.getByRole("button", { name: /Good answer|Score this|fork|Replay/i })).toHaveCount(0);
   for (const url of ["/insights", "/evals", "/connect"]) {
     await app.open(url);
     await expect(page.getByRole("heading", { level: 1 })).toBeAttached();

@@ -43,6 +43,7 @@ mod size;
 mod snippets;
 mod sqlite;
 mod tables;
+mod tally;
 mod totals;
 mod waits;
 mod write;

@@ -97,6 +97,11 @@ impl Shared {
         shared
     }
 
+    /// A key that can only read is not offered what the server would refuse.
+    pub fn only_reads(self) -> bool {
+        self.caller.read().as_ref().is_some_and(|caller| caller.role != Role::Full)
+    }
+
     /// Why this caller cannot talk to the server's agents, if it cannot.
     pub fn chat_refusal(self) -> Option<&'static str> {
         let caller = self.caller.read();

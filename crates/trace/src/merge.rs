@@ -6,11 +6,13 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::{
-    Kind, Object, Payload, Preview, Span, SpanUpdate, Status, Time, Usage, chat, gist::Gist, shorten, stack_trace,
+    Kind, Object, Payload, Preview, Span, SpanUpdate, Status, Time, Usage, chat,
+    gist::Gist,
+    marks::{Field, Marks},
+    shorten, stack_trace,
 };
 
 /// Cards show these kinds in full, so their previews are long enough to hold most values whole.
@@ -18,73 +20,6 @@ const LONG_PREVIEW: usize = 4_000;
 const REPLY_PREVIEW: usize = 1_000;
 const SHORT_PREVIEW: usize = 300;
 const LONGEST_NAME: usize = 300;
-
-/// A field that the end of a span settles. The order is stored: add to the end.
-#[derive(Clone, Copy)]
-enum Field {
-    Status,
-    ParentId,
-    Kind,
-    Name,
-    Agent,
-    Model,
-    Usage,
-    Credits,
-    ApiCalls,
-    Ttft,
-    ExitReason,
-    Note,
-    Simulated,
-    Folded,
-    Root,
-    Reused,
-    Input,
-    Output,
-    Error,
-    Thought,
-    Task,
-    Images,
-    Decision,
-    Attributes,
-    StartedAt,
-    Cost,
-    Role,
-    Pause,
-    Proxied,
-}
-
-/// What merging must remember about a span beyond its values.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct Marks(u64);
-
-impl Marks {
-    const START_GIVEN: u64 = 1;
-    const COST_GIVEN: u64 = 1 << 1;
-    const SECOND_FORMAT: u64 = 1 << 2;
-    const FIRST_FIELD_BIT: u32 = 8;
-
-    /// Whether the span was last written in the store's first format.
-    pub fn is_first_format(self) -> bool {
-        !self.has(Self::SECOND_FORMAT)
-    }
-
-    fn settled(field: Field) -> u64 {
-        1 << (Self::FIRST_FIELD_BIT + field as u32)
-    }
-
-    fn has(self, mark: u64) -> bool {
-        self.0 & mark != 0
-    }
-
-    fn add(&mut self, mark: u64) {
-        self.0 |= mark;
-    }
-
-    fn unsettle(&mut self) {
-        self.0 &= (1 << Self::FIRST_FIELD_BIT) - 1;
-    }
-}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Cost {

@@ -10,6 +10,7 @@ use crate::ui::{
     live_turn::LiveTurn,
     query::Query,
     scores::{AddScore, ScoreList},
+    shared::use_shared,
 };
 
 #[component]
@@ -17,16 +18,17 @@ pub fn Actions(query: Query, live: LiveTurn, span: Signal<Arc<Span>>) -> impl In
     let turn = Signal::<Arc<Turn>>::from(live.turn);
     let forks = RwSignal::from(live.forks);
     let is_forking = RwSignal::new(false);
-    let has_ended = move || span.read().status.is_finished();
+    let shared = use_shared();
+    let can_run_again = move || span.read().status.is_finished() && !shared.only_reads();
     let span_id = span.read_untracked().id.clone();
     view! {
         <div class="actions">
-            <Show when=has_ended>
+            <Show when=can_run_again>
                 <button type="button" on:click=move |_| is_forking.update(|forking| *forking = !*forking)>
                     {move || if span.read().kind.is_tool_call() { "Edit result and fork" } else { "Fork from here" }}
                 </button>
             </Show>
-            <Show when=move || span.read().kind == Kind::Llm && has_ended()>
+            <Show when=move || span.read().kind == Kind::Llm && can_run_again()>
                 <button type="button" on:click=move |_| query.push(&[("replay", "true")])>"Replay"</button>
             </Show>
             <SaveTest turn />

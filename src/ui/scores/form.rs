@@ -8,6 +8,7 @@ use crate::{
     calls,
     ui::{
         settings::use_settings,
+        shared::use_shared,
         widgets::{Field, Problem, dispatch_once, error_of, focus_within, on_success},
     },
 };
@@ -22,7 +23,7 @@ fn read_value(typed: &str) -> Option<Value> {
 /// A button that opens the form.
 #[component]
 pub fn AddScore(turn_id: String, #[prop(optional)] span_id: Option<String>) -> impl IntoView {
-    let author = use_settings().user_id;
+    let (author, shared) = (use_settings().user_id, use_shared());
     let label = if span_id.is_some() { "Score this step" } else { "Score this turn" };
     let [name, value, comment] = [(); 3].map(|()| RwSignal::new(String::new()));
     let is_open = RwSignal::new(false);
@@ -58,7 +59,7 @@ pub fn AddScore(turn_id: String, #[prop(optional)] span_id: Option<String>) -> i
         }
     };
     view! {
-        <div class="add-score" class:open=is_open node_ref=holder on:keydown=on_key>
+        <div class="add-score" hidden=move || shared.only_reads() class:open=is_open node_ref=holder on:keydown=on_key>
             <button type="button" aria-expanded=move || is_open.get().to_string() on:click=move |_| set_open(!is_open.get_untracked())>{label}</button>
             <Show when=move || is_open.get()>
                 <form class="form" aria-label=label on:submit=submit>

@@ -10,6 +10,7 @@ use crate::{
     calls,
     ui::{
         settings::use_settings,
+        shared::use_shared,
         widgets::{Problem, dispatch_once, error_of, on_success},
     },
 };
@@ -25,7 +26,7 @@ fn is_up(score: &Score) -> bool {
 /// Pressing the chosen thumb again takes it back. `children` stand beside the thumbs.
 #[component]
 pub fn Thumbs(turn: Signal<Arc<Turn>>, children: Children) -> impl IntoView {
-    let me = use_settings().user_id;
+    let (me, shared) = (use_settings().user_id, use_shared());
     let given = Memo::new(move |_| {
         let is_mine = |it: &&Score| it.name == HELPFUL && it.span_id.is_none() && it.author == Some(me.get());
         turn.read().scores.iter().find(is_mine).cloned()
@@ -51,7 +52,7 @@ pub fn Thumbs(turn: Signal<Arc<Turn>>, children: Children) -> impl IntoView {
                 dispatch_once(give, (up, comment.get_untracked()));
             }
         };
-        view! { <button type="button" class="thumb" class:down=!up aria-label=name title=name aria-pressed=move || is_chosen().to_string() on:click=press></button> }
+        view! { <button type="button" class="thumb" hidden=move || shared.only_reads() class:down=!up aria-label=name title=name aria-pressed=move || is_chosen().to_string() on:click=press></button> }
     };
     let submit = move |event: web_sys::SubmitEvent| {
         event.prevent_default();
@@ -67,7 +68,7 @@ pub fn Thumbs(turn: Signal<Arc<Turn>>, children: Children) -> impl IntoView {
     let written = move || view! { <button type="button" class="text comment" on:click=edit>{move || comment.get().unwrap_or_else(|| "Add a comment".into())}</button> };
     view! {
         <div class="under-answer">{button(true, "Good answer")}{button(false, "Bad answer")}{children()}</div>
-        <Show when=move || given.read().is_some()>
+        <Show when=move || given.read().is_some() && !shared.only_reads()>
             <Show when=move || is_commenting.get() fallback=written>
                 <form class="one-line" on:submit=submit>
                     <input type="text" aria-label="Comment" placeholder="Why? (optional)" prop:value=typed on:input=move |event| typed.set(event_target_value(&event)) />

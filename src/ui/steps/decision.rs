@@ -12,6 +12,7 @@ use crate::{
     ui::{
         api,
         live_turn::{Cell, Form},
+        shared::use_shared,
         tasks::latest,
         widgets::{Field, LongText, Problem, closest, dispatch_once, error_of, focus, focus_within},
     },
@@ -49,7 +50,11 @@ pub fn Decision(cell: Cell, origin: Origin, focus_after: &'static str) -> impl I
     if !is_answerable {
         return view! { <p class="decision muted">"This call waits in the agent's own program, so it cannot be answered here."</p> }.into_any();
     }
-    view! { <Choices cell focus_after /> }.into_any()
+    let shared = use_shared();
+    let refusal =
+        || view! { <p class="decision muted">"This call waits for a decision, and this key can only read."</p> };
+    view! { <Show when=move || !shared.only_reads() fallback=refusal><Choices cell=cell.clone() focus_after /></Show> }
+        .into_any()
 }
 
 /// For a call whose program went silent while it waited.
