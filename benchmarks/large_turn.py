@@ -13,7 +13,7 @@ from workload import Workload
 
 SPANS_PER_REQUEST = 500
 TOOL_CARD = '.card[data-kind="tool"]'
-ALL_LOADED = '.scroll[aria-busy="false"]'
+ALL_LOADED = '.scroll[aria-label="Steps"][aria-busy="false"]'
 TOOL = {"kind": "tool", "name": "lookup_order", "input": {"order": 123}}
 MODEL_CALL = {"kind": "llm", "model": "gpt-4o-mini", "usage": {"input_tokens": 100, "output_tokens": 20}}
 

@@ -13,11 +13,14 @@ use super::{
 use crate::{
     calls,
     ui::{
+        lazy::{split_off, when_fetched},
         memory::use_memory,
         settings::use_settings,
         widgets::{Checkbox, Menu, Problem, Select, dispatch_once, error_of, focus, options},
     },
 };
+
+split_off!(details, fetch_inspector: fn(Chat) -> AnyView = |chat| view! { <Inspector chat /> }.into_any());
 
 /// Safari ends a composition just before the Enter that ended it.
 const AFTER_COMPOSITION_MS: f64 = 100.0;
@@ -108,7 +111,7 @@ pub fn Composer(chat: Chat) -> impl IntoView {
                 <Show when=move || chat.can_pause()><Checkbox label="Step mode" is_checked=settings.step_mode /></Show>
                 <DebugLevel />
                 <UserMenu chat />
-                <Menu label="State"><Inspector chat /></Menu>
+                <Menu label="State">{when_fetched(fetch_inspector(), move |show| show(chat))}</Menu>
                 <Show when=move || chat.can_pause() fallback=|| "This agent runs elsewhere: no step mode or breakpoints."><Breakpoints chat /></Show>
             </div>
         </div>

@@ -15,11 +15,14 @@ use crate::{
     calls,
     ui::{
         clock,
+        lazy::{split_off, when_fetched},
         query::href,
         shared::use_shared,
         widgets::{Field, Loaded, Menu, Select, dispatch_once, on_success},
     },
 };
+
+split_off!(details, fetch_history: fn() -> AnyView = || view! { <History /> }.into_any());
 
 const HISTORY_PAGE: usize = 50;
 
@@ -69,7 +72,7 @@ pub fn Header(chat: Chat) -> impl IntoView {
                     {chat.triggers.get().into_iter().map(|trigger| view! { <TriggerForm trigger /> }).collect_view()}
                 </Menu>
             </Show>
-            <Menu label="History"><History /></Menu>
+            <Menu label="History">{when_fetched(fetch_history(), |show| show())}</Menu>
             <button type="button" title="New conversation" on:click=move |_| chat.start_new()>"New"</button>
         </div>
         {move || chat.lost_agent.get().map(lost)}

@@ -9,12 +9,15 @@ use web_sys::ScrollLogicalPosition;
 use super::{labels::TurnLabels, rows::Rows, stats::TurnStats, tree::Tree};
 use crate::ui::{
     clock,
+    lazy::{split_off, when_fetched},
     live_turn::LiveTurn,
     query::href,
     scores::{AddScore, ScoreList},
     shared::use_shared,
     widgets::{StatusMark, Timer, Timing, scroll_to, status_word},
 };
+
+split_off!(details, fetch_stats: fn(Signal<Arc<Turn>>) -> AnyView = |turn| view! { <TurnStats turn /> }.into_any());
 
 #[component]
 pub fn TurnCard(tree: Tree, #[prop(optional)] offers_stats: bool) -> impl IntoView {
@@ -125,6 +128,6 @@ fn Total(live: LiveTurn, offers_stats: bool) -> impl IntoView {
             {offers_stats.then(stats_button)}
             <AddScore turn_id=turn.read_untracked().id.clone() />
         </div>
-        <Show when=move || shows_stats.get()><div class="turn-stats" node_ref=stats><TurnStats turn /></div></Show>
+        <Show when=move || shows_stats.get()><div class="turn-stats" node_ref=stats>{when_fetched(fetch_stats(), move |show| show(turn))}</div></Show>
     }
 }
