@@ -18,6 +18,7 @@ const MOST_COMPLETIONS: i64 = 128;
 /// The labels that most turns share, and so narrow a list the least.
 const BROAD_LABELS: [&str; 5] = ["release", "prompt", "tool", "model", "agent"];
 
+#[derive(Clone)]
 pub struct Conditions<'a> {
     pub filter: &'a TurnFilter,
     postgres: bool,

@@ -65,6 +65,16 @@ fn order_by([column, key]: [&'static str; 2]) -> Sql {
     sql!("ORDER BY").and(sql!(column)).and(sql!("DESC,")).and(sql!(key)).and(sql!("DESC"))
 }
 
+fn with_total(page: TurnPage, total: Result<Total>) -> Result<TurnPage> {
+    let (total, total_is_estimate) = match total {
+        Ok(Total::Exact(count)) => (count, false),
+        Ok(Total::Estimate(count)) => (count, true),
+        Err(error) if error.is_damage() => (page.turns.len() as u64, true),
+        Err(error) => return Err(error),
+    };
+    Ok(TurnPage { total, total_is_estimate, ..page })
+}
+
 impl Store {
     pub async fn turns(&self, filter: &TurnFilter, listing: Listing<'_>) -> Result<TurnPage> {
         let window = Window::of(filter)?;
@@ -77,10 +87,32 @@ impl Store {
             scanned = self.scan_for_page(&mut conditions, window, listing).await?;
             db = self.db.reader().await?;
         }
+        if matches!(listing, Listing::PageOnly) {
+            return self.page(&mut db, &mut conditions, window).await;
+        }
+        if conditions.is_label_alone() {
+            // Counting a label's rows takes longer than the page, so the two go side by side.
+            let counted = conditions.clone();
+            let count = async move { count::total(&mut db, &counted).await };
+            let page = async { self.page(&mut self.db.reader().await?, &mut conditions, window).await };
+            let (total, page) = futures::join!(count, page);
+            return with_total(page?, total);
+        }
+        let page = self.page(&mut db, &mut conditions, window).await?;
+        let total = match scanned {
+            Some(total) => Ok(total),
+            None if window.after.is_none() && page.next_cursor.is_none() => Ok(Total::Exact(page.turns.len() as u64)),
+            None => count::total(&mut db, &conditions).await,
+        };
+        with_total(page, total)
+    }
+
+    async fn page(&self, db: &mut Connection, conditions: &mut Conditions<'_>, window: Window) -> Result<TurnPage> {
+        let filter = conditions.filter;
         let mut page = TurnPage::default();
-        let rows = match page_rows(&mut db, &conditions, window).await {
+        let rows = match page_rows(db, conditions, window).await {
             Err(error) if error.is_damage() && filter.sort.unwrap_or_default() == Sort::Time => {
-                let rows = rows_past_damage(&mut db, &mut conditions, window, &mut page.damaged).await?;
+                let rows = rows_past_damage(db, conditions, window, &mut page.damaged).await?;
                 // Nothing says whose an unreadable row is.
                 if self.project.is_some() && !page.damaged.is_empty() {
                     page.damaged = vec!["one whose project is not known".into()];
@@ -99,7 +131,7 @@ impl Store {
                 continue;
             };
             if let Some(highlighter) = &highlighter {
-                turn.snippet = match snippet(&mut db, Key(row.get(0)?), &turn, highlighter).await {
+                turn.snippet = match snippet(db, Key(row.get(0)?), &turn, highlighter).await {
                     Err(error) if error.is_damage() => None,
                     found => found?,
                 };
@@ -110,19 +142,6 @@ impl Store {
             let last = &rows[window.limit - 1];
             page.next_cursor = Some(format!("{}_{}", last.get::<i64>(2)?, last.get::<i64>(0)?));
         }
-        let total = match (listing, scanned) {
-            (Listing::PageOnly, _) => return Ok(page),
-            (_, Some(total)) => total,
-            _ if window.after.is_none() && page.next_cursor.is_none() => Total::Exact(page.turns.len() as u64),
-            _ => match count::total(&mut db, &conditions).await {
-                Err(error) if error.is_damage() => Total::Estimate(page.turns.len() as u64),
-                total => total?,
-            },
-        };
-        (page.total, page.total_is_estimate) = match total {
-            Total::Exact(count) => (count, false),
-            Total::Estimate(count) => (count, true),
-        };
         Ok(page)
     }
 
