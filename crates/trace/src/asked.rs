@@ -5,30 +5,28 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use crate::{Kind, Span, SpanUpdate, Status, TurnState, chat, text_of};
+use crate::{
+    Kind, Span, SpanUpdate, Time, TurnState, chat,
+    neighbours::{ByStart, lacks_arguments},
+    text_of,
+};
 
 /// Parallel agents may have had replies since.
 const MODEL_CALLS_TRIED: usize = 4;
-
-fn lacks_arguments(span: &Span) -> bool {
-    let may_be_tool = span.kind == Kind::Other && span.status == Status::Running && !span.may_be_root();
-    match &span.input_preview {
-        _ if span.proxied || span.waited_ms.is_some() || span.status == Status::Paused => false,
-        Some(input) => span.kind == Kind::Tool && !input.json,
-        None => span.kind == Kind::Tool || may_be_tool,
-    }
-}
 
 impl TurnState {
     /// Each span that lacks its arguments, with the latest model calls before it, if it or one of those has `changed`.
     pub fn askers(&self, changed: &BTreeSet<usize>) -> Vec<(usize, Vec<usize>)> {
         let span = |at: usize| self.stored(at).0;
-        let matters = |&at: &usize| span(at).kind == Kind::Llm || lacks_arguments(span(at));
-        if self.head.origin.is_own() || !changed.iter().any(matters) {
-            return Vec::new();
-        }
-        let (mut model_calls, lacking): (Vec<usize>, Vec<usize>) =
-            (0..self.span_count()).filter(matters).partition(|&at| span(at).kind == Kind::Llm);
+        let matters = |span: &&Span| span.kind == Kind::Llm || lacks_arguments(span);
+        let earliest_change = changed.iter().map(|&at| span(at)).filter(matters).map(|span| span.started_at).min();
+        let Some(earliest_change) = earliest_change.filter(|_| !self.head.origin.is_own()) else { return Vec::new() };
+        let neighbours = self.neighbours();
+        let earliest_asker = neighbours.model_calls.range(..(earliest_change, 0)).nth_back(MODEL_CALLS_TRIED - 1);
+        let since = |spans: &ByStart, start: Time| Vec::from_iter(spans.range((start, 0)..).map(|&(_, at)| at));
+        let lacking = since(&neighbours.lacking_arguments, earliest_change);
+        let mut model_calls =
+            since(&neighbours.model_calls, earliest_asker.map(|&(start, _)| start).unwrap_or_default());
         model_calls.sort_by_key(|&at| span(at).order());
         let with_askers = |at: usize| {
             let earlier = model_calls.partition_point(|&call| span(call).started_at <= span(at).started_at);

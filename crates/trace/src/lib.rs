@@ -29,6 +29,7 @@ mod marks;
 mod merge;
 mod merge_alone;
 pub mod message;
+mod neighbours;
 pub mod outline;
 pub mod page;
 pub mod paths;

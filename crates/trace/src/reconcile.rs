@@ -4,12 +4,14 @@ use std::collections::{BTreeSet, HashSet};
 
 use serde_json::Value;
 
-use crate::{Kind, Span, SpanUpdate, Status, TurnState, twins::folding};
+use crate::{Kind, Span, SpanUpdate, Status, Time, TurnState, twins::folding};
 
 /// How many calls may begin between two tellings of one.
 const MOST_CALLS_BETWEEN: usize = 64;
 /// JavaScript's clocks tick in milliseconds, and libraries read them at slightly different moments.
 const CLOCK_SLACK_MS: f64 = 5.0;
+/// With fewer spans than this, reading them all is as quick as looking for reasons to.
+const SMALL_TURN: usize = 200;
 
 fn update_of(span: &Span) -> SpanUpdate {
     SpanUpdate::new(&span.turn_id, &span.id)
@@ -27,7 +29,30 @@ impl TurnState {
             let is_call = span.kind == Kind::Llm || span.kind.is_tool_call() || span.call_id.is_some();
             at >= earlier_count || span.remote_parent || is_call && span.status.is_finished()
         };
-        !changed.is_empty() && self.is_proxied() || changed.iter().any(matters)
+        if self.is_proxied() {
+            return !changed.is_empty();
+        }
+        let mut mattering = changed.iter().filter(|at| matters(at));
+        mattering.any(|&at| earlier_count < SMALL_TURN || self.may_have_twin_or_children(at))
+    }
+
+    /// False only if the span can neither tell of another's call again, nor show that others do.
+    pub(crate) fn may_have_twin_or_children(&self, at: usize) -> bool {
+        let (span, neighbours) = (self.stored(at).0, self.neighbours());
+        if span.remote_parent || neighbours.has_second_tellings || neighbours.may_have_children(span) {
+            return true;
+        }
+        if span.kind != Kind::Llm {
+            return self.ancestors(span).any(|ancestor| ancestor.kind.is_tool_call());
+        }
+        let call = |&(_, at): &(Time, usize)| Some(self.stored(at).0).filter(|call| is_counted_model_call(call));
+        let earlier = neighbours.model_calls.range(..(span.started_at, 0)).rev().filter_map(call);
+        let last_start = span.ended_at.unwrap_or_default().max(span.started_at);
+        let meanwhile = neighbours.model_calls.range((span.started_at, 0)..=(last_start, usize::MAX)).filter_map(call);
+        let holds =
+            |outer: &Span, inner: &Span| Some(inner.started_at) <= outer.ended_at && is_same_model_call(outer, inner);
+        let is_twin = |other: &Span| other.id != span.id && (holds(other, span) || holds(span, other));
+        earlier.take(2 * MOST_CALLS_BETWEEN).chain(meanwhile).any(is_twin)
     }
 
     /// The updates that make one story of the turn's spans.
@@ -49,8 +74,7 @@ impl TurnState {
 
     /// Two instrumentors record one model call, one within the other or side by side.
     fn model_twins(&self, spans: &[&Span]) -> Vec<SpanUpdate> {
-        let is_call = |span: &&Span| span.kind == Kind::Llm && span.status.is_finished() && !span.folded;
-        let mut calls: Vec<&Span> = spans.iter().copied().filter(is_call).collect();
+        let mut calls: Vec<&Span> = spans.iter().copied().filter(|span| is_counted_model_call(span)).collect();
         calls.sort_by_key(|span| span.order());
         let mut pairs = Vec::new();
         for (at, &outer) in calls.iter().enumerate() {
@@ -112,6 +136,10 @@ impl TurnState {
         }
         updates
     }
+}
+
+fn is_counted_model_call(span: &Span) -> bool {
+    span.kind == Kind::Llm && span.status.is_finished() && !span.folded
 }
 
 fn detail(call: &Span) -> (bool, bool, bool) {

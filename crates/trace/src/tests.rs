@@ -107,6 +107,27 @@ proptest! {
     }
 
     #[test]
+    fn looking_around_a_change_finds_what_reading_the_whole_turn_does(
+        spans in prop::collection::vec((0..14_usize, 0..14_usize, 0..4_usize, 0..30_i64, 0..8_i64, any::<[bool; 3]>()), 1..30)
+    ) {
+        let mut state = TurnState::new(Head { id: "t".into(), ..Head::default() }, []);
+        for (id, parent, kind, start, length, [is_done, is_named, has_input]) in spans {
+            let had_nothing_to_mend = state.reconciled().is_empty();
+            let fields = json!({
+                "id": id.to_string(), "parent_id": parent.to_string(), "kind": (["llm", "llm", "tool", "other"][kind]),
+                "name": if is_named { "one" } else { "another" }, "model": "priced", "usage": {"input_tokens": 1},
+                "started_at": at(start * 10), "ended_at": is_done.then(|| at((start + length) * 10)), "input": has_input.then(|| json!({})),
+            });
+            let Some(changed) = state.apply(update(fields), Some(&mut Payload::default()), at(0), &price) else { continue };
+            prop_assert!(!had_nothing_to_mend || state.may_have_twin_or_children(changed.at) || state.reconciled().is_empty());
+
+            let mut expected = state.askers(&(0..state.span_count()).collect());
+            expected.retain(|(lacking, askers)| *lacking == changed.at || askers.contains(&changed.at));
+            prop_assert_eq!(state.askers(&[changed.at].into()), expected);
+        }
+    }
+
+    #[test]
     fn a_turn_that_is_read_back_equals_the_one_built_update_by_update((_, shuffled) in shuffled_with_repeats()) {
         let (built, _) = merged(shuffled);
         let stored = (0..built.span_count()).map(|at| (built.stored(at).0.clone(), built.stored(at).1));

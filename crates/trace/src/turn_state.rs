@@ -15,6 +15,7 @@ use crate::{
     gist::{Gist, Sent},
     ledger::Ledger,
     merge::{gist_of, leaves_payload, merge, new_span, summarize},
+    neighbours::Neighbours,
 };
 
 const STALE: &str = "No update for 5 seconds: the sender went silent.";
@@ -93,6 +94,8 @@ pub struct TurnState {
     waiting: OnceLock<HashSet<usize>>,
     /// Each agent's first span, looked for in the same way.
     agents: OnceLock<BTreeMap<String, usize>>,
+    /// Made when first asked for, and then kept up.
+    neighbours: OnceLock<Neighbours>,
     has_proxied_spans: bool,
 }
 
@@ -117,6 +120,7 @@ impl TurnState {
             paused: BTreeSet::new(),
             waiting: OnceLock::new(),
             agents: OnceLock::new(),
+            neighbours: OnceLock::new(),
             has_proxied_spans: false,
         };
         for (span, marks) in spans {
@@ -201,6 +205,14 @@ impl TurnState {
             let mut agents = BTreeMap::new();
             (0..self.span_count()).for_each(|at| note_agent(&mut agents, &self.ledger, at));
             agents
+        })
+    }
+
+    pub(crate) fn neighbours(&self) -> &Neighbours {
+        self.neighbours.get_or_init(|| {
+            let mut neighbours = Neighbours::default();
+            (0..self.span_count()).for_each(|at| neighbours.note(at, self.ledger.span(at), None));
+            neighbours
         })
     }
 
@@ -328,6 +340,9 @@ impl TurnState {
     }
 
     fn note(&mut self, at: usize, old: Option<&Span>) {
+        if let Some(neighbours) = self.neighbours.get_mut() {
+            neighbours.note(at, self.ledger.span(at), old);
+        }
         let ledger = &self.ledger;
         let span = ledger.span(at);
         self.has_proxied_spans |= span.proxied;
