@@ -63,7 +63,7 @@ def test_every_route_refuses_a_request_without_the_token(guarded, headers):
 def test_a_refusal_says_how_to_send_the_token(guarded):
     response = guarded.anonymous.get("/api/v1/turns", params={"token": TOKEN})
     assert (response.status_code, response.headers["www-authenticate"]) == (401, "Bearer")
-    assert "Authorization: Bearer" in response.json()["error"]
+    assert response.json()["error"].endswith("in the Authorization header, after the word `Bearer`")
 
 
 def test_the_token_opens_every_route(guarded):
