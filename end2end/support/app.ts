@@ -39,7 +39,8 @@ export class App {
   }
 
   async ready() {
-    await expect(this.page.locator("body[data-hydrated]")).toBeAttached({ timeout: 60_000 });
+    // A page's own code comes after that of the frame.
+    await expect(this.page.locator("body[data-hydrated] main")).toBeAttached({ timeout: 60_000 });
   }
 
   region(name: string) {
@@ -65,6 +66,7 @@ export class App {
   /** Opens the first card of a kind in the detail panel. */
   async inspect(kind: string) {
     await this.cards(kind).locator(".main").first().click();
+    await expect(this.details.locator(".actions").first()).toBeAttached();
     await expect(this.details).toBeVisible();
   }
 
