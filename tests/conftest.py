@@ -10,19 +10,11 @@ from typing import Any
 
 import pytest
 
-from agent_steps import _forwarder, _native, _watch
+from senders_left import close_package_senders
 from support import ModelServer, Server
 from support.agent_os import AgentOS
 from support.postgres import Postgres, find_binaries
 from support.server import run_cli
-
-
-def close_package_senders() -> None:
-    """The Python package retries what a stopped server did not take, and a later test may be given that port."""
-    for forwarder in list(_forwarder._forwarders):
-        forwarder.close()
-    _native.forwarder.cache_clear()
-    _watch._forwarder.cache_clear()
 
 
 @pytest.fixture

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 import agent_steps
-from agent_steps import _forwarder, _native, _watch
 from recorder import Recorder
+from senders_left import close_package_senders
 
 
 @pytest.fixture
@@ -20,11 +20,7 @@ def recorder(monkeypatch: pytest.MonkeyPatch) -> Iterator[Recorder]:
     monkeypatch.delenv("AGENT_STEPS_PROXY", raising=False)
     yield recorder
     recorder.stop()
-    # A thread left retrying would log into a later test, or post to whoever gets this port next.
-    for forwarder in list(_forwarder._forwarders):
-        forwarder.close()
-    _native.forwarder.cache_clear()
-    _watch._forwarder.cache_clear()
+    close_package_senders()
 
 
 @pytest.fixture
