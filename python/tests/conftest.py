@@ -21,6 +21,7 @@ def recorder(monkeypatch: pytest.MonkeyPatch) -> Iterator[Recorder]:
     yield recorder
     recorder.stop()
     close_package_senders()
+    recorder.release_port()
 
 
 @pytest.fixture

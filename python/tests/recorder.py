@@ -2,6 +2,7 @@
 
 import json
 import queue
+import socket
 import threading
 import time
 from collections.abc import Callable
@@ -11,6 +12,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+
+# For a program whose spans must all arrive. The package's own wait at exit may be too short on a busy machine.
+PATIENT_EXIT = "import agent_steps._forwarder; agent_steps._forwarder.EXIT_TIMEOUT = 30\n"
 
 
 def wait_until(condition: Callable[[], Any], timeout: float = 15) -> Any:
@@ -39,7 +43,11 @@ class Recorder:
         self.decisions: queue.Queue[Any] = queue.Queue()
         # The answers to /tools/start, which waits for one.
         self.starts: queue.Queue[Any] = queue.Queue()
-        self.port = 0
+        # It never listens, and keeps the port from being given to anyone else while the recorder is stopped.
+        self._reservation = socket.socket()
+        self._reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        self._reservation.bind(("127.0.0.1", 0))
+        self.port = self._reservation.getsockname()[1]
         self.start()
         self.url = f"http://127.0.0.1:{self.port}"
 
@@ -47,13 +55,15 @@ class Recorder:
         self.stopped = threading.Event()
         self._server = ThreadingHTTPServer(("127.0.0.1", self.port), _Handler)
         self._server.recorder = self
-        self.port = self._server.server_port
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
 
     def stop(self) -> None:
         self._server.shutdown()
         self._server.server_close()
         self.stopped.set()
+
+    def release_port(self) -> None:
+        self._reservation.close()
 
     def accepted(self, route: str) -> list[Request]:
         return [request for request in self.requests if route in request.path and request.status < 300]

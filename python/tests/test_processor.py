@@ -5,7 +5,7 @@ import pytest
 from opentelemetry.sdk.trace import TracerProvider
 
 from agent_steps import LiveSpanProcessor, _otel
-from recorder import wait_until
+from recorder import PATIENT_EXIT, wait_until
 
 
 def traced(**options):
@@ -108,7 +108,7 @@ def test_token_precedence(recorder, monkeypatch, argument, ingest, expected):
 
 
 def test_parent_and_forked_child_both_flush_at_exit(recorder, run_python):
-    run_python("""
+    run_python(f"""{PATIENT_EXIT}
 import os
 from agent_steps import LiveSpanProcessor
 from opentelemetry.sdk.trace import TracerProvider

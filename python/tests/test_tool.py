@@ -15,7 +15,7 @@ from langchain_core.tools import tool as langchain_tool
 from opentelemetry.sdk.trace import TracerProvider
 
 from agent_steps import RecordedError, Rejected, tool
-from recorder import wait_until
+from recorder import PATIENT_EXIT, wait_until
 
 
 def lookup(order_id: str, days: int = 7) -> str:
@@ -126,7 +126,7 @@ def test_a_server_that_hangs_or_is_down_does_not_hold_the_function(recorder, run
 
 
 def test_the_card_of_a_last_call_is_sent_at_exit(recorder, run_python):
-    run_python("import agent_steps; agent_steps.tool(name='last')(lambda: 7)()")
+    run_python(PATIENT_EXIT + "import agent_steps; agent_steps.tool(name='last')(lambda: 7)()")
     assert recorder.native_spans()[-1]["output"] == 7
 
 

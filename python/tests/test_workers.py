@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import agent_steps
+from recorder import PATIENT_EXIT
 
 SET_UP = """
 from agent_steps import LiveSpanProcessor, tool, watch
@@ -67,7 +68,7 @@ NAMES = ["a", "b", "c"]
 @pytest.fixture
 def run_workers(recorder, tmp_path):
     def run(body, method="fork", function="turn", first="import agent"):
-        (tmp_path / "agent.py").write_text(SET_UP)
+        (tmp_path / "agent.py").write_text(SET_UP if recorder.hanging else PATIENT_EXIT + SET_UP)
         (tmp_path / "main.py").write_text(f"""
 import concurrent.futures, multiprocessing, time
 {first}
@@ -119,7 +120,8 @@ def test_a_worker_sends_a_wrapped_tools_result(recorder, run_workers, way):
 @pytest.mark.parametrize("way", ["Process", "with Pool"])
 def test_a_worker_sends_the_end_of_a_watched_run(recorder, run_workers, way):
     run_workers(WAYS[way], function="watched_run")
-    assert sorted(log[-1]["data"]["run_id"] for log in recorder.logs() if len(log) == 2) == NAMES
+    # A log that grows while it is being posted is posted again, so a whole one may come twice.
+    assert {log[-1]["data"]["run_id"] for log in recorder.logs() if len(log) == 2} == set(NAMES)
 
 
 def test_a_hanging_server_does_not_delay_every_turn_of_a_pool(recorder, run_workers):

@@ -125,7 +125,8 @@ def test_retention_purges_the_store_and_what_a_stream_can_resume_from(start_serv
     last_id = first_event_id(server)
     stream = server.events()
     server.post_spans(root("old", input=WORD, started_at=(datetime.now(timezone.utc) - timedelta(days=8)).isoformat()))
-    stream.until(lambda event: event.name == "reset")
+    # After a slow round, retention rests for up to a minute.
+    stream.until(lambda event: event.name == "reset", timeout=90)
     assert holding(WORD, in_store(server) | {"stream": resumed(server, last_id)}) == []
 
 

@@ -29,7 +29,10 @@ def test_working_time_adds_up_across_pauses_and_restarts(serve, model, tools):
     server = serve("max_seconds = 2")
     turn = server.send("Go")
     while turn["status"] == "paused":
-        turn = decide(server.restart(), steps(turn, "tool")[-1])
+        # The time may run out just after a pause shows, and the turn then ends with no decision.
+        turn = server.restart().turn(turn["id"])
+        if turn["status"] == "paused":
+            turn = decide(server, steps(turn, "tool")[-1])
     assert turn["status"] == "error" and "`max_seconds`" in turn["error"]
     assert len(tools.runs) <= 3
 

@@ -9,7 +9,7 @@ import pytest
 from agent_steps import approval
 from support import call, wait_until
 from support.agents import act, cancel, decide, fork, only, steps
-from support.operating import PAYING_AGENT, approve, payments, root
+from support.operating import PAYING_AGENT, approve, connect, payments, root
 from support.process import ROOT, Process, clean_env
 from support.traces import pick, wait_for_span
 
@@ -17,11 +17,6 @@ WAITING_PROGRAM = """
 import sys
 from agent_steps import approval
 
-def note_a_poll(event, args):
-    if event == "http.client.send" and b"/decision" in args[1]:
-        print("polling", flush=True)
-
-sys.addaudithook(note_a_poll)
 approval(url=sys.argv[1])(lambda amount: amount)(500)
 """
 
@@ -59,7 +54,9 @@ def test_a_call_whose_program_was_killed_goes_stale_and_can_only_be_stopped(serv
     env = clean_env(tmp_path, {"PYTHONPATH": str(ROOT / "python/src")})
     program = Process([sys.executable, "-c", WAITING_PROGRAM, server.url], tmp_path, env, tmp_path / "program.log")
     try:
-        program.wait_ready(lambda: "polling" in program.output)
+        # The server expects to hear from a paused program only once it has noted a poll.
+        with connect(server) as db:
+            program.wait_ready(lambda: db.execute("SELECT 1 FROM turns WHERE silent_at IS NOT NULL").fetchall())
         paused = wait_for_span(server, "tool", "paused")
     finally:
         program.kill()

@@ -28,7 +28,7 @@ def turns(server: Server, count: int, *statuses: str) -> list[Any]:
         return len(listed) == count and all(turn["status"] in (statuses or ENDED) for turn in listed)
 
     try:
-        wait_until(reached, timeout=10)
+        wait_until(reached)
     except AssertionError:
         found = [(turn["status"], turn["user_message"], turn["final_text"], turn["error"]) for turn in listed]
         raise AssertionError(f"expected {count} turns, {' or '.join(statuses) or 'ended'}; found {found}") from None
@@ -50,7 +50,7 @@ def cards(server: Server, status: str, count: int = 1) -> list[Any]:
         matching = [span for span in every if span["status"] == status and (status != "paused" or span.get("pause"))]
         return matching if len(matching) == count else []
 
-    return [server.span(span["turn_id"], span["id"]) for span in wait_until(found, f"{count} {status} cards", 10)]
+    return [server.span(span["turn_id"], span["id"]) for span in wait_until(found, f"{count} {status} cards")]
 
 
 def decide_held(server: Server, decision: str = "approve", **body: Any) -> Any:

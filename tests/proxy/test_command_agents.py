@@ -215,16 +215,18 @@ def test_stopping_ends_the_program_its_children_and_its_model_call(install, serv
 
 
 def test_the_time_limit_ends_the_program_and_is_named(install, server):
-    install(LINGERS, "max_seconds = 1")
+    install(LINGERS, "max_seconds = 5")  # Python's start counts, and it must get as far as noting the ids.
     turn = server.send(QUESTION)
     assert (turn["status"], "max_seconds" in turn["error"]) == ("error", True)
     wait_until_gone(noted(server, "pids").split())
 
 
 def test_time_spent_paused_does_not_count(install, server):
-    install(settings="max_seconds = 2")
+    install()
+    server.send(QUESTION)  # A server's first model call is slow, so it is made with no limit.
+    install(settings="max_seconds = 5")
     card = only(server, server.send(QUESTION, step_mode=True), "tool")
-    time.sleep(2.2)
+    time.sleep(5.2)
     assert decide(server, card)["status"] == "ok"
 
 

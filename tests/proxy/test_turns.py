@@ -173,6 +173,7 @@ def test_a_retry_after_giving_up_stays_in_its_turn(proxy, server, upstream):
     hold.wait()
     connection.close()
     assert upstream.exchanges[0].hung_up.wait(TIMEOUT)
+    the_turn(server)  # The proxy hangs up before it notes that the call is over.
 
     chat.finish(chat.call())
     assert len(steps(the_turn(server, "ok"), "llm")) == 3

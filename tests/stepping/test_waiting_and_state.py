@@ -48,11 +48,14 @@ def test_a_tools_duration_leaves_out_the_persons_wait(serve, model):
     server = serve()
     paused = only(server, server.send("Go"), "tool")
     time.sleep(1)  # The wait under test.
+    began = time.monotonic()
     turn = decide(server, paused)
+    since_deciding_ms = (time.monotonic() - began) * 1000
 
     pairs = server.get(f"/api/v1/turns/{turn['id']}/compare/{turn['id']}")["pairs"]
     [step] = [pair["steps"][0] for pair in pairs if pair["steps"][0]["kind"] == "tool"]
-    assert step["duration_ms"] < 1000 <= steps(turn, "tool")[0]["waited_ms"]
+    assert step["duration_ms"] <= since_deciding_ms
+    assert steps(turn, "tool")[0]["waited_ms"] >= 1000
 
 
 def test_turns_that_change_one_key_at_once_add_up_or_report_a_conflict(serve, model, tools, database):

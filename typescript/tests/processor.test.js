@@ -38,7 +38,10 @@ test("it beats for open traces without sending them again", async (t) => {
   const span = tracer.startSpan("slow");
   await waitUntil(() => {
     collectGarbage();
-    return recorder.heartbeats().at(-1)?.length === 1;
+    // An early heartbeat may name another trace alone, or overtake the spans.
+    const beat = recorder.heartbeats().at(-1);
+    const hasArrived = recorder.otlpSpans().some((sent) => sent.name === "slow");
+    return hasArrived && beat?.length === 1 && beat[0] === span.spanContext().traceId;
   });
   assert.deepEqual(recorder.heartbeats().at(-1), [span.spanContext().traceId]);
   assert.equal(recorder.otlpSpans().filter((sent) => sent.name === "slow").length, 1);
