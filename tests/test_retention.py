@@ -3,8 +3,11 @@
 import random
 from datetime import datetime, timedelta, timezone
 
+import pytest
+
 from support import wait_until
 from support.operating import RELAY, child, disk_use, root, stored_text, turn_ids, wait_until_found
+from support.waiting import PAST_A_REST
 
 
 def days_ago(days):
@@ -29,18 +32,19 @@ def test_nothing_is_deleted_by_default_and_old_turns_go_when_asked(start_server,
     assert '"ancientword"' not in stored_text(server, without=RELAY)
 
 
+@pytest.mark.timeout(300)
 def test_the_size_limit_deletes_the_oldest_in_the_background_and_frees_disk(start_server, database):
     server, noise = start_server(args=["--keep-megabytes", "3"]), random.Random(2)
     stream, ids = server.events(), [f"t{number:02}" for number in range(60)]
     for age, turn_id in reversed(list(enumerate(ids))):
         server.post_spans(root(turn_id, started_at=days_ago(age), input={"data": noise.randbytes(150_000).hex()}))
 
-    stream.until(lambda event: event.name == "reset")
-    wait_until(lambda: len(turn_ids(server)) < 20, "the store to shrink")
+    stream.until(lambda event: event.name == "reset", PAST_A_REST)
+    wait_until(lambda: len(turn_ids(server)) < 20, "the store to shrink", PAST_A_REST)
     kept = turn_ids(server)
     assert len(kept) >= 8 and kept == ids[: len(kept)]
     if not database:
-        wait_until(lambda: disk_use(server) < 4_000_000, "the files to shrink")
+        wait_until(lambda: disk_use(server) < 4_000_000, "the files to shrink", PAST_A_REST)
 
 
 def test_a_retention_limit_must_be_above_zero(cli):

@@ -9,6 +9,7 @@ import pytest
 
 from support import Server, wait_until
 from support.operating import connect, disk_use, root, turn_ids
+from support.waiting import PAST_A_REST
 
 from .tools import PATIENCE, insist, noise, offer
 
@@ -106,4 +107,4 @@ def test_a_deletion_does_not_wait_for_another_process_to_stop_reading_and_is_cle
         # Just short of the 10 seconds that SQLite would wait for the reader.
         pool.submit(delete_and_write).result(timeout=9)
         assert db.execute("SELECT id FROM turns").fetchall() == [("t1",)]
-    wait_until(lambda: not files_hold_it(), "the deleted turn to leave the files", PATIENCE)
+    wait_until(lambda: not files_hold_it(), "the deleted turn to leave the files", PAST_A_REST)

@@ -11,14 +11,21 @@ from finding.webhook import PATH, Webhook
 from support import call, wait_until
 from support.operating import PAYING_AGENT, approve
 from support.traces import START
+from support.waiting import DAY, HOUR, wait_for_time_left
 
-HOUR = 3600
+pytestmark = pytest.mark.timeout(400)
 
 
 @pytest.fixture
 def webhook():
     with closing(Webhook()) as webhook:
         yield webhook
+
+
+@pytest.fixture
+def one_day():
+    """A budget and a surge are told anew each day."""
+    wait_for_time_left(DAY, 180)
 
 
 def recent(id, *steps, ago=0, seconds=0.01, **fields):
@@ -54,7 +61,7 @@ def test_a_new_problem_is_told_once_with_a_link_to_its_turns(database, start_ser
     assert settle(server, webhook) == [alert]
 
 
-def test_a_flag_a_surge_and_a_jump_are_told_too(start_server, webhook):
+def test_a_flag_a_surge_and_a_jump_are_told_too(one_day, start_server, webhook):
     server = start_server(webhook.table())
     earlier = [recent(f"quick{n}", ago=5 * HOUR + n, seconds=1, project="shop") for n in range(30)]
     slow = [recent(f"slow{n}", ago=600 + n, seconds=9, project="shop") for n in range(12)]
@@ -67,7 +74,7 @@ def test_a_flag_a_surge_and_a_jump_are_told_too(start_server, webhook):
     assert len(settle(server, webhook)) == 3
 
 
-def test_the_budget_is_told_once_when_real_money_reaches_it(database, start_server, webhook):
+def test_the_budget_is_told_once_when_real_money_reaches_it(one_day, database, start_server, webhook):
     server = start_server(webhook.table("daily_budget_usd = 1"))
     made_up = recent("made-up", llm("call", cost_usd=5, simulated=True))
     plant(
@@ -82,7 +89,7 @@ def test_the_budget_is_told_once_when_real_money_reaches_it(database, start_serv
     assert webhook.saying("budget") == [alert]
 
 
-def test_two_replicas_tell_of_each_event_once(start_server, model, postgres_url, webhook):
+def test_two_replicas_tell_of_each_event_once(one_day, start_server, model, postgres_url, webhook):
     config = PAYING_AGENT + webhook.table("daily_budget_usd = 1")
     one, other = (start_server(config, database=postgres_url) for _ in range(2))
     model.script(call("pay", amount=4321), "Paid.")
@@ -136,6 +143,7 @@ def test_nothing_is_sent_or_queued_until_a_webhook_is_configured(start_server, m
 
 
 def test_a_flood_of_problems_ends_in_one_alert_that_says_so(start_server, webhook):
+    wait_for_time_left(HOUR, 60)
     server = start_server(webhook.table())
     plant(server, *(failed(f"t{n}", "Fault " + "x" * n) for n in range(1, 31)))
     webhook.wait_for("more problems")

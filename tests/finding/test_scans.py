@@ -2,19 +2,16 @@
 
 import pytest
 
-from finding.turns import found, page, plant, tool, total, turn
+from finding.turns import HAY, SLOW_PHRASES, found, page, plant, tool, total, turn
 from support import wait_until
 from support.operating import raw_request, root
 
 TURNS = 200
-# Every turn has the words of these phrases and none has a phrase, so each is read once for each of them.
-PHRASES = "&".join(f"without=lamp+{n}" for n in range(45))
 
 
 @pytest.fixture(scope="module")
 def haystack(store):
-    text = " ".join(map(str, range(45))) + " red lamp" * 2000
-    plant(store, *(turn(f"hay{n}", tool("read", text), project="hay") for n in range(TURNS)))
+    plant(store, *(turn(f"hay{n}", tool("read", HAY), project="hay") for n in range(TURNS)))
 
 
 def progress(store, job):
@@ -23,7 +20,7 @@ def progress(store, job):
 
 @pytest.mark.parametrize("route", ["turns", "insights"])
 def test_a_scan_shows_progress_lets_spans_in_and_ends_when_its_reader_leaves(store, haystack, route):
-    request = f"GET /api/v1/{route}?project=hay&job={route}&{PHRASES} HTTP/1.1\r\nHost: localhost\r\n\r\n"
+    request = f"GET /api/v1/{route}?project=hay&job={route}&{SLOW_PHRASES} HTTP/1.1\r\nHost: localhost\r\n\r\n"
     with raw_request(store, request):
         wait_until(lambda: (progress(store, route) or {}).get("read"), "the scan to get under way")
         plant(store, turn(route, tags=[route]))

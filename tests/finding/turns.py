@@ -8,6 +8,10 @@ from support.traces import Json, at, native
 
 Filters = Iterable[tuple[str, Any]]
 
+# This text has the words of each phrase and nearly matches it everywhere, so a scan outlasts a few slow requests.
+HAY = " ".join(map(str, range(45))) + " a" * 9000
+SLOW_PHRASES = "&".join(f"without=a+a+a+a+a+{n}+a+a+a+a+a" for n in range(45))
+
 
 def ask(prompt: str | None, *, history: bool = False, tools: Iterable[str] = ()) -> Json:
     """What a model was sent."""

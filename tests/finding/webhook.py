@@ -7,6 +7,7 @@ from typing import Any
 
 from support import wait_until
 from support.traces import Json
+from support.waiting import PAST_A_REST
 
 PATH = "/services/T000/B000/only-the-server-knows-this"
 
@@ -27,7 +28,7 @@ class Webhook(ThreadingHTTPServer):
         return [alert for alert in self.taken if words in alert["text"]]
 
     def wait_for(self, words: str) -> Json:
-        return wait_until(lambda: self.saying(words), f"an alert that says {words!r}")[0]
+        return wait_until(lambda: self.saying(words), f"an alert that says {words!r}", PAST_A_REST)[0]
 
     def close(self) -> None:
         self.shutdown()

@@ -6,7 +6,7 @@ from contextlib import closing
 import openai
 import pytest
 
-from finding.turns import plant, tool, turn
+from finding.turns import HAY, SLOW_PHRASES, plant, tool, turn
 from support import wait_until
 from support.agents import column, steps
 from support.operating import child, raw_request, root, turn_ids
@@ -147,12 +147,10 @@ def test_an_import_is_followed_only_within_its_project(server):
 def test_a_scan_is_followed_only_within_its_project(server):
     admin = new_key(server, "full")
     a, b = Project(admin), Project(admin)
-    text = " ".join(map(str, range(45))) + " red lamp" * 2000
-    plant(b.full, *(turn(f"hay{n}", tool("read", text)) for n in range(100)))
-    phrases = "&".join(f"without=lamp+{n}" for n in range(45))
+    plant(b.full, *(turn(f"hay{n}", tool("read", HAY)) for n in range(100)))
     looks = [lambda it=it.read: it.post("/ui/scan_progress", {"job": "slow"}) for it in (b, a)]
     headers = f"Host: localhost\r\nAuthorization: Bearer {key_of(b.read)}"
-    with raw_request(server, f"GET /api/v1/turns?job=slow&{phrases} HTTP/1.1\r\n{headers}\r\n\r\n"):
+    with raw_request(server, f"GET /api/v1/turns?job=slow&{SLOW_PHRASES} HTTP/1.1\r\n{headers}\r\n\r\n"):
         assert seen_between(*looks) is None
 
 

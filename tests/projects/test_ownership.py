@@ -163,7 +163,9 @@ def test_a_conversation_id_that_the_servers_agent_uses_is_free_in_other_projects
     own.full.send(own.secret, conversation)
     a.send.post_spans(root(a.names["turn"], conversation_id=conversation, input=a.secret, output=a.secret))
     assert own.full.send("Pay Ann", conversation)["status"] == "paused"
-    assert own.secret in str(echo.requests[-1].body) and a.secret not in str(echo.requests[-1].body)
+    # The last request may be that of a run which an earlier test left going.
+    [sent] = (str(it.body) for it in echo.requests if own.secret in str(it.body) and "Pay Ann" in str(it.body))
+    assert a.secret not in sent
     assert a.full.http.delete(f"/api/v1/conversations/{conversation}").json() == {"deleted_turns": 1}
 
 

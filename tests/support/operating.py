@@ -5,7 +5,7 @@ import socket
 import sqlite3
 import sys
 from collections.abc import Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Any
 
 import psycopg
@@ -86,7 +86,12 @@ def metrics(server: Server) -> dict[str, float]:
 
 
 def disk_use(server: Server) -> int:
-    return sum(path.stat().st_size for path in server.data_dir.iterdir())
+    size = 0
+    for path in server.data_dir.iterdir():
+        # On a full disk, the reserve goes for each deletion.
+        with suppress(FileNotFoundError):
+            size += path.stat().st_size
+    return size
 
 
 def connect(server: Server) -> closing[Any]:

@@ -1,11 +1,12 @@
 """Child processes that log to a file and see none of the developer's settings."""
 
+import itertools
 import os
-import secrets
+import random
 import signal
 import socket
 import subprocess
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
@@ -16,6 +17,8 @@ T = TypeVar("T")
 
 ROOT = Path(__file__).resolve().parents[2]
 INHERITED = ("PATH", "TMPDIR", "LD_LIBRARY_PATH", "LLVM_PROFILE_FILE", "RUST_BACKTRACE")
+# Below those that the system hands out, and above 10080, which `fetch` refuses.
+PORTS = range(11_000, 32_000)
 
 
 def clean_env(home: Path, extra: Mapping[str, str] | None = None) -> dict[str, str]:
@@ -24,11 +27,21 @@ def clean_env(home: Path, extra: Mapping[str, str] | None = None) -> dict[str, s
     return {**inherited, "HOME": str(home), "LANG": "C.UTF-8", "TZ": "UTC", "NO_COLOR": "1", **(extra or {})}
 
 
+def _own_ports() -> Iterator[int]:
+    """This worker's share of the ports, shuffled so that two runs on one machine do not go in step."""
+    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+    ports = PORTS[worker :: int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1"))]
+    return itertools.cycle(random.sample(ports, len(ports)))
+
+
+_ports = _own_ports()
+
+
 def free_port() -> int:
-    """Below the ports that the system hands out, since a connection could take one of those first."""
+    """No other test is given it, so it stays free while its server is down, and gets no earlier test's retries."""
     while True:
         with socket.socket() as probe, suppress(OSError):
-            probe.bind(("127.0.0.1", 10_000 + secrets.randbelow(20_000)))
+            probe.bind(("127.0.0.1", next(_ports)))
             return int(probe.getsockname()[1])
 
 

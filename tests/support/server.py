@@ -11,7 +11,7 @@ from urllib.parse import quote, urlencode
 
 import httpx
 
-from .process import ROOT, Process, clean_env
+from .process import ROOT, Process, clean_env, free_port
 from .sse import EventStream
 from .waiting import TIMEOUT, wait_until
 
@@ -86,6 +86,7 @@ class Server:
     def start(self) -> "Server":
         """The first start picks a port; later ones keep it, and the data."""
         assert not self.running, "the server is already running"
+        self.port = self.port or free_port()
         command: list[str | Path] = [binary(), "serve", "--port", str(self.port), "--data-dir", self.data_dir]
         if self.config is not None:
             self.config_path.write_text(self.config)
