@@ -41,6 +41,13 @@ export class App {
   async ready() {
     // A page's own code comes after that of the frame.
     await expect(this.page.locator("body[data-hydrated] main")).toBeAttached({ timeout: 60_000 });
+    // Until the server's first answer, the page knows neither the agents nor whom a message is from.
+    await expect(this.connection).not.toHaveAttribute("data-link", "Connecting");
+  }
+
+  /** Does something that opens an event stream, and waits for it. A list misses a turn that leaves it before then. */
+  async withStream(action: () => Promise<void>) {
+    await Promise.all([this.page.waitForResponse("**/api/v1/events?*", { timeout: 60_000 }), action()]);
   }
 
   region(name: string) {
@@ -70,9 +77,17 @@ export class App {
     await expect(this.details).toBeVisible();
   }
 
-  async send(text: string) {
+  /** Sends a message that may be refused. */
+  async submit(text: string) {
     await this.message.fill(text);
     await this.message.press("Enter");
+  }
+
+  /** The turn's events can overtake the server's reply, and only that reply sets the URL and allows the next message. */
+  async send(text: string) {
+    await this.submit(text);
+    await expect(this.message).toHaveValue("");
+    await expect(this.page).toHaveURL(/conversation=/);
   }
 
   /** Sends, and waits for the turn to end. */
@@ -86,8 +101,20 @@ export class App {
   /** Opens the fork form on the first card of a kind. */
   async openFork(kind: string) {
     await this.inspect(kind);
+    await this.openForkForm();
+  }
+
+  /** The form takes the focus a frame after it shows, which would divert text that is meant for another field. */
+  async openForkForm() {
     await this.details.getByRole("button", { name: /^(Edit result and fork|Fork from here)$/ }).click();
     await expect(this.button("Fork")).toBeVisible();
+    await expect(this.details.getByRole("group", { name: "Fork" }).locator(":focus")).toBeVisible();
+  }
+
+  /** The playground, too, takes the focus a frame after it shows. */
+  async openPlayground() {
+    await this.button("Replay").click();
+    await expect(this.button("Close the playground")).toBeFocused();
   }
 
   /** One click of a series, wherever the pointer is: 2 is the second of a double click. */

@@ -1,3 +1,4 @@
+import { expect } from "@playwright/test";
 import type { Server } from "./server";
 
 const HOUR = 3_600_000;
@@ -50,4 +51,7 @@ export async function sendWeek(server: Server, count: number) {
     const turns = Array.from({ length: Math.min(batch, count - first) }, (_, at) => spansOf(first + at, count));
     await server.api("spans", { spans: turns.flat() });
   }
+  // A query waits only so long for the index, and then answers in part, with a warning.
+  const warnings = async () => (await server.api<{ warnings?: string[] }>("turns?has=flag&limit=1")).warnings ?? [];
+  await expect.poll(warnings, { timeout: 180_000 }).toEqual([]);
 }

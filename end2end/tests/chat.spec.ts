@@ -51,21 +51,44 @@ test("the offered prompts show every kind of card between them", async ({ app, p
   for (const [prompt, kinds] of expected) {
     await prompts.filter({ hasText: prompt }).click();
     for (const kind of kinds) await expect(app.cards(kind).first(), `${prompt.source}: ${kind}`).toBeVisible();
+    // The next prompt is ignored until the server has replied to this one.
+    await expect(page).toHaveURL(/conversation=/);
     await app.button("New").click();
     await expect(app.turns).toHaveCount(0);
   }
 });
 
-test("a slow tool is seen running, and Stop cancels it", async ({ app }) => {
-  await app.open();
-  await app.send("Track the parcel of order #123");
-  const tool = app.cards("tool").filter({ hasText: "trackParcel" });
-  await expect(tool).toHaveAttribute("data-status", "running");
-  await app.button("Stop").click();
-  await expect(tool).toHaveAttribute("data-status", "cancelled");
-  await expect(app.chat).toContainText("Stopped.");
-  await app.ask("Thanks");
-  await expect(app.answers.last()).toHaveText("You are welcome!");
+// The demo's own `trackParcel` ends after a few seconds, whether or not Stop has been pressed by then.
+// The demo model needs the other two tools to follow its rule for parcels.
+const slowCarrier = `
+[agents.support]
+model = "demo"
+tools = ["lookupOrder", "notifyCustomer", "trackParcel"]
+
+[tools.lookupOrder]
+command = ["true"]
+
+[tools.notifyCustomer]
+command = ["true"]
+
+[tools.trackParcel]
+command = ["sleep", "120"]
+`;
+
+test.describe(() => {
+  test.use({ serverOptions: { files: { "agent-steps.toml": slowCarrier } } });
+
+  test("a slow tool is seen running, and Stop cancels it", async ({ app }) => {
+    await app.open();
+    await app.send("Track the parcel of order #123");
+    const tool = app.cards("tool").filter({ hasText: "trackParcel" });
+    await expect(tool).toHaveAttribute("data-status", "running");
+    await app.button("Stop").click();
+    await expect(tool).toHaveAttribute("data-status", "cancelled");
+    await expect(app.chat).toContainText("Stopped.");
+    await app.ask("Thanks");
+    await expect(app.answers.last()).toHaveText("You are welcome!");
+  });
 });
 
 test("New starts afresh, and History leads back", async ({ app }) => {
@@ -94,10 +117,10 @@ test("clicking an answer selects and opens its turn", async ({ app }) => {
 test("a message that cannot be sent says why and stays a draft", async ({ app, server }) => {
   const problem = app.chat.getByRole("alert");
   await app.open();
-  await app.send("  ");
+  await app.submit("  ");
   await expect(problem).toContainText("The message is empty");
   await server.kill();
-  await app.send("Thanks");
+  await app.submit("Thanks");
   await expect(problem).toContainText("The server cannot be reached");
   await expect(app.message).toHaveValue("Thanks");
   await server.start();

@@ -107,7 +107,7 @@ test("a refusal goes when it stops being true", async ({ app, model, server }) =
   const reply = model.hold();
   await app.send("Hi");
   await expect(app.button("Stop")).toBeVisible();
-  await app.send("Hurry");
+  await app.submit("Hurry");
   await expect(problem).toContainText("busy");
   reply.end("Hello.");
   await expect(problem).toBeHidden();
@@ -126,7 +126,7 @@ test("an agent that is renamed in mid-conversation is named, and no other takes 
   await app.ask("Hi");
   server.write("agent-steps.toml", helperConfig().replace("agents.helper", "agents.assistant"));
   await expect(banner).toBeVisible();
-  await app.send("Are you there?");
+  await app.submit("Are you there?");
   await expect(app.chat.locator(".problem")).toContainText("helper");
   await app.select("Agent").selectOption("assistant");
   await expect(banner).toBeHidden();

@@ -127,7 +127,7 @@ test.describe("any tool", () => {
     await app.open();
     await app.ask("Hi");
     await app.inspect("llm");
-    await app.button("Replay").click();
+    await app.openPlayground();
     await app.details.getByLabel("2. user").fill("Refund 7");
     await app.button("Run replay").click();
     await expect(app.details.getByRole("group", { name: "Original reply" })).toContainText("Hello.");

@@ -134,8 +134,13 @@ test.describe("a call that waits in another program", () => {
   });
 
   test("can only be stopped once that program is gone", async ({ app, server }) => {
-    const onePoll = fetch(`${server.url}/api/v1/turns/waiting/spans/s0/decision`, { signal: AbortSignal.timeout(1000) });
-    await expect(onePoll).rejects.toThrow(/timeout/);
+    const revision = async () => (await server.api<{ turns: { revision: number }[] }>("turns")).turns[0].revision;
+    const [before, program] = [await revision(), new AbortController()];
+    const onePoll = fetch(`${server.url}/api/v1/turns/waiting/spans/s0/decision`, { signal: program.signal });
+    // A program is missed only if the server has noted that it asked.
+    await expect.poll(revision).toBeGreaterThan(before);
+    program.abort();
+    await expect(onePoll).rejects.toThrow(/aborted/);
     await expect(app.button("Stop the turn", app.steps)).toBeVisible();
     await expect(app.button("Approve")).toHaveCount(0);
     await app.button("Stop the turn", app.steps).click();

@@ -85,7 +85,7 @@ test.describe("a fork", () => {
     await app.ask("I am Ada");
     await app.ask("Where is my lamp?");
     await app.turns.last().locator("[data-kind=handler] .main").first().click();
-    await app.button("Fork from here").click();
+    await app.openForkForm();
     await app.details.getByLabel("Model").fill("openai:gpt-4.1");
     await app.button("Fork").click();
     const expectFork = async () => {

@@ -51,7 +51,7 @@ test("following the newest outlasts a deletion and a clock that is ahead", async
 
 test("deleting another conversation leaves the list where it is", async ({ app, page, server }) => {
   await server.send(...turns(1, 100), ...turn("other", { conversation_id: "c2", ...during(200, 201) }));
-  await app.open("/traces");
+  await app.withStream(() => app.open("/traces"));
   await app.button("Load more").click();
   await expect(app.rows).toHaveCount(100);
   const row = app.region("Turns").locator("[data-turn=m20]");

@@ -45,7 +45,9 @@ for (const order of ["after", "before"]) {
       const key = (type: string) => new KeyboardEvent(type, { key: "Enter", isComposing, bubbles: true });
       const end = new CompositionEvent("compositionend", { bubbles: true });
       const events = isComposing ? [key("keydown"), end] : [end, key("keydown")];
-      for (const event of [...events, key("keyup")]) field.dispatchEvent(event);
+      // The page goes by the time between the events, so they all get the same.
+      const value = end.timeStamp;
+      for (const event of [...events, key("keyup")]) field.dispatchEvent(Object.defineProperty(event, "timeStamp", { value }));
     }, order === "after");
     await app.page.keyboard.insertText("吗");
     await app.message.press("Enter");

@@ -4,7 +4,7 @@ import { expect, test } from "../support/fixtures";
 test.beforeEach(async ({ app, server }) => {
   await server.send(...questions);
   await app.open("/traces?turn=price&span=s0");
-  await app.button("Replay").click();
+  await app.openPlayground();
 });
 
 test("the model is sent the messages, tools and settings as they were edited", async ({ app, model, page, server }) => {
@@ -28,6 +28,7 @@ test("the model is sent the messages, tools and settings as they were edited", a
   await app.button("Move up message 3").click();
   await app.button("Remove the tool findStock").click();
   await app.button("Add a tool").click();
+  await expect(field("Tool name")).toBeFocused();
   await field("Tool name").pressSequentially("findPrice");
   await field("Description").fill("Prices an item");
   await field("Model").fill("openai:gpt-4.1");
@@ -47,6 +48,8 @@ test("the model is sent the messages, tools and settings as they were edited", a
   ]);
   expect(sent).toMatchObject({ model: "gpt-4.1", temperature: 0.3, seed: 7, tools: [{ function: { name: "findPrice", description: "Prices an item" } }] });
   expect(JSON.stringify(sent)).toMatch(/"max_(completion_)?tokens":77/);
+  // The replies scroll into view a frame after they show, which must not fall between the two measurements.
+  await app.settle();
   const [original, fresh] = [(await reply("Original reply").boundingBox())!, (await reply("New reply").boundingBox())!];
   expect(fresh.y).toBe(original.y);
   expect(fresh.x).toBeGreaterThanOrEqual(original.x + original.width);

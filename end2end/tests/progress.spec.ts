@@ -33,19 +33,20 @@ test.beforeEach(async ({ app }) => {
   await app.select("Agent").selectOption("helper");
 });
 
-test("the chat says which tool is in use, and what it waits for", async ({ app, model, page, server }) => {
+test("the chat says which tool is in use, and what it waits for", async ({ app, model, server }) => {
   server.write("gate", "shut");
   model.script(lookupOrder);
   const silent = model.hold();
   await app.send("Where is it?");
   await expect(app.progress).toHaveText("Using lookupOrder");
-  await expect(page).toHaveURL(/conversation=/);
   await app.reload();
   await expect(app.progress).toHaveText("Using lookupOrder");
   server.write("gate", "open");
   await expect(app.progress).toHaveText(/^Waiting for gpt-4o to answer, \d+s so far$/);
   silent.end("At the depot.");
   await expect(app.progress).toBeHidden();
+  // The line goes with the answer's first word, while the conversation is still busy.
+  await expect(app.turns).toHaveAttribute("data-status", "ok");
 
   model.script(new RawAnswer(429, { "retry-after": "20" }, '{"error": {"message": "Slow down"}}'));
   await app.send("And now?");

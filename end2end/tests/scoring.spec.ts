@@ -46,6 +46,8 @@ test("a turn and a step take scores and notes, which show at once and can be rem
   const score = async (what: string, fields: Record<string, string>) => {
     await app.button(what).click();
     const form = page.getByRole("form", { name: what });
+    // The form takes the focus a frame after it shows, which would divert text that is meant for another field.
+    await expect(form.getByLabel("Name")).toBeFocused();
     for (const [label, text] of Object.entries(fields)) await form.getByLabel(label).fill(text);
     await app.button("Save score", form).click();
     await expect(form).toBeHidden();

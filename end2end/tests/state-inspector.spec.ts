@@ -26,6 +26,8 @@ test("the state is read, edited and reset, and each change is in the audit log",
   await app.button("Save state").dblclick();
   await expect(user).toContainText('town: "Porto"');
   await expect(app.turns).toHaveText([/Save my town/, /A person edited the user state.*Lyon.*Porto/s]);
+  // Escape reaches the menu only once the focus is back in it.
+  await expect(app.button("Edit the user state")).toBeFocused();
   await page.keyboard.press("Escape");
   await expect(app.button("State", app.chat)).toBeFocused();
   await app.ask("Where do I live?");

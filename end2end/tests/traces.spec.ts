@@ -216,8 +216,9 @@ test("a figure in Insights links to its turns", async ({ app, page }) => {
 });
 
 test("a list of running turns loses a turn when it ends", async ({ app, server }) => {
+  server.keepAlive("busy");
   await server.send(...turn("busy", { status: "running" }));
-  await app.open("/traces?status=running");
+  await app.withStream(() => app.open("/traces?status=running"));
   await expect(app.rows).toHaveText([/busy/]);
   await server.send(...turn("busy"));
   await expect(app.rows).toHaveCount(0);
