@@ -20,14 +20,19 @@ from support.server import ADDRESS, binary
 # Whichever test comes first also packs and installs.
 pytestmark = pytest.mark.timeout(300)
 
-# Prints each signal that it gets, and exits with 7 at SIGTERM.
+# Prints each signal that it gets, and exits with 7 at SIGTERM. They are read from a pipe, since Python would put off a
+# handler whose signal came just before a wait.
 LISTENER = """
-import os, signal, sys, time
-for number in (signal.SIGHUP, signal.SIGINT, signal.SIGUSR1):
-    signal.signal(number, lambda number, _: os.write(1, f"got {signal.Signals(number).name}\\n".encode()))
-signal.signal(signal.SIGTERM, lambda *_: sys.exit(7))
+import os, signal, sys
+arrived, wakeup = os.pipe()
+os.set_blocking(wakeup, False)
+signal.set_wakeup_fd(wakeup)
+for number in (signal.SIGHUP, signal.SIGINT, signal.SIGUSR1, signal.SIGTERM):
+    signal.signal(number, lambda *_: None)
 print("awaiting signals", flush=True)
-time.sleep(60)
+while (number := os.read(arrived, 1)[0]) != signal.SIGTERM:
+    print("got", signal.Signals(number).name, flush=True)
+sys.exit(7)
 """
 
 

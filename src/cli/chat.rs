@@ -21,7 +21,7 @@ use super::{
     open::source,
     outcome::Result,
     printer::Printer,
-    signal::{HangUp, stop_signal},
+    signal::{HangUp, StopSignals},
     terminal::{self, BOLD, plain},
 };
 use crate::agent::Charge;
@@ -32,6 +32,7 @@ struct Session {
     conversation_id: String,
     debug: Option<u8>,
     input: Lines<BufReader<Stdin>>,
+    stop: StopSignals,
 }
 
 pub async fn chat(common: &Common, mut flags: Chat) -> Result {
@@ -43,8 +44,9 @@ pub async fn chat(common: &Common, mut flags: Chat) -> Result {
     }
     let conversation_id = flags.conversation.take().unwrap_or_else(|| uuid::Uuid::new_v4().simple().to_string());
     let input = BufReader::new(tokio::io::stdin()).lines();
-    let mut session =
-        Session { client, flags, conversation_id, debug: Some(common.debug).filter(|&level| level > 0), input };
+    let debug = Some(common.debug).filter(|&level| level > 0);
+    let stop = StopSignals::listen(HangUp::at_terminal())?;
+    let mut session = Session { client, flags, conversation_id, debug, input, stop };
     let outcome = session.talk().await;
     session.client.close().await;
     outcome
@@ -120,7 +122,7 @@ impl Session {
         }
         tokio::select! {
             line = self.input.next_line() => Ok(line?),
-            () = stop_signal(HangUp::at_terminal())? => Ok(None),
+            () = self.stop.next() => Ok(None),
         }
     }
 
@@ -130,7 +132,10 @@ impl Session {
             links::encode(&self.conversation_id),
             self.flags.content_only
         );
-        let mut events = self.client.open(Method::GET, &route, Vec::new()).await?.eventsource();
+        let mut events = tokio::select! {
+            stream = self.client.open(Method::GET, &route, Vec::new()) => stream?.eventsource(),
+            () = self.stop.next() => return Ok(Status::Cancelled),
+        };
         let (agent, user_id) = (self.flags.agent.clone(), self.flags.user.clone());
         let message =
             SendMessage { text, agent, user_id, step_mode: self.flags.step, debug: self.debug, images: Vec::new() };
@@ -145,7 +150,7 @@ impl Session {
         loop {
             let event = tokio::select! {
                 event = events.try_next() => event.ok().flatten().ok_or("the connection to the server was lost")?,
-                () = stop_signal(HangUp::at_terminal())? => {
+                () = self.stop.next() => {
                     self.client.post(&format!("{path}/cancel"), &()).await?;
                     continue;
                 }

@@ -2,37 +2,44 @@
 
 use std::{collections::BTreeMap, ffi::OsString, io, process::ExitStatus};
 
-use process_wrap::tokio::CommandWrap;
-use tokio::sync::mpsc;
-
-/// The signals that another process sent to this one. Those from the terminal reach the program by themselves.
 #[cfg(unix)]
-fn sent_signals() -> io::Result<mpsc::UnboundedReceiver<i32>> {
+pub async fn run(words: &[OsString], variables: BTreeMap<String, String>) -> io::Result<ExitStatus> {
     use signal_hook::{
         consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2},
         iterator::{SignalsInfo, exfiltrator::WithOrigin},
     };
-    let mut signals = SignalsInfo::<WithOrigin>::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2])?;
-    let (sender, receiver) = mpsc::unbounded_channel();
+    let (ignored, heeded): (Vec<i32>, Vec<i32>) =
+        [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2].into_iter().partition(|&signal| is_ignored(signal));
+    // Listening comes first, so that no signal ends this process and leaves the program running.
+    let mut signals = SignalsInfo::<WithOrigin>::new(heeded)?;
+    let mut child = process_wrap::tokio::CommandWrap::from(command(words, variables)).spawn()?;
+    // These come after the start, so that the program inherits that they are ignored, as under `nohup`.
+    for signal in ignored {
+        signals.add_signal(signal)?;
+    }
+
+    let (sender, mut to_pass_on) = tokio::sync::mpsc::unbounded_channel();
     std::thread::spawn(move || {
-        // A hang-up from the terminal goes only to the session's leader, which this may be.
+        // Those from the terminal reach the program by themselves. A hang-up goes only to the session's leader.
         for origin in signals.forever().filter(|origin| origin.process.is_some() || origin.signal == SIGHUP) {
             sender.send(origin.signal).ok();
         }
     });
-    Ok(receiver)
-}
-
-#[cfg(unix)]
-pub async fn run(words: &[OsString], variables: BTreeMap<String, String>) -> io::Result<ExitStatus> {
-    // Started first, so that it inherits what this process ignores, as under `nohup`.
-    let mut child = CommandWrap::from(command(words, variables)).spawn()?;
-    let mut signals = sent_signals()?;
     loop {
         tokio::select! {
             status = child.wait() => return status,
-            Some(signal) = signals.recv() => drop(child.signal(signal)),
+            Some(signal) = to_pass_on.recv() => drop(child.signal(signal)),
         }
+    }
+}
+
+#[cfg(unix)]
+fn is_ignored(signal: i32) -> bool {
+    // SAFETY: zeroes are a valid `sigaction`, and with no new action the call only reads the present one into it.
+    unsafe {
+        let mut present: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &mut present);
+        present.sa_sigaction == libc::SIG_IGN
     }
 }
 

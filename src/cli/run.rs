@@ -23,8 +23,9 @@ use crate::{
     proxy::{PrivatePort, Proxy, Settings, Upstream},
 };
 
-/// A dashboard that is slow holds up neither the program's start nor its end for longer than these.
-const FIRST_CONTACT: Duration = Duration::from_secs(1);
+/// A dashboard that is slow holds up the program's start for no longer than this, and its end likewise.
+const SLOW_DASHBOARD: Duration = Duration::from_secs(5);
+/// At the end, one that cannot be reached has this long to come back.
 const LAST_REPORT: Duration = Duration::from_secs(2);
 /// Another `run` may be starting the server at this moment.
 const ATTEMPTS_TO_SERVE: u32 = 20;
@@ -52,7 +53,7 @@ pub async fn run(common: &Common, flags: Run) -> Result {
     let host = Arc::new(RemoteHost::new(client));
     let following = AbortOnDropHandle::new(tokio::spawn(host.clone().follow_breakpoints()));
     let mut contact = host.contact.subscribe();
-    timeout(FIRST_CONTACT, contact.wait_for(Option::is_some)).await.ok();
+    timeout(SLOW_DASHBOARD, contact.wait_for(Option::is_some)).await.ok();
     match &*contact.borrow() {
         Some(Err(problem)) if flags.step => return Err(format!("--step needs the dashboard: {problem}").into()),
         Some(Err(problem)) => say(&format!("{problem}. The program runs all the same, with no breakpoints.")),
@@ -72,11 +73,11 @@ pub async fn run(common: &Common, flags: Run) -> Result {
 
     drop(following);
     // The server may have been another `run`'s, which has ended. Its store is still there.
-    if !proxy.flush(LAST_REPORT).await && common.url.is_none() && serving.is_none() {
+    if !deliver_the_rest(&proxy).await && common.url.is_none() && serving.is_none() {
         if let Ok(client) = Client::connect(common).await {
             host.move_to(client);
         }
-        proxy.flush(LAST_REPORT).await;
+        proxy.flush(SLOW_DASHBOARD).await;
     }
     if let Some((count, cause)) = proxy.loss() {
         say(&format!("{} not stored: {cause}", trace::format::count(count as u64, "update")));
@@ -90,6 +91,11 @@ pub async fn run(common: &Common, flags: Run) -> Result {
         }
     }
     Ok(ExitCode::from(code))
+}
+
+/// Returns false if some updates are left.
+async fn deliver_the_rest(proxy: &Proxy) -> bool {
+    proxy.flush(LAST_REPORT).await || !proxy.has_failed_to_deliver() && proxy.flush(SLOW_DASHBOARD - LAST_REPORT).await
 }
 
 /// Returns the program's exit code.

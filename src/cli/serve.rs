@@ -17,7 +17,7 @@ use super::{
     listen::listen,
     open::{open_app, source},
     outcome::Result,
-    signal::{HangUp, stop_signal},
+    signal::{HangUp, StopSignals},
 };
 use crate::{
     agent::Charge,
@@ -145,16 +145,16 @@ pub async fn serve(common: &Common, flags: Serve) -> Result {
     let access = access(&flags)?;
     common.location()?;
     let listeners = listen(common, &access).await?;
-    let stop = stop_signal(HangUp::Ignored)?;
+    let mut stop = StopSignals::listen(HangUp::Ignored)?;
     let serving = Serving::start(common, &flags, access, listeners).await?;
     writeln!(std::io::stdout(), "agent-steps is ready at {}\nData: {}", serving.url, serving.stored_in).ok();
 
-    stop.await;
+    stop.next().await;
     tracing::info!("stopping: letting runs and requests finish");
     // A second signal means now.
     tokio::select! {
         () = serving.stop() => {}
-        () = stop_signal(HangUp::Ignored)? => {}
+        () = stop.next() => {}
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -2,6 +2,11 @@
 
 use std::io::IsTerminal;
 
+#[cfg(unix)]
+use tokio::signal::unix::Signal;
+#[cfg(windows)]
+use tokio::signal::windows::CtrlC as Signal;
+
 /// Listening for hang-ups undoes `nohup`.
 #[derive(Clone, Copy, PartialEq)]
 pub enum HangUp {
@@ -15,23 +20,26 @@ impl HangUp {
     }
 }
 
-/// Resolves on Ctrl-C or SIGTERM. The handlers are in place when this returns.
-#[cfg(unix)]
-pub fn stop_signal(hang_up: HangUp) -> std::io::Result<impl Future<Output = ()>> {
-    use tokio::signal::unix::{SignalKind, signal};
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    let mut terminate = signal(SignalKind::terminate())?;
-    let mut hang_up = signal(if hang_up == HangUp::Stops { SignalKind::hangup() } else { SignalKind::terminate() })?;
-    Ok(async move {
-        tokio::select! {
-            _ = hang_up.recv() => {}
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-        }
-    })
-}
+/// Ctrl-C and SIGTERM. One that comes while nobody waits is kept for the next wait.
+pub struct StopSignals(Vec<Signal>);
 
-#[cfg(not(unix))]
-pub fn stop_signal(_: HangUp) -> std::io::Result<impl Future<Output = ()>> {
-    Ok(async { tokio::signal::ctrl_c().await.unwrap_or_default() })
+impl StopSignals {
+    #[cfg(unix)]
+    pub fn listen(hang_up: HangUp) -> std::io::Result<Self> {
+        use tokio::signal::unix::{SignalKind, signal};
+        let mut signals = vec![signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?];
+        if hang_up == HangUp::Stops {
+            signals.push(signal(SignalKind::hangup())?);
+        }
+        Ok(Self(signals))
+    }
+
+    #[cfg(windows)]
+    pub fn listen(_: HangUp) -> std::io::Result<Self> {
+        Ok(Self(vec![tokio::signal::windows::ctrl_c()?]))
+    }
+
+    pub async fn next(&mut self) {
+        futures::future::select_all(self.0.iter_mut().map(|signal| Box::pin(signal.recv()))).await;
+    }
 }

@@ -198,6 +198,11 @@ impl Proxy {
         true
     }
 
+    /// Whether a delivery has failed, rather than only taken long.
+    pub fn has_failed_to_deliver(&self) -> bool {
+        self.last_problem.lock().is_some()
+    }
+
     /// How many updates the host does not have, and the last reason that it gave.
     pub fn loss(&self) -> Option<(usize, String)> {
         let count = Some(self.outbox.missing()).filter(|&count| count > 0)?;

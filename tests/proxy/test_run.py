@@ -26,13 +26,18 @@ SPELLINGS = {
     "gemini": ["GOOGLE_GEMINI_BASE_URL", "GEMINI_BASE_URL", "GEMINI_API_BASE"],
 }
 SIGNALS = [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2]
-# It names each signal that it gets, and ends when its input does.
+# It names each signal that it gets, and ends when its input does. Python would put off a handler whose signal came just
+# before a blocking read, so the signals are read from a pipe.
 NAMES_SIGNALS = f"""
-import os, signal, sys
+import os, select, signal, sys
+arrived, wakeup = os.pipe()
+os.set_blocking(wakeup, False)
+signal.set_wakeup_fd(wakeup)
 for number in {[int(number) for number in SIGNALS]}:
-    signal.signal(number, lambda number, _: os.write(1, signal.Signals(number).name.encode() + b"\\n"))
+    signal.signal(number, lambda *_: None)
 print("ready", sys.stdin.isatty(), sys.stdout.isatty(), flush=True)
-sys.stdin.readline()
+while arrived in select.select([arrived, sys.stdin], [], [])[0]:
+    print(signal.Signals(os.read(arrived, 1)[0]).name, flush=True)
 sys.exit(7)
 """
 
@@ -101,6 +106,17 @@ def test_each_signal_reaches_the_program_once_and_the_program_decides_what_follo
         started.process.send_signal(number)
         assert started.line() == number.name
     assert (started.end(), started.stdout) == (7, b"")
+
+
+def test_a_signal_in_the_programs_first_moment_is_passed_on(run):
+    # Whether the program or `run` is the quicker is a matter of chance, so it is tried several times.
+    script = 'trap "exit 7" TERM; kill -TERM $PPID; while kill -0 $PPID; do :; done'
+    assert [run("sh", "-c", script).process.wait(20) for _ in range(10)] == [7] * 10
+
+
+def test_under_nohup_the_program_ignores_a_hang_up(server, env, tmp_path):
+    command = ["nohup", binary(), "run", "--url", server.url, "--", "sh", "-c", "kill -HUP $$ $PPID; exit 7"]
+    assert subprocess.run(command, cwd=tmp_path, env=clean_env(tmp_path, env), capture_output=True).returncode == 7
 
 
 def test_a_program_that_a_signal_ends_leaves_its_open_turn_incomplete(proxy, server):

@@ -24,7 +24,7 @@ use super::{
     flags::{Common, Test},
     open::source,
     outcome::Result,
-    signal::{HangUp, stop_signal},
+    signal::{HangUp, StopSignals},
     terminal::plain,
 };
 use crate::{
@@ -44,9 +44,10 @@ pub async fn test(common: &Common, flags: Test) -> Result {
     if let Some(report) = flags.junit.as_ref().filter(|path| path.is_file()) {
         std::fs::remove_file(report).ok();
     }
+    let mut stop = StopSignals::listen(HangUp::Ignored)?;
     let outcome = tokio::select! {
         outcome = run_all(common, &flags, &mut junit) => outcome,
-        () = stop_signal(HangUp::Ignored)? => Err("the tests were stopped".into()),
+        () = stop.next() => Err("the tests were stopped".into()),
     };
     if let Err(error) = &outcome {
         junit.add("agent-steps test", Duration::ZERO, Some(NonSuccessKind::Error), &plain(&error.to_string()));
