@@ -57,6 +57,13 @@ def test_imported_turns_and_simulated_costs_are_not_counted(server):
     assert [(name.partition("{")[0], value) for name, value in outcomes(server).items()] == [("turns_total", 1)]
 
 
+def test_a_real_cost_is_counted_although_its_turn_also_used_the_demo_model(server):
+    calls = [{"id": "play", "cost_usd": 5, "simulated": True}, {"id": "call", "cost_usd": 0.25}]
+    top = root("both", project="shop")
+    server.post_spans(top, *({**top, "parent_id": top["id"], "kind": "llm", **call} for call in calls))
+    assert outcomes(server)['cost_usd_total{project="shop"}'] == 0.25
+
+
 def test_project_names_are_escaped_and_make_a_bounded_number_of_series(server):
     server.post_spans(root(project='a "b"\\\nc'))
     assert outcomes(server) == {r'turns_total{project="a \"b\"\\\nc",status="ok"}': 1}

@@ -111,6 +111,19 @@ def test_real_money_stands_alone_wherever_there_is_any(store):
     assert sum(row["sum"]["cost_usd"] or 0 for row in mixed["models"]) == 0.5 and "simulated" in mixed["warnings"][0]
 
 
+def test_a_turn_and_a_conversation_count_their_real_cost_beside_the_demo_models(store):
+    made_up = {"model": "demo", "cost_usd": 5, "simulated": True}
+    both = turn("both", llm("play", **made_up), llm("call", model="paid", cost_usd=0.25), conversation_id="mixed")
+    plant(store, both, turn("played", llm("play", **made_up), start=60, conversation_id="mixed"))
+    detail = store.get("/api/v1/turns/both")
+    assert detail["cost_usd"] == 0.25 and "simulated" not in detail
+    summed = page(store, [("conversation", "mixed")], "/api/v1/insights")
+    assert summed["total"]["cost_usd"] == 0.25
+    for stats in detail["stats"], store.get("/api/v1/conversations/mixed/stats"):
+        assert (stats["cost_usd"], stats["dearest"]["name"]) == (0.25, "paid")
+        assert {part["name"]: part["cost_usd"] for part in stats["by_model"]} == {"demo": None, "paid": 0.25}
+
+
 def test_the_chart_spans_the_turns_shown_and_not_the_whole_store(store):
     plant(store, turn("ancient", start=-700 * 86_400), turn("a", project="new"), turn("b", start=1800, project="new"))
     bars = insights(store, "new")["buckets"]

@@ -64,7 +64,8 @@ pub struct Share {
     pub unpriced: i64,
     /// Spans whose sender gave a cost that covers the calls below them.
     bills: i64,
-    pub simulated: i64,
+    /// The part of `cost` that the demo model made up.
+    simulated_cost: Sum,
     pub unfolded: i64,
 }
 
@@ -87,7 +88,7 @@ impl Share {
             errors: counts(ERROR).into(),
             unpriced: (was_stopped || was_billed && span.cost_usd.is_none() && span.credits.is_none()).into(),
             bills: 0,
-            simulated: (counts(COST) && span.simulated).into(),
+            simulated_cost: Sum::of_money(span.cost_usd.filter(|_| counts(COST) && span.simulated)),
             unfolded: (!span.folded).into(),
         }
     }
@@ -104,8 +105,12 @@ impl Share {
         self.errors += other.errors * sign;
         self.unpriced += other.unpriced * sign;
         self.bills += other.bills * sign;
-        self.simulated += other.simulated * sign;
+        self.simulated_cost.add(other.simulated_cost, sign);
         self.unfolded += other.unfolded * sign;
+    }
+
+    pub fn is_simulated(&self) -> bool {
+        self.simulated_cost.terms > 0
     }
 
     /// As reported, else one for each model call and tool call.
@@ -189,12 +194,21 @@ impl<S: AsRef<Span>> Ledger<S> {
         self.position(self.span(at).parent_id.as_ref()?)
     }
 
-    pub fn totals(&self) -> &Share {
-        &self.counts().totals
+    pub fn totals(&self) -> Share {
+        self.real_money_alone(self.counts().totals)
     }
 
     pub fn share(&self, at: usize) -> Share {
-        share(self.span(at), self.counts().below[at])
+        self.real_money_alone(share(self.span(at), self.counts().below[at]))
+    }
+
+    /// Where the turn has any real cost, simulated ones are left out.
+    fn real_money_alone(&self, mut share: Share) -> Share {
+        let totals = &self.counts().totals;
+        if totals.cost.total > totals.simulated_cost.total {
+            share.cost.add(std::mem::take(&mut share.simulated_cost), -1);
+        }
+        share
     }
 
     fn bill(&self, at: usize) -> Option<f64> {

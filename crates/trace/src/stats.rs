@@ -75,6 +75,8 @@ pub struct Stats {
     pub output_tokens: Option<u64>,
     pub cost_usd: Option<f64>,
     pub cost_incomplete: bool,
+    #[serde(skip)]
+    pub simulated: bool,
     pub credits: Option<f64>,
     pub by_agent: Vec<Part>,
     pub by_model: Vec<Part>,
@@ -242,6 +244,7 @@ impl Stats {
             output_tokens: turn.output_tokens,
             cost_usd: turn.cost_usd,
             cost_incomplete: turn.cost_incomplete,
+            simulated: turn.simulated,
             credits: turn.credits,
             by_agent: by_agent.into_parts(),
             by_model: by_model.into_parts(),
@@ -262,7 +265,12 @@ impl Stats {
     }
 
     /// Adds an earlier turn of the same conversation. The status stays that of the latest.
-    pub fn add_earlier(&mut self, other: Self) {
+    pub fn add_earlier(&mut self, mut other: Self) {
+        if self.has_real_cost() || other.has_real_cost() {
+            self.forget_simulated_costs();
+            other.forget_simulated_costs();
+        }
+        self.simulated |= other.simulated;
         self.turns += other.turns;
         self.api_calls += other.api_calls;
         self.runtime_ms += other.runtime_ms;
@@ -291,6 +299,20 @@ impl Stats {
             self.dearest = other.dearest;
         }
         self.list_assets();
+    }
+
+    fn has_real_cost(&self) -> bool {
+        !self.simulated && self.cost_usd > Some(0.0)
+    }
+
+    fn forget_simulated_costs(&mut self) {
+        if std::mem::take(&mut self.simulated) {
+            self.cost_usd = None;
+            self.dearest = None;
+            for part in self.by_agent.iter_mut().chain(&mut self.by_model).chain(&mut self.by_tool) {
+                part.cost_usd = None;
+            }
+        }
     }
 
     fn list_assets(&mut self) {

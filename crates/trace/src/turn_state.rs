@@ -124,9 +124,7 @@ impl TurnState {
             has_proxied_spans: false,
         };
         for (span, marks) in spans {
-            state.marks.push(marks);
-            let at = state.ledger.push(Arc::new(span));
-            state.note(at, None);
+            state.push(span, marks);
         }
         state
     }
@@ -256,19 +254,10 @@ impl TurnState {
             return None;
         }
         span.revision = self.head.revision + 1;
-        let at = match known {
-            Some(at) => {
-                self.ledger.replace(at, Arc::new(span));
-                self.marks[at] = marks;
-                at
-            }
-            None => {
-                self.marks.push(marks);
-                self.ledger.push(Arc::new(span))
-            }
-        };
+        let Some(at) = known else { return Some(Applied { at: self.push(span, marks), payload: change }) };
+        self.ledger.replace(at, Arc::new(span));
+        self.marks[at] = marks;
         self.note(at, old.as_deref());
-        self.waiting.take();
         Some(Applied { at, payload: change })
     }
 
@@ -276,10 +265,13 @@ impl TurnState {
     pub fn add(&mut self, mut update: SpanUpdate, span: Span, marks: Marks) -> usize {
         let is_from_root = update.root == Some(true) || update.parent_id.is_none() && !self.is_proxied();
         self.head.take_from(&mut update, is_from_root);
+        self.push(Span { turn_id: update.turn_id, revision: self.head.revision + 1, ..span }, marks)
+    }
+
+    fn push(&mut self, span: Span, marks: Marks) -> usize {
         self.marks.push(marks);
-        let at = self.ledger.push(Arc::new(Span { turn_id: update.turn_id, revision: self.head.revision + 1, ..span }));
+        let at = self.ledger.push(Arc::new(span));
         self.note(at, None);
-        self.waiting.take();
         at
     }
 
@@ -340,6 +332,7 @@ impl TurnState {
     }
 
     fn note(&mut self, at: usize, old: Option<&Span>) {
+        self.waiting.take();
         if let Some(neighbours) = self.neighbours.get_mut() {
             neighbours.note(at, self.ledger.span(at), old);
         }
@@ -498,7 +491,7 @@ impl TurnState {
             warnings,
             trigger,
             forked_from: head.forked_from.clone(),
-            simulated: totals.simulated > 0,
+            simulated: totals.is_simulated(),
             shortened: [message, answer].into_iter().flatten().any(|text| text.is_cut()),
             snippet: None,
         }

@@ -14,7 +14,7 @@ pub fn spend_within(tree: Tree, tops: &[usize]) -> Option<[String; 2]> {
         |&at: &usize| [tree.live().cell(at).span.get()].into_iter().chain(tree.spans_below(Item::Span(at)));
     let spans =
         Some(tops.iter().flat_map(with_below).collect::<Vec<_>>()).filter(|spans| spans.len() <= MOST_SUMMED)?;
-    let totals = *Ledger::new(&spans).totals();
+    let totals = Ledger::new(&spans).totals();
     Some([
         format::tokens(totals.input_tokens.count(), totals.output_tokens.count()),
         format::spend(totals.cost.money(), totals.unpriced > 0, totals.credits.money()),
