@@ -64,10 +64,7 @@ impl Host {
 
     /// The configuration as its file now stands.
     pub fn config(&self) -> Arc<Config> {
-        if self.source.reload() {
-            self.live.set_rules(rules(&self.source.config()));
-        }
-        self.source.config()
+        self.source.reload(|config| self.live.set_rules(rules(config)))
     }
 
     /// Asks a model once, outside any run.

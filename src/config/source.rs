@@ -74,8 +74,8 @@ impl Source {
         if must_exist || self.path.exists() { toml_file::read(&self.path) } else { Ok(String::new()) }
     }
 
-    /// Returns whether a new configuration is in force.
-    pub fn reload(&self) -> bool {
+    /// The configuration as its file now stands. A new one goes to `on_change` before any other caller can see it.
+    pub fn reload(&self, on_change: impl FnOnce(&Config)) -> Arc<Config> {
         let mut loaded = self.loaded.lock();
         // Without the file that was in force, the demo would take over and nothing would be redacted.
         let text = self.read(self.must_exist || !loaded.text.as_ref().is_ok_and(String::is_empty));
@@ -83,14 +83,17 @@ impl Source {
         let is_being_written = text.as_ref().is_ok_and(String::is_empty) && self.path.exists();
         let are_others_same = loaded.other_files.iter().all(|(path, known)| toml_file::read(path) == *known);
         if text == loaded.text && are_others_same || is_being_written {
-            return false;
+            return loaded.config.clone();
         }
         self.adopt(&mut loaded, text);
         match &loaded.problem {
-            None => tracing::info!("reloaded {}", self.path.display()),
+            None => {
+                on_change(&loaded.config);
+                tracing::info!("reloaded {}", self.path.display());
+            }
             Some(problem) => tracing::error!("{problem} (the last good configuration keeps serving)"),
         }
-        loaded.problem.is_none()
+        loaded.config.clone()
     }
 
     fn adopt(&self, loaded: &mut Loaded, text: Result<String, Problem>) {

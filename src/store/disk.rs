@@ -3,11 +3,10 @@
 
 use std::{
     path::{Path, PathBuf},
-    sync::{
-        Arc,
-        atomic::{AtomicUsize, Ordering::SeqCst},
-    },
+    sync::Arc,
 };
+
+use parking_lot::Mutex;
 
 use super::{Result, StoreError};
 
@@ -16,7 +15,8 @@ const RESERVE: u64 = 8 << 20;
 
 pub struct Disk {
     directory: PathBuf,
-    loans: AtomicUsize,
+    /// Held while the reserve is written or removed.
+    loans: Mutex<usize>,
 }
 
 /// While it lasts, the room that was held back is free, and nothing new may take it.
@@ -24,7 +24,7 @@ pub struct Loan(Arc<Disk>);
 
 impl Disk {
     pub fn new(directory: &Path) -> Arc<Self> {
-        Arc::new(Self { directory: directory.into(), loans: AtomicUsize::new(0) })
+        Arc::new(Self { directory: directory.into(), loans: Mutex::new(0) })
     }
 
     fn reserve(&self) -> PathBuf {
@@ -48,11 +48,12 @@ impl Disk {
 
     /// Call before storing anything new.
     pub fn hold_room(&self) -> Result<()> {
+        let loans = self.loans.lock();
         let Some((free, size)) = self.shortage() else { return Ok(()) };
         if self.reserve().metadata().is_ok_and(|file| file.len() >= size) {
             return Ok(());
         }
-        if self.loans.load(SeqCst) > 0 {
+        if *loans > 0 {
             return if free > 2 * size { Ok(()) } else { Err(StoreError::DiskFull) };
         }
         if free < size || std::fs::write(self.reserve(), vec![0xa5; size as usize]).is_err() {
@@ -63,7 +64,8 @@ impl Disk {
     }
 
     pub fn lend_room(self: &Arc<Self>) -> Loan {
-        self.loans.fetch_add(1, SeqCst);
+        let mut loans = self.loans.lock();
+        *loans += 1;
         if self.shortage().is_none_or(|(free, size)| free < 2 * size) {
             std::fs::remove_file(self.reserve()).ok();
         }
@@ -73,7 +75,7 @@ impl Disk {
 
 impl Drop for Loan {
     fn drop(&mut self) {
-        self.0.loans.fetch_sub(1, SeqCst);
+        *self.0.loans.lock() -= 1;
         self.0.hold_room().ok();
     }
 }

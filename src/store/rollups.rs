@@ -1,7 +1,7 @@
 //! Digests added up by period, so that Insights need not read every turn's.
 //!
 //! Invariant: whatever changes a digest adds a row to `changed_periods` in the same transaction. A rollup is not used
-//! while such a row lies in its period. Rows are only added, so replicas never wait for each other here.
+//! while such a row lies in its period. Writers of digests only add rows, so they never wait for each other here.
 
 use std::{
     collections::{BTreeSet, HashSet},
