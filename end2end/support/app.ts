@@ -45,7 +45,7 @@ export class App {
     await expect(this.connection).not.toHaveAttribute("data-link", "Connecting");
   }
 
-  /** Does something that opens an event stream, and waits for it. A list misses a turn that leaves it before then. */
+  /** Does something that opens an event stream, and waits for it. */
   async withStream(action: () => Promise<void>) {
     await Promise.all([this.page.waitForResponse("**/api/v1/events?*", { timeout: 60_000 }), action()]);
   }

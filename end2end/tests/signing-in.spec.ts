@@ -54,6 +54,19 @@ test("signing in to a second server on the host, and out of it, leaves the first
 test.describe("with an agent that keeps state", () => {
   test.use({ serverOptions: { ...clerkAgent, env: { AGENT_STEPS_TOKEN: token } } });
 
+  test("a message that is sent before the server's first answer has its user", async ({ app, model, page, server }) => {
+    // Only the page's first check goes unanswered.
+    await page.route("**/ui/roster", () => undefined, { times: 1 });
+    await page.goto(server.url);
+    await page.getByLabel("Token", { exact: true }).fill(token);
+    await app.button("Sign in").click();
+    await expect(page.locator("body[data-hydrated] main")).toBeAttached({ timeout: 60_000 });
+    model.script("Hello.");
+    await app.ask("Hello");
+    const listed = await page.request.get(`${server.url}/api/v1/turns`);
+    expect(await listed.json()).toMatchObject({ turns: [{ user_id: expect.any(String) }] });
+  });
+
   test("each browser is its own user", async ({ app, browser, model, server }) => {
     const other = new App(await browser.newPage());
     for (const each of [app, other]) {

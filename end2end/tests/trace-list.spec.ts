@@ -103,7 +103,7 @@ test("a stale turn has a filter and no green tick, and leaves the list when it r
   await app.open("/traces");
   await page.getByRole("combobox", { name: "Status" }).selectOption("stale");
   await expect(app.rows).toHaveText([/silent/]);
-  await app.withStream(() => app.rows.click());
+  await app.rows.click();
   await expect(app.cards("iteration").getByRole("img").first()).toHaveAccessibleName("stale");
 
   await page.getByRole("combobox", { name: "Status" }).selectOption("error");

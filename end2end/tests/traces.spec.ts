@@ -215,10 +215,23 @@ test("a figure in Insights links to its turns", async ({ app, page }) => {
   await expect(app.rows.first()).toContainText("lamp");
 });
 
+test("a list loses a turn that left it before the stream opened", async ({ app, page, server }) => {
+  server.keepAlive("busy");
+  await server.send(...turn("busy", { status: "running" }));
+  let openStream = () => {};
+  const opening = new Promise<void>((resolve) => (openStream = resolve));
+  await page.route("**/api/v1/events?*", (request) => opening.then(() => request.continue()));
+  await app.open("/traces?status=running");
+  await expect(app.rows).toHaveText([/busy/]);
+  await server.send(...turn("busy"));
+  openStream();
+  await expect(app.rows).toHaveCount(0);
+});
+
 test("a list of running turns loses a turn when it ends", async ({ app, server }) => {
   server.keepAlive("busy");
   await server.send(...turn("busy", { status: "running" }));
-  await app.withStream(() => app.open("/traces?status=running"));
+  await app.open("/traces?status=running");
   await expect(app.rows).toHaveText([/busy/]);
   await server.send(...turn("busy"));
   await expect(app.rows).toHaveCount(0);

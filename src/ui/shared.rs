@@ -130,6 +130,7 @@ impl Shared {
             None => {}
         }
         self.checking_since.set_value(Some(started));
+        let roster_before = self.roster.get_untracked();
         spawn_local(async move {
             let answer = calls::roster().await;
             if answer == Err(CallError::SignedOut) {
@@ -150,7 +151,8 @@ impl Shared {
             if (now.millis() - clock::monotonic_ms() - self.offset.get_value()).abs() > 250.0 {
                 self.set_clock(now);
             }
-            if *self.roster.read_untracked() != roster {
+            // A change of breakpoints meanwhile has brought a roster that may be newer than this one.
+            if roster != roster_before && *self.roster.read_untracked() == roster_before {
                 self.roster.set(roster);
             }
         });

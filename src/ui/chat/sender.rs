@@ -10,7 +10,7 @@ use trace::{
 use super::state::Chat;
 use crate::{
     calls::{self, CallError},
-    ui::{api, settings::use_settings, widgets::on_success},
+    ui::{api, settings::use_settings, shared::use_shared, widgets::on_success},
 };
 
 #[derive(Clone)]
@@ -76,8 +76,19 @@ impl Sender {
             debug: settings.debug_level.get().parse().ok(),
             ..SendMessage::default()
         };
-        let start =
-            Action::new_local(move |opening: &Opening| start(chat.conversation_id(), opening.clone(), untrack(how)));
+        let answers = use_shared().answers;
+        let start = Action::new_local(move |opening: &Opening| {
+            let (conversation_id, opening, mut how) = (chat.conversation_id(), opening.clone(), untrack(how));
+            let is_server_known = answers.get_untracked() > 0;
+            let user_if_shared = untrack(|| chat.new_user_where(true));
+            async move {
+                // A message can be sent before the page has learnt whether several people use the server.
+                if !is_server_known && calls::roster().await?.1.is_shared {
+                    how.user_id = user_if_shared;
+                }
+                start(conversation_id, opening, how).await
+            }
+        });
         on_success(start, move |started| {
             if started.conversation_id == chat.conversation_id() {
                 chat.keep_in_url(&started.conversation_id);

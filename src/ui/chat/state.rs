@@ -144,8 +144,12 @@ impl Chat {
 
     /// Whom the next message is from. `None` leaves it to the conversation, which keeps its user.
     pub fn new_user(self) -> Option<String> {
+        self.new_user_where(self.is_shared.get())
+    }
+
+    pub fn new_user_where(self, is_shared: bool) -> Option<String> {
         let chosen = Some(self.settings.chosen_user.get()).filter(|user| !user.is_empty());
-        let this_browser = || self.is_shared.get().then(|| self.settings.user_id.get());
+        let this_browser = || is_shared.then(|| self.settings.user_id.get());
         chosen.or_else(this_browser).filter(|_| self.last_turn.get().is_none_or(|turn| turn.user_id.is_none()))
     }
 

@@ -44,6 +44,8 @@ pub struct Rows {
     /// By the browser's monotonic clock.
     rests_until: StoredValue<f64>,
     pub is_being_read: StoredValue<bool>,
+    /// The rows that the first page no longer has, though it reaches past them.
+    departed: StoredValue<Vec<Row>>,
     is_stale: StoredValue<bool>,
     is_refreshing: StoredValue<bool>,
     pub filter: Signal<api::Result<TurnFilter>>,
@@ -68,6 +70,7 @@ impl Rows {
             keeps_rows,
             rests_until: StoredValue::default(),
             is_being_read: StoredValue::default(),
+            departed: StoredValue::default(),
             is_stale: StoredValue::default(),
             is_refreshing: StoredValue::default(),
             filter,
@@ -109,6 +112,7 @@ impl Rows {
         self.found_under.set(self.pairs.get_untracked());
         self.cursor.set(page.next_cursor);
         self.waiting.set(None);
+        self.departed.set_value(Vec::new());
     }
 
     fn note_total(self, page: &TurnPage) {
@@ -195,7 +199,7 @@ impl Rows {
     fn refresh(self) {
         if !self.is_being_read.get_value() && !self.keeps_rows.get_untracked() {
             self.show_waiting();
-            self.drop_other_statuses();
+            self.drop_unmatched();
         }
         if !self.is_stale.get_value()
             || self.is_refreshing.get_value()
@@ -209,6 +213,7 @@ impl Rows {
             if let Ok(mut page) = self.fetch(None, None, None).await {
                 page.turns.iter().for_each(|turn| drop(self.row(turn.clone())));
                 self.loaded.set(Some(Ok(())));
+                self.note_departed(&page);
                 if self.keeps_rows.get_untracked() {
                     // As rows stop matching, later ones move up into the first page. They are not new.
                     let newest = self.rows.read_untracked().iter().map(|row| row.read_untracked().started_at).max();
@@ -228,8 +233,17 @@ impl Rows {
         });
     }
 
+    /// A turn may have changed, or been deleted, while no stream was open to say so.
+    fn note_departed(self, page: &TurnPage) {
+        let rows = self.rows.read_untracked();
+        let is_on_page = |row: &Row| page.turns.iter().any(|turn| turn.id == row.read_untracked().id);
+        let reach =
+            if page.next_cursor.is_none() { rows.len() } else { rows.iter().rposition(is_on_page).unwrap_or(0) };
+        self.departed.set_value(rows[..reach].iter().filter(|row| !is_on_page(row)).cloned().collect());
+    }
+
     /// A list of running turns loses those that have ended, and a list of failures those that have recovered.
-    fn drop_other_statuses(self) {
+    fn drop_unmatched(self) {
         let Ok(filter) = self.filter.get_untracked() else { return };
         let wants_stale = filter.conditions.iter().any(|it| it.check == Check::Has("stale".into()));
         let matches = |row: &Row| {
@@ -237,6 +251,7 @@ impl Rows {
             filter.status.is_none_or(|wanted| turn.status == wanted)
                 && filter.failed.is_none_or(|wanted| (turn.error_count > 0) == wanted)
                 && (turn.stale || !wants_stale)
+                && !self.departed.read_value().contains(row)
         };
         if !self.rows.read_untracked().iter().all(matches) {
             self.rows.write().retain(matches);
