@@ -17,9 +17,6 @@ from support import wait_until
 from support.process import ROOT, Process, clean_env
 from support.server import ADDRESS, binary
 
-# Whichever test comes first also packs and installs.
-pytestmark = pytest.mark.timeout(300)
-
 # Prints each signal that it gets, and exits with 7 at SIGTERM. They are read from a pipe, since Python would put off a
 # handler whose signal came just before a wait.
 LISTENER = """

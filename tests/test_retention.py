@@ -3,8 +3,6 @@
 import random
 from datetime import datetime, timedelta, timezone
 
-import pytest
-
 from support import wait_until
 from support.operating import RELAY, child, disk_use, root, stored_text, turn_ids, wait_until_found
 from support.waiting import PAST_A_REST
@@ -32,7 +30,6 @@ def test_nothing_is_deleted_by_default_and_old_turns_go_when_asked(start_server,
     assert '"ancientword"' not in stored_text(server, without=RELAY)
 
 
-@pytest.mark.timeout(300)
 def test_the_size_limit_deletes_the_oldest_in_the_background_and_frees_disk(start_server, database):
     server, noise = start_server(args=["--keep-megabytes", "3"]), random.Random(2)
     stream, ids = server.events(), [f"t{number:02}" for number in range(60)]

@@ -101,7 +101,6 @@ def test_the_judges_model_is_the_flags_then_the_files_then_the_configurations(su
     assert judged_by("--judge-model", "openai:flagged") == "flagged"
 
 
-@pytest.mark.timeout(240)
 def test_a_judge_of_arrivals_stops_at_its_daily_budget_even_across_a_restart(database, start_server, model):
     wait_for_time_left(DAY, 120)
     model.respond(lambda _: say(ruling(True, "It greets."), input_tokens=1_000_000, output_tokens=0))
@@ -157,7 +156,6 @@ def test_a_judge_of_arrivals_leaves_test_turns_alone_and_notes_its_own_errors(st
     assert server.turns(**{"score.polite": "<1"}) == []
 
 
-@pytest.mark.timeout(240)
 def test_a_judge_whose_cost_is_unknown_stops_and_says_why(start_server, model):
     wait_for_time_left(DAY, 120)
     model.respond(lambda _: ruling(True))

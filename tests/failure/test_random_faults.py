@@ -4,13 +4,10 @@ import json
 import subprocess
 import sys
 
-import pytest
-
 from support.process import ROOT
 from support.server import binary
 
 
-@pytest.mark.timeout(300)
 def test_every_acknowledged_span_is_there_exactly_once_after_random_faults(database):
     store = "postgres" if database else "sqlite"
     command = [sys.executable, ROOT / "benchmarks/faults.py", binary(), "--store", store, "--faults", "12"]

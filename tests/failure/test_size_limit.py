@@ -3,8 +3,6 @@
 import re
 from datetime import datetime, timedelta, timezone
 
-import pytest
-
 from support import wait_until
 from support.operating import root, turn_ids
 from support.waiting import PAST_A_REST
@@ -46,7 +44,6 @@ def test_the_age_limit_counts_a_turn_dated_2099_from_its_arrival(start_server):
     wait_until(lambda: turn_ids(server) == [], "the turn to go", PAST_A_REST)
 
 
-@pytest.mark.timeout(300)
 def test_a_limit_that_paused_turns_exceed_is_reported_and_other_turns_get_its_room_on_top(start_server, database):
     server = start_server()
     send_excess(server, status="paused")
