@@ -7,6 +7,7 @@ import random
 import pytest
 
 from support.operating import RELAY, child, connect, disk_use, root, stored_text, turn_ids, wait_until_found
+from support.traces import TRACE, otlp_span, send_otlp
 
 
 @pytest.fixture
@@ -24,6 +25,15 @@ def test_numbers_keep_every_digit_strings_stay_strings_and_keys_keep_their_order
     for path in ("/api/v1/turns/t1/spans/a", "/api/v1/export"):
         assert f'"input":{value}' in server.http.get(path).text
     assert server.span("t1", "a")["output"] == "123"
+
+
+def test_a_whole_span_keeps_the_revision_of_the_commit_that_brought_it(server):
+    texts = ["aardvark", "bandicoot", "capybara " * 2_000]
+    for number, text in enumerate(texts, 1):
+        send_otlp(server, otlp_span(number, {"input.value": text}, parent=number - 1))
+        assert turn_ids(server, q=text.split()[0]) == [TRACE]
+    server.restart()
+    assert sorted(span["revision"] for span in server.get(f"/api/v1/turns/{TRACE}")["spans"]) == [1, 2, 3]
 
 
 @pytest.mark.parametrize("shape", ["10 MB of base64", "a million nodes"])

@@ -12,7 +12,7 @@ use super::{
     jobs::{Condition, Control, Receipt},
     touched::Touched,
 };
-use crate::store::{Indexing, LeaseState, SharedValue, StoreError, Writing};
+use crate::store::{Indexing, LeaseState, SharedValue, StoreError, Writing, unpacked_payload};
 
 const SPANS_PER_TURN: usize = 100_000;
 
@@ -121,11 +121,12 @@ impl Batch<'_> {
             receipt.accepted += 1;
             receipt.added += usize::from(at == count);
             if let Some(prepared) = update.prepared.take() {
-                if at == count {
+                // The update may have been moved to the turn that its own was joined to.
+                if at == count && prepared.span.turn_id == update.turn_id {
                     turn.add(update, *prepared);
                     continue;
                 }
-                update.take_back(serde_json::from_slice(&prepared.payload.json)?);
+                update.take_back(unpacked_payload(&prepared.payload.bytes)?);
             }
             // A microsecond apart, so that spans with no times keep the order they were sent in.
             let arrival = Time::from_micros(self.now.micros() + index);

@@ -27,7 +27,7 @@ impl Preparer {
         if update.can_be_merged_alone() && gate.admits(update) {
             let (span, marks, payload) =
                 update.merge_alone(&|model, usage, at| self.rules.prices.cost(model, usage, at));
-            let payload = packed_payload(&span, &payload);
+            let payload = packed_payload(&span, marks, &payload);
             update.prepared = Some(Box::new(Prepared { span, marks, payload }));
         }
     }

@@ -8,14 +8,14 @@ use std::{
 use trace::{Event, Origin, PackedPayload, Payload, Prepared, SpanUpdate, Time, Turn, TurnState, keys::Caller};
 
 use super::feed::Audience;
-use crate::store::{Gathered, Indexing, Place, Record, StoreError, TurnRow, Writing};
+use crate::store::{Gathered, Indexing, Place, Record, StoreError, TurnRow, Writing, unpacked_payload};
 
 pub struct Touched {
     pub row: TurnRow,
     pub state: TurnState,
     pub heard_at: Time,
     pub payloads: BTreeMap<usize, Payload>,
-    /// Those of new spans that came prepared, until something needs their values.
+    /// Those of new spans that came prepared, until something needs their values or changes their spans.
     packed: HashMap<usize, PackedPayload>,
     /// The stored form of spans whose payloads are left as they are.
     records: HashMap<usize, Record>,
@@ -104,7 +104,7 @@ impl Touched {
         let mut unread = Vec::new();
         for at in positions {
             if let Some(packed) = self.packed.remove(&at) {
-                self.payloads.insert(at, serde_json::from_slice(&packed.json)?);
+                self.payloads.insert(at, unpacked_payload(&packed.bytes)?);
             } else if !self.payloads.contains_key(&at) {
                 unread.push(at);
             }
@@ -149,7 +149,7 @@ impl Touched {
         self.gathered = (self.row.span_count == 0 && !state.is_open()).then(Gathered::default);
         for &at in &self.changed {
             if let Some(packed) = self.packed.remove(&at) {
-                writing.put_span(self.row.key, state, at, &packed.json)?;
+                writing.put_packed_span(self.row.key, state, at, &packed.bytes)?;
                 if let Some(gathered) = &mut self.gathered {
                     gathered.add_packed(packed);
                 }
@@ -159,7 +159,7 @@ impl Touched {
                 (None, Some(stored)) => writing.put_light_span(self.row.key, state, at, stored)?,
                 (payload, _) => {
                     let payload = payload.unwrap_or_default();
-                    writing.put_span(self.row.key, state, at, &serde_json::to_vec(&payload)?)?;
+                    writing.put_span(self.row.key, state, at, &payload)?;
                     if let Some(gathered) = &mut self.gathered {
                         gathered.add(state.stored(at).0, &payload);
                     }

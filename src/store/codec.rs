@@ -60,12 +60,25 @@ fn with_zstd<T>(work: impl FnOnce(&mut Compressor, &mut Decompressor) -> std::io
 }
 
 pub fn compress(bytes: &[u8]) -> Result<Vec<u8>> {
-    with_zstd(|compressor, _| compressor.compress(bytes))
+    let mut frame = with_zstd(|compressor, _| compressor.compress(bytes))?;
+    // It has room for the worst case, and may wait in memory for its commit.
+    frame.shrink_to_fit();
+    Ok(frame)
+}
+
+/// The frame that the body starts with, and what follows it.
+pub fn split_frame(body: &[u8]) -> Result<(&[u8], &[u8])> {
+    let size = zstd::zstd_safe::find_frame_compressed_size(body).ok();
+    size.and_then(|size| body.split_at_checked(size)).ok_or_else(not_a_frame)
+}
+
+fn not_a_frame() -> StoreError {
+    StoreError::Damaged("a record is not a zstd frame".into())
 }
 
 pub fn decompress(body: &[u8]) -> Result<Vec<u8>> {
     let size = zstd::zstd_safe::get_frame_content_size(body).ok().flatten().filter(|&size| size <= LARGEST_FRAME);
-    let size = size.ok_or_else(|| StoreError::Damaged("a record is not a zstd frame".into()))?;
+    let size = size.ok_or_else(not_a_frame)?;
     with_zstd(|_, decompressor| decompressor.decompress(body, size as usize))
 }
 

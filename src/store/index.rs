@@ -60,15 +60,12 @@ fn sketch_of(span: &Span, payload: &Payload) -> Option<Sketch> {
     search::is_counted_call(span).then(|| Sketch::of(&search::call_of(span, payload)))
 }
 
-pub fn packed_payload(span: &Span, payload: &Payload) -> PackedPayload {
-    // Growing from nothing, a usual payload would be copied several times.
-    const USUAL_BYTES: usize = 4_096;
-    let mut json = Vec::with_capacity(USUAL_BYTES);
-    serde_json::to_writer(&mut json, payload).expect("a payload's keys are all strings");
-    json.shrink_to_fit();
-    let mut searched_text = String::with_capacity(json.len() / 2);
+pub fn packed_payload(span: &Span, marks: Marks, payload: &Payload) -> PackedPayload {
+    // Growing from nothing, a usual text would be copied several times.
+    const USUAL_BYTES: usize = 1_024;
+    let mut searched_text = String::with_capacity(USUAL_BYTES);
     search::push_text(span, payload, &mut searched_text);
-    PackedPayload { json, searched_text, sketch: sketch_of(span, payload) }
+    PackedPayload { bytes: record::pack_ahead(span, marks, payload), searched_text, sketch: sketch_of(span, payload) }
 }
 
 impl Gathered {
@@ -278,7 +275,7 @@ async fn index_turn(db: &mut Connection, key: Key, since: i64) -> Result<Option<
     let mut bytes_read = 0;
     for row in db.rows(query).await? {
         let record = Record::open(row.get(0)?)?;
-        let (marks, span): (Marks, Span) = record.light()?;
+        let (marks, span) = record.span()?;
         let is_new = i64::from(span.revision) > since;
         let is_call = search::is_counted_call(&span);
         let previews = [&span.input_preview, &span.output_preview].map(Option::as_ref);

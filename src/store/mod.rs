@@ -63,7 +63,7 @@ pub use list::Listing;
 pub use locks::Lock;
 pub use open::{IfMissing, Location};
 pub use read::{OpenedTurn, StoredTurn};
-pub use record::Record;
+pub use record::{Record, unpacked_payload};
 pub use relay::{Bell, Inbox, Notice};
 pub use runs::{Lease, LeaseState, RunChange};
 use seal::Seal;

@@ -34,7 +34,7 @@ pub(super) fn turn_body(row: &Row, column: usize) -> Result<(Head, Turn)> {
 
 /// `attributes` are the span's own, where they have been read.
 fn light_span(record: &Record, attributes: &Object) -> Result<(Span, Marks)> {
-    let (marks, mut span): (Marks, Span) = record.light()?;
+    let (marks, mut span) = record.span()?;
     if marks.is_first_format() {
         trace::upgrade::stored_span(&mut span, attributes);
     }

@@ -2,16 +2,19 @@
 //!
 //! The heavy part is JSON when small, and compressed together with the light part, so previews cost almost nothing.
 //! When large it is a reference to chunks.
+//!
+//! A span that was compressed ahead of its commit has its revision after the frame, as four little-endian bytes.
 
 use std::borrow::Cow;
 
 use formats::weight::weight_of;
 use serde::{Serialize, de::DeserializeOwned};
+use trace::{Marks, PackedBytes, Payload, Span};
 
 use super::{
     Result, StoreError,
     chunks::{self, Chunks},
-    codec::{Key, compress, decompress},
+    codec::{Key, compress, decompress, split_frame},
     db::Connection,
 };
 use crate::memory::wait_for_room;
@@ -35,20 +38,60 @@ pub fn pack(chunks: &mut Chunks, turn: Key, light: &impl Serialize, heavy_json: 
     compress(&record)
 }
 
+pub(super) fn pack_ahead(span: &Span, marks: Marks, payload: &Payload) -> PackedBytes {
+    let mut record = start_with(&(marks, span)).expect("a span's keys are all strings");
+    let heavy_start = record.len();
+    serde_json::to_writer(&mut record, payload).expect("a payload's keys are all strings");
+    if record.len() - heavy_start <= LARGEST_INLINE
+        && let Ok(frame) = compress(&record)
+    {
+        return PackedBytes::Record(frame);
+    }
+    record.drain(..heavy_start);
+    record.shrink_to_fit();
+    PackedBytes::Json(record)
+}
+
+/// For a span that was packed ahead, and turns out to need its payload's values.
+pub fn unpacked_payload(packed: &PackedBytes) -> Result<Payload> {
+    Ok(match packed {
+        PackedBytes::Record(body) => serde_json::from_slice(Record::open(body)?.stored_heavy())?,
+        PackedBytes::Json(json) => serde_json::from_slice(json)?,
+    })
+}
+
+/// Completes a record that was [packed ahead](pack_ahead).
+pub(super) fn with_revision(record: &[u8], revision: u32) -> Vec<u8> {
+    [record, &revision.to_le_bytes()].concat()
+}
+
 pub struct Record {
     bytes: Vec<u8>,
     light_len: usize,
+    revision: Option<u32>,
 }
 
 impl Record {
     pub(super) fn open(body: &[u8]) -> Result<Self> {
-        let bytes = decompress(body)?;
+        let (frame, rest) = split_frame(body)?;
+        let revision = match *rest {
+            [] => None,
+            [a, b, c, d] => Some(u32::from_le_bytes([a, b, c, d])),
+            _ => return Err(StoreError::Damaged("a record has bytes left over".into())),
+        };
+        let bytes = decompress(frame)?;
         let light_len = bytes.iter().position(|&byte| byte == b'\n');
-        Ok(Self { light_len: light_len.ok_or_else(|| StoreError::Damaged("a record has one part".into()))?, bytes })
+        Ok(Self {
+            light_len: light_len.ok_or_else(|| StoreError::Damaged("a record has one part".into()))?,
+            bytes,
+            revision,
+        })
     }
 
-    pub(super) fn light<T: DeserializeOwned>(&self) -> Result<T> {
-        Ok(serde_json::from_slice(&self.bytes[..self.light_len])?)
+    pub(super) fn span(&self) -> Result<(Marks, Span)> {
+        let (marks, mut span): (Marks, Span) = serde_json::from_slice(&self.bytes[..self.light_len])?;
+        span.revision = self.revision.unwrap_or(span.revision);
+        Ok((marks, span))
     }
 
     fn stored_heavy(&self) -> &[u8] {

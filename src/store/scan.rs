@@ -6,7 +6,7 @@ use std::collections::HashSet;
 
 use tokio::sync::Semaphore;
 use trace::{
-    Marks, Payload, ScanProgress, Span, TurnFilter,
+    Payload, ScanProgress, TurnFilter,
     condition::Check,
     step_values::{Answer, Sketch, StepFilter},
 };
@@ -146,7 +146,7 @@ impl Scan {
             db.rows(sql!("SELECT body FROM spans WHERE key >= ? AND key < ?", key.rows().start, key.rows().end)).await?
         {
             let record = Record::open(row.get(0)?)?;
-            let (_, span): (Marks, Span) = record.light()?;
+            let (_, span) = record.span()?;
             let is_wanted_call = steps.is_some() && search::is_counted_call(&span);
             if !reads_text && !is_wanted_call {
                 continue;

@@ -1,6 +1,6 @@
 //! The text around a search's match in a turn.
 
-use trace::{Kind, Marks, Span, Turn};
+use trace::{Kind, Span, Turn};
 
 use super::{
     Key, Result,
@@ -24,7 +24,7 @@ pub async fn snippet(db: &mut Connection, key: Key, turn: &Turn, highlighter: &H
     let mut with_histories = Vec::new();
     for row in db.rows(sql!("SELECT body FROM spans WHERE key >= ? AND key < ?", first, first + SNIPPET_SPANS)).await? {
         let record = Record::open(row.get(0)?)?;
-        let (_, span): (Marks, Span) = record.light()?;
+        let (_, span) = record.span()?;
         let found = if span.kind == Kind::Llm && record.is_chunked() {
             let found = [&span.input_preview, &span.output_preview]
                 .into_iter()

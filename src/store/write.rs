@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use trace::{Head, Payload, Time, Turn, TurnState, shorten};
+use trace::{Head, PackedBytes, Payload, Time, Turn, TurnState, shorten};
 
 use super::{
     Key, Result, Store,
@@ -12,7 +12,7 @@ use super::{
     links::{self, Linked},
     locks::Lock,
     read,
-    record::{Record, pack},
+    record::{Record, pack, with_revision},
     tables::{SpanRecord, TurnRecord, UnindexedRecord},
     totals,
 };
@@ -182,9 +182,20 @@ impl Writing {
         Ok(())
     }
 
-    pub fn put_span(&mut self, key: Key, state: &TurnState, at: usize, payload_json: &[u8]) -> Result<()> {
+    /// For a span that has not changed since it was packed, but for its revision.
+    pub fn put_packed_span(&mut self, key: Key, state: &TurnState, at: usize, packed: &PackedBytes) -> Result<()> {
         let (span, marks) = state.stored(at);
-        let body = pack(&mut self.chunks, key, &(marks, span), payload_json)?;
+        let body = match packed {
+            PackedBytes::Record(record) => with_revision(record, span.revision),
+            PackedBytes::Json(json) => pack(&mut self.chunks, key, &(marks, span), json)?,
+        };
+        self.spans.insert(key.row(at), SpanRecord { key: key.row(at), id: span.id.clone(), body });
+        Ok(())
+    }
+
+    pub fn put_span(&mut self, key: Key, state: &TurnState, at: usize, payload: &Payload) -> Result<()> {
+        let (span, marks) = state.stored(at);
+        let body = pack(&mut self.chunks, key, &(marks, span), &serde_json::to_vec(payload)?)?;
         self.spans.insert(key.row(at), SpanRecord { key: key.row(at), id: span.id.clone(), body });
         Ok(())
     }

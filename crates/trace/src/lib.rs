@@ -62,7 +62,7 @@ pub use filter::{FilterError, Labels, ScanProgress, Sort, TurnFilter};
 pub use marks::Marks;
 pub use merge::{Cost, PayloadChange, Pricer};
 pub use pause::{Breakpoints, Decision, GivenOutput, Pause, ProjectBreakpoints, Verdict};
-pub use prepared::{PackedPayload, Prepared};
+pub use prepared::{PackedBytes, PackedPayload, Prepared};
 pub use preview::{Preview, shorten, text_of};
 pub use prompt_version::PromptVersion;
 pub use score::{NewScore, Score};

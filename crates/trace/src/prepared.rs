@@ -13,7 +13,15 @@ pub struct Prepared {
 /// A payload in the forms that the store needs.
 #[derive(Clone, Debug, PartialEq)]
 pub struct PackedPayload {
-    pub json: Vec<u8>,
+    pub bytes: PackedBytes,
     pub searched_text: String,
     pub sketch: Option<Sketch>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum PackedBytes {
+    /// A small payload, compressed together with its span.
+    Record(Vec<u8>),
+    /// A large one, which its commit cuts into chunks.
+    Json(Vec<u8>),
 }

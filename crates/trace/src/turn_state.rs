@@ -265,7 +265,7 @@ impl TurnState {
     pub fn add(&mut self, mut update: SpanUpdate, span: Span, marks: Marks) -> usize {
         let is_from_root = update.root == Some(true) || update.parent_id.is_none() && !self.is_proxied();
         self.head.take_from(&mut update, is_from_root);
-        self.push(Span { turn_id: update.turn_id, revision: self.head.revision + 1, ..span }, marks)
+        self.push(Span { revision: self.head.revision + 1, ..span }, marks)
     }
 
     fn push(&mut self, span: Span, marks: Marks) -> usize {
