@@ -62,8 +62,13 @@ def measure(server: Server, workload: Workload, newest: range, chance: random.Ra
     for name, query in queries.items():
         requests[name] = [f"turns?{query}"] * (5 if name.startswith("argument") else len(numbers))
     figures["matches"] = {name: count(server, query) for name, query in queries.items()}
-    for name, paths in requests.items():
-        figures[name] = percentiles([seconds(partial(server.client.get, f"/api/v1/{path}")) for path in paths])
+    # The kinds take turns, so that a machine whose speed drifts slows them all alike.
+    times: dict[str, list[float]] = {name: [] for name in requests}
+    for place in range(len(numbers)):
+        for name, paths in requests.items():
+            if place < len(paths):
+                times[name].append(seconds(partial(server.client.get, f"/api/v1/{paths[place]}")))
+    figures |= {name: percentiles(took) for name, took in times.items()}
     return {**figures, "peak_memory_mib": server.peak_memory_mib()}
 
 

@@ -42,15 +42,22 @@ pub(super) async fn total(db: &mut Connection, conditions: &Conditions<'_>) -> R
             .and(sql!(start))
             .and(sql!(order))
     };
-    let key_at = |order, place: u64| matches(order).and(sql!("LIMIT 1 OFFSET ?", place as i64));
-    let (lowest, highest) = if conditions.is_label_alone() {
+    let key_at = |order, place: u64| sql!("(").and(matches(order)).and(sql!("LIMIT 1 OFFSET ?)", place as i64));
+    let (lowest, highest, oldest): (i64, i64, i64) = if conditions.is_label_alone() {
         // Skipping a label's rows costs far less than adding them up.
-        let Some(last) = db.number(key_at("DESC", COUNTED_EXACTLY)).await? else {
+        let query = sql!("SELECT")
+            .and(key_at("DESC", COUNTED_EXACTLY))
+            .and(sql!(","))
+            .and(key_at("DESC", 0))
+            .and(sql!(","))
+            .and(key_at("", 0));
+        let Some(row) = db.rows(query).await?.pop() else { return Ok(Total::Exact(0)) };
+        let Some(last) = row.get::<Option<i64>>(0)? else {
             let count = db.number(sql!("SELECT COUNT(*)").and(conditions.counted_rows())).await?;
             return Ok(Total::Exact(count.unwrap_or(0) as u64));
         };
-        let first = db.number(key_at("DESC", 0)).await?.unwrap_or(last);
-        (first.min(last), first.max(last))
+        let first: i64 = row.get(1)?;
+        (first.min(last), first.max(last), row.get(2)?)
     } else {
         let newest = sql!("SELECT COUNT(*), MIN(key), MAX(key) FROM (")
             .and(matches("DESC"))
@@ -60,10 +67,10 @@ pub(super) async fn total(db: &mut Connection, conditions: &Conditions<'_>) -> R
         if found <= COUNTED_EXACTLY {
             return Ok(Total::Exact(found));
         }
-        (row.get(1)?, row.get(2)?)
+        let lowest = row.get(1)?;
+        (lowest, row.get(2)?, db.number(sql!("SELECT").and(key_at("", 0))).await?.unwrap_or(lowest))
     };
     // Keys count up as turns arrive, so they tell how much of the way to the oldest match has been counted.
-    let oldest = db.number(key_at("", 0)).await?.unwrap_or(lowest);
     let (counted, whole) = ((highest - lowest + 1) as f64, (highest.max(oldest) - lowest.min(oldest) + 1) as f64);
     Ok(Total::from_sample(COUNTED_EXACTLY + 1, counted.max(COUNTED_EXACTLY as f64) / whole))
 }

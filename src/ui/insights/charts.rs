@@ -13,9 +13,15 @@ use super::{
 
 const MOST_SCORE_CHARTS: usize = 12;
 const COUNT: Unit = Unit { show: |amount| format::number(amount.map(|amount| amount as u64)), least_step: 1.0 };
-const MONEY: Unit = Unit { show: format::usd, least_step: 0.0001 };
+const MONEY: Unit = Unit { show: money, least_step: 0.0001 };
 const TIME: Unit = Unit { show: format::duration, least_step: 1.0 };
 const MEAN: Unit = Unit { show: mean, least_step: 0.01 };
+
+/// An axis has round amounts, which need no places beyond the cents.
+fn money(amount: Option<f64>) -> String {
+    let text = format::usd(amount);
+    text.strip_suffix("00").unwrap_or(&text).into()
+}
 
 pub fn mean(value: Option<f64>) -> String {
     value.map_or(format::UNKNOWN.into(), |value| format!("{value:.2}"))

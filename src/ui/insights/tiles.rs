@@ -32,7 +32,7 @@ pub fn tiles(insights: &Insights, links: &Links) -> impl IntoView + use<> {
     let users = if total.users > 0 { format::count(total.users, "user") } else { String::new() };
     let failed_steps = format!("{} with a failed step", number(total.turns_with_failed_steps));
     let output = total.output_tokens.map(|tokens| format!("{} output", number(tokens))).unwrap_or_default();
-    let precision = if insights.rounded { "; both within 1%" } else { "" };
+    let precision = if insights.rounded { "; both within\u{a0}1%" } else { "" };
     let p95 = |ms| format!("p95 {}{precision}", format::duration(ms));
     let tiles = vec![
         tile("Turns", number(total.turns), users, &[]),
