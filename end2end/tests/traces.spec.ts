@@ -210,7 +210,7 @@ test("a figure in Insights links to its turns", async ({ app, page }) => {
     await expect(app.rows).toHaveText(rows);
     await page.goBack();
   }
-  await page.getByRole("link", { name: /: cost \$0\.2500$/ }).click();
+  await page.getByRole("link", { name: /: cost \$0\.25$/ }).click();
   await expect(page).toHaveURL(/from=.*to=/);
   await expect(app.rows.first()).toContainText("lamp");
 });
